@@ -1,0 +1,26 @@
+"""What a summary of matched pairs says. Undefined figures are left out, never NaN."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class ReliabilityBin:
+    lower: float
+    upper: float
+    count: int
+    mean_score: float
+    observed_rate: float
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    metrics: dict[str, float] = field(default_factory=dict)
+    classes: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each class: support, precision, recall, f1 and roc_auc."""
+    confusion: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Counts by label, then by predicted class."""
+    reliability: tuple[ReliabilityBin, ...] = ()
+    roc: tuple[tuple[float, float], ...] = ()
+    """At most 101 points of (false positive rate, true positive rate)."""
+    precision_recall: tuple[tuple[float, float], ...] = ()
+    """At most 101 points of (recall, precision)."""

@@ -1,0 +1,3 @@
+"""The tidegauge daemon and its command line."""
+
+__all__: list[str] = []

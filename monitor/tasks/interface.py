@@ -1,0 +1,78 @@
+"""What the engine needs to know about a kind of model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeAlias
+
+from detectors.column import Array, Column
+from detectors.performance.report import Report
+
+Fields: TypeAlias = Mapping[str, Sequence[Any]]
+Payload: TypeAlias = Any
+"""What the join keeps of a prediction: small, and unchanged by a trip through MessagePack."""
+Outcome: TypeAlias = dict[str, Any]
+"""An outcome's canonical fields. Several outcomes of one id merge key by key."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outputs:
+    columns: dict[str, Array]
+    """The model's output as drift columns: float64 with NaN, or an object array of text and None."""
+    payloads: list[Payload]
+    """None where a prediction has no usable output."""
+    invalid: dict[str, int]
+    """How many values of each field were unusable."""
+
+
+@dataclass(frozen=True, slots=True)
+class Errors:
+    """One value for each pair; NaN where the payload cannot say."""
+
+    losses: Array
+    """Higher is worse: 0 or 1 for a classifier, the absolute error for regression."""
+    confidences: Array | None = None
+    """The probability that the model gave to the event whose calibration is watched."""
+    hits: Array | None = None
+    """1 where that event happened, else 0."""
+
+
+class CohortSummary(Protocol):
+    """Matched pairs in bounded space. It needs no reference, and is a `msgspec.Struct`."""
+
+    def merged(self, others: Sequence[Self]) -> Self:
+        """A new summary of all the pairs, whatever their order."""
+
+    def report(self, beta: float, naive_error: float | None, curves: bool) -> Report:
+        """`naive_error` is MASE's denominator. Without `curves`, only `metrics` is filled in."""
+
+    def labels(self) -> tuple[Column, Array]:
+        """Distinct labels and their counts."""
+
+    def losses(self) -> tuple[Array, Array]:
+        """Distinct losses and their counts."""
+
+    def calibration(self) -> tuple[Array, Array, Array] | None:
+        """Distinct confidences, their counts and their hits."""
+
+
+class Task(Protocol):
+    prediction_fields: tuple[str, ...]
+    outcome_fields: tuple[str, ...]
+    summary_type: type[Any]
+    loss_name: str
+    """How an alert calls the loss, such as "error rate" or "absolute error"."""
+    loss_is_binary: bool
+
+    def read_predictions(self, fields: Fields) -> Outputs:
+        """Never raises on bad values: each costs that value alone."""
+
+    def read_outcomes(self, fields: Fields) -> list[Outcome | str]:
+        """Text in place of an outcome says why it is unusable."""
+
+    def read_table(self, table: Mapping[str, Array]) -> tuple[Fields, set[str]]:
+        """The fields of both sides from a flat table, and the names of the columns that they came from."""
+
+    def summarise(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array) -> Any:
+        """A `CohortSummary`. Weights are whole and signed: -1 takes a pair back."""
+
+    def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors: ...

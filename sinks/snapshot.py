@@ -1,0 +1,195 @@
+"""What the monitor knows at one moment. Nothing changes a snapshot once it is published.
+
+Times are seconds since the epoch. A figure that is undefined is None or left out, never NaN.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from detectors.performance.report import Report
+
+Severity: TypeAlias = Literal["warning", "critical"]
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """Totals since the state was created."""
+
+    predictions: int = 0
+    outcomes: int = 0
+    matched: int = 0
+    duplicates: int = 0
+    late: int = 0
+    orphaned: int = 0
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    """By reason; every known reason is present."""
+    invalid_values: Mapping[str, int] = field(default_factory=dict)
+    """By column."""
+    changes: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """Signals of sequential detectors, by detector and level."""
+
+
+@dataclass(frozen=True, slots=True)
+class Distribution:
+    """The reference beside the present, as shares of the same labelled bins."""
+
+    bins: tuple[str, ...]
+    reference: tuple[float, ...]
+    current: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnView:
+    role: Literal["feature", "output", "label"]
+    scores: Mapping[str, float]
+    """`missing_share`, and the drift scores where there were enough values."""
+    distribution: Distribution
+
+
+@dataclass(frozen=True, slots=True)
+class DriftView:
+    """The rolling window."""
+
+    start: float
+    end: float
+    count: int
+    columns: Mapping[str, ColumnView]
+
+
+@dataclass(frozen=True, slots=True)
+class PerformanceView:
+    """The mature cohorts of the quality window."""
+
+    start: float
+    end: float
+    predictions: int
+    labelled: int
+    report: Report
+    label_drift: ColumnView | None
+
+
+@dataclass(frozen=True, slots=True)
+class AlertCause:
+    column: str
+    summary: str
+    since: float
+
+
+@dataclass(frozen=True, slots=True)
+class AlertView:
+    """One kind of alert. It is firing while it has causes."""
+
+    name: str
+    severity: Severity
+    causes: tuple[AlertCause, ...] = ()
+    since: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AlertEvent:
+    time: float
+    name: str
+    state: Literal["firing", "resolved"]
+    severity: Severity
+    summary: str
+
+
+@dataclass(frozen=True, slots=True)
+class DriftPoint:
+    start: float
+    count: int
+    psi: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class PerformancePoint:
+    start: float
+    predictions: int
+    labelled: int
+    mature: bool
+    metrics: Mapping[str, float]
+    """A few headline metrics, the main one first; empty until the cohort is mature."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReferenceView:
+    version: int
+    source: str
+    rows: int
+    metrics: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class QualityView:
+    """Data quality over the rolling window."""
+
+    columns: Mapping[str, Mapping[str, float]]
+    """For each column, a figure for each check, such as the share of values out of range."""
+    figures: Mapping[str, float]
+    """Figures of the whole stream, such as the share of duplicates."""
+    new_columns: tuple[str, ...] = ()
+    vanished_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSnapshot:
+    name: str
+    task: str
+    status: Literal["learning", "monitoring", "disabled"]
+    window_seconds: float
+    labels: Mapping[str, str] = field(default_factory=dict)
+    has_outcomes: bool = True
+    counts: Counts = Counts()
+    watermarks: Mapping[str, float] = field(default_factory=dict)
+    """By side: `predictions` and `outcomes`."""
+    pending: int = 0
+    """Predictions within the horizon that have no outcome yet."""
+    label_coverage: float | None = None
+    label_delay_seconds: Mapping[int, float] = field(default_factory=dict)
+    """By percentile: 50, 90 and 99."""
+    reference: ReferenceView | None = None
+    drift: DriftView | None = None
+    performance: PerformanceView | None = None
+    quality: QualityView | None = None
+    alerts: tuple[AlertView, ...] = ()
+    """Every kind that the model can raise, firing or not."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """Why figures are absent or need care, by subject: `reference`, `drift` or `performance`."""
+    drift_history: tuple[DriftPoint, ...] = ()
+    performance_history: tuple[PerformancePoint, ...] = ()
+    """Both histories hold non-empty windows, oldest first, at most 2,400."""
+    alert_history: tuple[AlertEvent, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class DaemonView:
+    """The health of the process; a replay has none."""
+
+    connected: bool = False
+    lag: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    """By topic and partition."""
+    missing_topics: tuple[str, ...] = ()
+    data_losses: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """Times that input was lost, by topic and reason; every known pair is present."""
+    lost_offsets: Mapping[str, int] = field(default_factory=dict)
+    """By topic."""
+    last_commit: float | None = None
+    commit_seconds: float = 0.0
+    state_bytes: int = 0
+    output_backlog: int = 0
+    output_dropped: int = 0
+    config_reload_ok: bool = True
+    registry_ok: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    version: str
+    taken: float
+    models: tuple[ModelSnapshot, ...] = ()
+    ignored: Mapping[str, int] = field(default_factory=dict)
+    """By topic."""
+    unattributed_rejects: Mapping[str, int] = field(default_factory=dict)
+    """By reason: rejects whose model is unknown."""
+    daemon: DaemonView | None = None
