@@ -1,0 +1,104 @@
+"""The kinds of value that a config holds."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    StringConstraints,
+    ValidationInfo,
+    model_validator,
+)
+
+from monitor.errors import InputError
+
+# Every time and duration inside the monitor is a whole number of microseconds.
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1000}
+_TERM = r"(\d+(?:\.\d+)?)\s*(ms|[wdhms])\s*"
+_LONGEST = 3660 * DAY
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, allow_inf_nan=False)
+
+
+def parse_duration(value: Any) -> int:
+    text = str(value).strip()
+    if text == "0":
+        return 0
+    # A capital M may mean months, so it alone is not folded.
+    text = re.sub(r"[WDHS]", lambda letter: letter[0].lower(), text)
+    if not re.fullmatch(f"(?:{_TERM})+", text):
+        raise ValueError(f"{value!r} is not a duration; write one like 500ms, 30s, 5m, 1h30m, 7d or 2w")
+    micros = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, text))
+    if micros > _LONGEST:
+        raise ValueError(f"{value!r} is over the limit of {format_duration(_LONGEST)}")
+    return round(micros)
+
+
+def format_duration(micros: int) -> str:
+    unit = next((unit for unit in ("d", "h", "m", "s") if micros % _UNITS[unit] == 0), "ms")
+    return f"{micros / _UNITS[unit]:.15g}{unit}"
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write one like UTC or Europe/Paris") from None
+    return name
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+TopicName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
+
+
+class Secret(Settings):
+    """Where a secret is kept. The config holds only the place, so printing it reveals nothing."""
+
+    env: str | None = None
+    file: ConfigPath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_inline(cls, value: Any) -> Any:
+        if not isinstance(value, dict | Secret):
+            raise ValueError("a secret is not written in the config; write {env: NAME} or {file: PATH}")
+        return value
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.env is None) == (self.file is None):
+            raise ValueError("give either env or file")
+        return self
+
+    def reveal(self) -> str:
+        if self.file is None:
+            if not (secret := os.environ.get(str(self.env))):
+                raise InputError(f"the environment variable {self.env}, named as a secret, is not set")
+            return secret
+        try:
+            secret = self.file.read_text("utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            raise InputError(f"cannot read the secret in {self.file}: {cause}") from None
+        if not secret:
+            raise InputError(f"the secret in {self.file} is empty")
+        return secret
