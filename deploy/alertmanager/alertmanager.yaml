@@ -1,0 +1,44 @@
+# Critical alerts go to PagerDuty and Slack, warnings to Slack alone.
+# Put the Slack webhook URL and the PagerDuty routing key in the two files named below.
+
+route:
+  receiver: chat
+  # One notification for each model and kind of alert. A new cause joins its group and notifies again.
+  group_by: [model, alertname, alert]
+  group_wait: 30s
+  group_interval: 2m
+  repeat_interval: 24h
+  routes:
+    # A model's own labels can be matched here, such as: matchers: [team="ops", severity="critical"]
+    - matchers: [severity="critical"]
+      receiver: pager
+
+inhibit_rules:
+  # The rules mark a warning as new_break if it began over an hour after the model turned critical.
+  - source_matchers: [alertname="TidegaugeModelAlert", severity="critical"]
+    target_matchers: [alertname="TidegaugeModelAlert", severity="warning", new_break!="true"]
+    equal: [job, model]
+
+receivers:
+  - name: chat
+    slack_configs:
+      - &slack
+        api_url_file: /etc/alertmanager/secrets/slack_url
+        send_resolved: true
+        title: >-
+          [{{ .Status | toUpper }}] {{ or .GroupLabels.model "tidegauge" }}:
+          {{ or .GroupLabels.alert .GroupLabels.alertname }}
+        # Sentences quote values from the stream, which must not become Slack mentions or links.
+        text: |-
+          {{ range .Alerts }}{{ if eq .Status "resolved" }}Resolved: {{ end }}
+          {{- .Annotations.description | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;" }}
+          {{ end }}Runbook: {{ .CommonAnnotations.runbook }}
+        fallback: '[{{ .Status | toUpper }}] {{ .GroupLabels.alertname }}'
+        mrkdwn_in: [pretext]
+  - name: pager
+    slack_configs: [*slack]
+    pagerduty_configs:
+      - routing_key_file: /etc/alertmanager/secrets/pagerduty_key
+        severity: critical
+        description: >-
+          {{ .CommonAnnotations.summary }}{{ range .Alerts.Firing }} | {{ .Annotations.description }}{{ end }}

@@ -1,0 +1,1 @@
+"""The snapshot as Prometheus series."""

@@ -1,0 +1,165 @@
+"""Which series a snapshot holds."""
+
+import mmap
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+from sinks.prometheus import metrics as m
+from sinks.snapshot import DaemonView, DriftView, ModelSnapshot, PerformanceView, QualityView, Snapshot
+
+Series: TypeAlias = tuple[m.Metric, tuple[str, ...], float | None]
+"""A metric, the values of its labels, and its value. A series whose value is None is left out."""
+
+MAX_SUMMARY_CHARACTERS = 400
+MAX_DESCRIBED_CAUSES = 50
+
+_STARTED = time.time()
+_MEMORY_PAGES = Path("/proc/self/statm")
+
+
+def collect_model(model: ModelSnapshot) -> Iterator[Series]:
+    """Within a rank, the series that come last are the first to be dropped."""
+    name = model.name
+    yield _with_own_labels(m.MODEL_INFO, model), (name, model.task, *model.labels.values()), 1
+    for status in ("learning", "monitoring", "disabled"):
+        yield m.MODEL_STATUS, (name, status), int(status == model.status)
+    yield m.WINDOW, (name,), model.window_seconds
+    yield m.OUTCOMES_EXPECTED, (name,), int(model.has_outcomes)
+    yield from _traffic(model)
+    yield from _alerts(model)
+    if model.performance:
+        yield from _performance(name, model.performance)
+    if model.reference:
+        yield m.REFERENCE_VERSION, (name,), model.reference.version
+        yield m.REFERENCE_ROWS, (name,), model.reference.rows
+        yield from _each(m.REFERENCE_PERFORMANCE, model.reference.metrics, name)
+    if model.drift:
+        yield from _drift(name, model.drift)
+    if model.quality:
+        yield from _quality(name, model.quality)
+
+
+def collect_shared(snapshot: Snapshot) -> Iterator[Series]:
+    """The series that belong to no model."""
+    yield m.BUILD_INFO, (snapshot.version,), 1
+    yield m.SNAPSHOT_TIME, (), snapshot.taken
+    yield from _each(m.IGNORED, snapshot.ignored)
+    yield from _each(m.REJECTED, snapshot.unattributed_rejects, "")
+    if snapshot.daemon:
+        yield from _daemon(snapshot.daemon)
+
+
+def collect_process() -> Iterator[Series]:
+    # prometheus_client's ProcessCollector lists every open file, and waits for the GIL after each one.
+    yield m.PROCESS_CPU, (), time.process_time()
+    yield m.PROCESS_START, (), _STARTED
+    if _MEMORY_PAGES.exists():
+        yield m.PROCESS_MEMORY, (), int(_MEMORY_PAGES.read_bytes().split()[1]) * mmap.PAGESIZE
+
+
+def _each(metric: m.Metric, values: Mapping[str, float], *labels: str) -> list[Series]:
+    return [(metric, (*labels, key), value) for key, value in values.items()]
+
+
+def _with_own_labels(metric: m.Metric, model: ModelSnapshot) -> m.Metric:
+    return replace(metric, labels=(*metric.labels, *model.labels))
+
+
+def _traffic(model: ModelSnapshot) -> Iterator[Series]:
+    name, counts = model.name, model.counts
+    yield m.PREDICTIONS, (name,), counts.predictions
+    yield m.OUTCOMES, (name,), counts.outcomes
+    yield m.MATCHED, (name,), counts.matched
+    yield m.DUPLICATES, (name,), counts.duplicates
+    yield m.LATE, (name,), counts.late
+    yield m.ORPHANED, (name,), counts.orphaned
+    yield from _each(m.REJECTED, counts.rejected, name)
+    yield from _each(m.INVALID_VALUES, counts.invalid_values, name)
+    for (detector, level), signals in counts.changes.items():
+        yield m.CHANGES, (name, detector, level), signals
+    yield m.WATERMARK, (name,), model.watermarks.get("predictions")
+    yield m.OUTCOME_WATERMARK, (name,), model.watermarks.get("outcomes")
+    yield m.PENDING, (name,), model.pending
+    yield m.LABEL_COVERAGE, (name,), model.label_coverage
+    for percentile, seconds in model.label_delay_seconds.items():
+        yield m.LABEL_DELAY, (name, str(percentile)), seconds
+
+
+def _alerts(model: ModelSnapshot) -> Iterator[Series]:
+    start = _with_own_labels(m.ALERT_CAUSE_START, model)
+    for alert in model.alerts:
+        yield m.ALERT_FIRING, (model.name, alert.name, alert.severity), int(bool(alert.causes))
+        for column in dict.fromkeys(cause.column for cause in alert.causes):
+            yield m.ALERT_CAUSE, (model.name, alert.name, column), 1
+        # The newest are kept, so that a new cause always notifies.
+        newest = sorted(alert.causes, key=lambda cause: cause.since)[-MAX_DESCRIBED_CAUSES:]
+        began = {(cause.column, cause.summary[:MAX_SUMMARY_CHARACTERS]): cause.since for cause in newest}
+        for described, since in began.items():
+            yield start, (model.name, alert.name, alert.severity, *described, *model.labels.values()), since
+
+
+def _drift(name: str, drift: DriftView) -> Iterator[Series]:
+    yield m.DRIFT_PREDICTIONS, (name,), drift.count
+    yield m.DRIFT_END, (name,), drift.end
+    other_scores: list[Series] = []
+    for column, view in drift.columns.items():
+        for method, score in view.scores.items():
+            if method == "missing_share":
+                yield m.MISSING, (name, column), score
+            elif method == "psi":
+                yield m.DRIFT_SCORE, (name, column, method), score
+            else:
+                other_scores.append((m.DRIFT_SCORE, (name, column, method), score))
+    # Every column keeps its PSI before any keeps a second score.
+    yield from other_scores
+
+
+def _performance(name: str, performance: PerformanceView) -> Iterator[Series]:
+    report = performance.report
+    yield m.PERFORMANCE_PREDICTIONS, (name,), performance.predictions
+    yield m.PERFORMANCE_LABELLED, (name,), performance.labelled
+    yield m.PERFORMANCE_END, (name,), performance.end
+    yield from _each(m.PERFORMANCE, report.metrics, name)
+    if performance.label_drift:
+        scores = {
+            key: score for key, score in performance.label_drift.scores.items() if key != "missing_share"
+        }
+        yield from _each(m.LABEL_DRIFT_SCORE, scores, name)
+    for label, figures in report.classes.items():
+        yield from _each(m.CLASS_PERFORMANCE, figures, name, label)
+    for scored in report.reliability:
+        labels = (name, f"{scored.upper:g}")
+        yield m.RELIABILITY_PAIRS, labels, scored.count
+        yield m.RELIABILITY_PREDICTED, labels, scored.mean_score
+        yield m.RELIABILITY_OBSERVED, labels, scored.observed_rate
+    for label, row in report.confusion.items():
+        yield from _each(m.CONFUSION, row, name, label)
+
+
+def _quality(name: str, quality: QualityView) -> Iterator[Series]:
+    yield m.NEW_COLUMNS, (name,), len(quality.new_columns)
+    yield m.VANISHED_COLUMNS, (name,), len(quality.vanished_columns)
+    yield from _each(m.STREAM_QUALITY, quality.figures, name)
+    for column, figures in quality.columns.items():
+        yield from _each(m.COLUMN_QUALITY, figures, name, column)
+
+
+def _daemon(daemon: DaemonView) -> Iterator[Series]:
+    yield m.BROKER_CONNECTED, (), int(daemon.connected)
+    yield m.REGISTRY_CONNECTED, (), int(daemon.registry_ok)
+    for (topic, partition), offsets in daemon.lag.items():
+        yield m.LAG, (topic, str(partition)), offsets
+    for topic in daemon.missing_topics:
+        yield m.TOPIC_MISSING, (topic,), 1
+    for topic_and_reason, losses in daemon.data_losses.items():
+        yield m.DATA_LOSSES, topic_and_reason, losses
+    yield from _each(m.LOST_OFFSETS, daemon.lost_offsets)
+    yield m.LAST_COMMIT, (), daemon.last_commit
+    yield m.COMMIT_DURATION, (), daemon.commit_seconds
+    yield m.STATE_SIZE, (), daemon.state_bytes
+    yield m.OUTPUT_BACKLOG, (), daemon.output_backlog
+    yield m.OUTPUT_DROPPED, (), daemon.output_dropped
+    yield m.CONFIG_RELOAD, (), int(daemon.config_reload_ok)
