@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from monitor.errors import InputError
+from monitor.events.values import canonical_text
 
 # Every time and duration inside the monitor is a whole number of microseconds.
 SECOND = 1_000_000
@@ -52,6 +53,14 @@ def format_duration(micros: int) -> str:
     return f"{micros / _UNITS[unit]:.15g}{unit}"
 
 
+def fold_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _as_text(value: Any) -> Any:
+    return canonical_text(value) or value
+
+
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "")) / path.expanduser()
 
@@ -66,6 +75,7 @@ def _known_zone(name: str) -> str:
 
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+Text = Annotated[str, BeforeValidator(_as_text)]
 TopicName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 TimeZone = Annotated[str, AfterValidator(_known_zone)]
 

@@ -1,0 +1,135 @@
+"""Reading a config file, with errors that name the key."""
+
+import difflib
+import glob
+import os
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from monitor.config.model import ModelSettings
+from monitor.config.schema import Config
+from monitor.errors import InputError
+from monitor.kafka.settings import KafkaSettings
+
+T = TypeVar("T", bound=BaseModel)
+MAX_CONFIG_BYTES = 16 << 20
+_TOPIC_KEYS = {"predictions_topic", "outcomes_topic"}
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps keys as they were typed, and refuses a repeated one, which YAML would silently overwrite."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                key.tag = "tag:yaml.org,2002:str"
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path) -> Config:
+    return build_config(_read(path), path)
+
+
+def build_config(document: Mapping[str, Any], path: Path) -> Config:
+    """Paths in the document are relative to `path`, which also names it in errors."""
+    top = dict(document)
+    defaults = _mapping(top.pop("defaults", None), path, "defaults")
+    includes = top.pop("include", None) or []
+    kafka = _mapping(top.get("kafka"), path, "kafka")
+    for section, key in ((kafka, "bootstrap_servers"), (top, "listen"), (top, "state_dir")):
+        if value := os.environ.get(f"TIDEGAUGE_{key.upper()}"):
+            section[key] = value
+    top["kafka"] = _validated(KafkaSettings, kafka, path, ("kafka",))
+
+    if "reference" in defaults and isinstance(defaults["reference"], str):
+        defaults["reference"] = path.absolute().parent / Path(defaults["reference"]).expanduser()
+    defaults = top["kafka"].model_dump(include=_TOPIC_KEYS) | defaults
+    models: dict[str, ModelSettings] = {}
+    for source, declared in [(path, top.get("models")), *_included(includes, path)]:
+        for name, own in _mapping(declared, source, "models").items():
+            if name in models:
+                raise InputError(f"{source}: models.{name}: this model is already declared in another file")
+            models[name] = _model(name, _mapping(own, source, f"models.{name}"), defaults, source)
+    return _validated(Config, top | {"models": models}, path, ())
+
+
+def _model(name: str, own: dict[str, Any], defaults: dict[str, Any], source: Path) -> ModelSettings:
+    task = own.get("task", defaults.get("task"))
+    foreign = ModelSettings.keys_foreign_to(task)
+    inherited = {key: value for key, value in defaults.items() if key not in foreign}
+    if isinstance(inherited.get("labels"), dict) and isinstance(own.get("labels"), dict):
+        own["labels"] = inherited["labels"] | own["labels"]
+    model = _validated(ModelSettings, inherited | own, source, ("models", name), inherited.keys() - own.keys())
+    for key in foreign:
+        if key in own and getattr(model, key) != ModelSettings.model_fields[key].default:
+            raise InputError(f"{source}: models.{name}.{key}: does not apply to a {model.task} model")
+    return model
+
+
+def _included(patterns: Any, path: Path) -> list[tuple[Path, Any]]:
+    found: dict[Path, Any] = {}
+    for pattern in patterns if isinstance(patterns, list) else [patterns]:
+        names = sorted(glob.glob(str(pattern), root_dir=path.parent, recursive=True))  # noqa: PTH207
+        if not names and glob.escape(str(pattern)) == str(pattern):
+            raise InputError(f"{path}: include: there is no file {pattern}")
+        for source in (path.parent / name for name in names):
+            if source.resolve() != path.resolve():
+                document = _read(source)
+                if unknown := sorted(document.keys() - {"models"}):
+                    raise InputError(f"{source}: {unknown[0]}: an included file holds only the key models")
+                found[source] = document.get("models")
+    return list(found.items())
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_CONFIG_BYTES + 1)
+        if len(text) > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_CONFIG_BYTES >> 20} MiB for a config")
+        return _mapping(yaml.load(text, _Loader), path, "the file")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        # The library's own text would quote the line, which may hold a misplaced secret.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}: not valid YAML: {error}") from None
+
+
+def _mapping(value: Any, path: Path, key: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise InputError(f"{path}: {key} must hold keys and values, as in `name: value`")
+    return dict(value or {})
+
+
+def _validated(
+    kind: type[T], values: dict[str, Any], path: Path, at: tuple[str, ...], inherited: set[str] | None = None
+) -> T:
+    try:
+        return kind.model_validate(values, context={"folder": path.absolute().parent})
+    except ValidationError as failure:
+        lines = []
+        for error in failure.errors():
+            where = tuple(map(str, error["loc"]))
+            message = error["msg"].removeprefix("Value error, ")
+            if error["type"] == "extra_forbidden":
+                known = [field.alias or name for name, field in kind.model_fields.items()]
+                close = difflib.get_close_matches(where[0].lower(), known, 1) if len(where) == 1 else []
+                message = "unknown key" + "".join(f"; did you mean {name}?" for name in close)
+            elif error["type"] == "missing" or (where == ("models",) and error["type"] == "too_short"):
+                message = "is required"
+            prefix = ("defaults",) if where and where[0] in (inherited or ()) else at
+            lines.append(": ".join(filter(None, (str(path), ".".join(prefix + where), message))))
+        raise InputError("\n".join(lines)) from None

@@ -1,0 +1,144 @@
+"""The settings of one model."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from detectors.alerting.cause import Sensitivity
+from detectors.sequential.registry import create
+from monitor.config.thresholds import Threshold
+from monitor.config.types import (
+    DAY,
+    HOUR,
+    MINUTE,
+    SECOND,
+    ConfigPath,
+    Duration,
+    Settings,
+    Text,
+    TimeZone,
+    TopicName,
+    fold_case,
+    format_duration,
+)
+from monitor.events.layout import Layout
+from monitor.files.settings import FileSettings
+from monitor.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
+from monitor.tasks.binary import BinaryTask
+from monitor.tasks.interface import Task
+from monitor.tasks.multiclass import MulticlassTask
+from monitor.tasks.regression import RegressionTask
+from sinks.prometheus.metrics import RESERVED_LABELS
+
+Kind = Annotated[Literal["numeric", "categorical"], BeforeValidator(fold_case)]
+Span = Annotated[Duration, Field(ge=SECOND)]
+_BINARY_ONLY = ("threshold", "positive_label", "missing_outcome")
+
+
+class ModelSettings(Settings):
+    task: Annotated[Literal["binary", "multiclass", "regression"], BeforeValidator(fold_case)]
+
+    # A topic that is left out is the one named under `kafka`; loading fills it in.
+    predictions_topic: TopicName = "predictions"
+    outcomes_topic: TopicName | None = "outcomes"
+    predictions: Layout = Layout()
+    outcomes: Layout = Layout()
+    timezone: TimeZone = "UTC"
+    timestamp_format: str | None = None
+    files: FileSettings = FileSettings()
+
+    reference: ConfigPath | None = None
+    learn_for: Span = 7 * DAY
+    history: Span = 35 * DAY
+    on_new_version: Annotated[Literal["keep", "relearn"], BeforeValidator(fold_case)] = "keep"
+    features: Annotated[dict[Text, Kind], Field(max_length=MAX_COLUMNS)] | None = None
+    segments: tuple[Text, ...] = ()
+
+    window: Span = HOUR
+    chosen_step: Span | None = Field(None, alias="step")
+    lateness: Duration = 5 * MINUTE
+    idle_after: Span = MINUTE
+    max_future: Duration = HOUR
+    min_count: int = Field(30, ge=1)
+
+    outcome_horizon: Span = 7 * DAY
+    expected_coverage: float = Field(1.0, gt=0, le=1)
+    missing_outcome: Annotated[Literal["unknown", "negative"], BeforeValidator(fold_case)] = "unknown"
+    quality_window: Span = DAY
+    threshold: float = Field(0.5, ge=0, le=1)
+    positive_label: Text | None = None
+    beta: float = Field(2.0, gt=0, le=1000)
+    mase_period: int = Field(1, ge=1)
+    detectors: dict[str, dict[str, Any]] = {"ddm": {}, "page_hinkley": {}}
+
+    sensitivity: Annotated[Sensitivity, BeforeValidator(fold_case)] = "normal"
+    never_alert_on: tuple[Text, ...] = ()
+    thresholds: tuple[Threshold, ...] = Field((), max_length=100)
+    labels: dict[str, Annotated[Text, Field(max_length=256)]] = Field({}, max_length=20)
+
+    @property
+    def step(self) -> int:
+        if self.chosen_step is not None:
+            return self.chosen_step
+        return next(
+            self.window // parts
+            for parts in range(12, 0, -1)
+            if parts == 1 or self.window % (parts * SECOND) == 0
+        )
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self.outcomes_topic is not None
+
+    def create_task(self) -> Task:
+        if self.task == "binary":
+            return BinaryTask(self.threshold, self.positive_label)
+        return MulticlassTask() if self.task == "multiclass" else RegressionTask()
+
+    @field_validator("detectors", mode="before")
+    @classmethod
+    def _by_name(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            value = dict.fromkeys(map(str, value))
+        if isinstance(value, dict):
+            return {fold_case(name): settings or {} for name, settings in value.items()}
+        return value
+
+    @field_validator("detectors")
+    @classmethod
+    def _can_be_created(cls, detectors: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for name, settings in detectors.items():
+            create(name, settings)
+        return detectors
+
+    @field_validator("labels")
+    @classmethod
+    def _fit_prometheus(cls, labels: dict[str, str]) -> dict[str, str]:
+        for name in labels:
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+                raise ValueError(f"{name!r} is not a label name; use letters, digits and underscores")
+            if name in RESERVED_LABELS:
+                raise ValueError(f"{name!r} is a label that Prometheus or tidegauge already uses")
+        return labels
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        window = format_duration(self.window)
+        if self.window % self.step:
+            raise ValueError(f"step ({format_duration(self.step)}) must divide window ({window})")
+        if self.window // self.step > MAX_STEPS_IN_WINDOW:
+            raise ValueError(f"step is too short: a window holds at most {MAX_STEPS_IN_WINDOW:,} steps")
+        if "quality_window" in self.model_fields_set and self.quality_window < self.window:
+            raise ValueError(f"quality_window must be at least one window ({window})")
+        for key in ("learn_for", "outcome_horizon", "quality_window", "history"):
+            if key in self.model_fields_set and getattr(self, key) // self.window > MAX_WINDOWS_KEPT:
+                raise ValueError(f"{key} spans over {MAX_WINDOWS_KEPT:,} windows of {window}; shorten it")
+        if self.missing_outcome == "negative" and not self.has_outcomes:
+            raise ValueError("missing_outcome: negative needs an outcomes_topic")
+        return self
+
+    @staticmethod
+    def keys_foreign_to(task: Any) -> tuple[str, ...]:
+        """Keys that mean nothing to a task. They are refused in a model, and skipped in `defaults`."""
+        return () if fold_case(task) == "binary" else _BINARY_ONLY

@@ -1,0 +1,67 @@
+"""A whole config."""
+
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+
+from monitor.config.model import ModelSettings
+from monitor.config.types import SECOND, ConfigPath, Duration, Secret, Settings
+from monitor.events.layout import RegistrySettings
+from monitor.kafka.settings import KafkaSettings
+from monitor.limits import MAX_MODELS
+
+ModelName = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+def parse_address(value: Any) -> Address:
+    host, _, port = str(value).strip().rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"{value!r} is not an address; write one like 127.0.0.1:8470")
+    return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+
+class ServerSettings(Settings):
+    certificate: ConfigPath | None = None
+    key: ConfigPath | None = None
+    token: Secret | None = None
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> Self:
+        if self.key is not None and self.certificate is None:
+            raise ValueError("key needs a certificate")
+        return self
+
+
+class Config(Settings):
+    """`defaults` and `include` are already applied to `models`."""
+
+    kafka: KafkaSettings = KafkaSettings()
+    schema_registry: RegistrySettings | None = None
+    state_dir: ConfigPath = Field(Path("state"), validate_default=True)
+    commit_interval: Duration = Field(5 * SECOND, gt=0)
+    listen: Annotated[Address, BeforeValidator(parse_address)] = Address("127.0.0.1", 8470)
+    server: ServerSettings = ServerSettings()
+    max_series: int = Field(50_000, ge=100)
+    models: dict[ModelName, ModelSettings] = Field(min_length=1, max_length=MAX_MODELS)
+
+    @model_validator(mode="after")
+    def _reads_none_of_its_output(self) -> Self:
+        for key in ("output_topic", "dead_letter_topic"):
+            if (topic := getattr(self.kafka, key)) in self.topics:
+                raise ValueError(f"kafka.{key} is {topic}, which a model reads; choose another topic")
+        return self
+
+    @property
+    def topics(self) -> set[str]:
+        return {
+            topic
+            for model in self.models.values()
+            for topic in (model.predictions_topic, model.outcomes_topic)
+            if topic is not None
+        }

@@ -1,0 +1,1 @@
+"""Reading references and event files."""

@@ -1,0 +1,47 @@
+"""The rows from which a reference is fitted, whether they come from a file or from the stream."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+
+ColumnKind = Literal["numeric", "categorical"]
+
+
+class Rows(msgspec.Struct):
+    """Columns are float64 with NaN, or object arrays of raw values."""
+
+    features: dict[str, Array]
+    outputs: dict[str, Array]
+    """As in `Outputs.columns`."""
+    times: Array | None = None
+    weights: Array | None = None
+    """How many events each row stands for, where the rows are a sample."""
+
+    def __len__(self) -> int:
+        return max(map(len, (self.features | self.outputs).values()), default=0)
+
+
+class Labelled(msgspec.Struct):
+    """The rows that have both an output and an outcome, as object arrays of what the task read."""
+
+    payloads: Array
+    outcomes: Array
+    times: Array | None = None
+    weights: Array | None = None
+
+
+class ReferenceData(msgspec.Struct):
+    rows: Rows
+    labelled: Labelled | None
+
+
+def infer_kind(column: Array) -> ColumnKind:
+    """A column is numeric if most of its values are numbers, so one stray word does not decide it."""
+    if column.dtype != object:
+        return "numeric"
+    present = [value for value in column.tolist() if value is not None and value == value]
+    numbers = sum(type(value) in (int, float) or isinstance(value, np.number) for value in present)
+    return "numeric" if 2 * numbers > len(present) else "categorical"

@@ -1,0 +1,59 @@
+"""Rows as named columns of equal length, in a form that can be cut, joined and stored."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+
+
+class Frame(msgspec.Struct):
+    """Every frame has `times`. A column is a typed array, or an object array of plain values."""
+
+    times: Array
+    columns: dict[str, Array]
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    def take(self, rows: slice | Array) -> "Frame":
+        return Frame(self.times[rows], {name: column[rows] for name, column in self.columns.items()})
+
+    def in_time_order(self) -> "Frame":
+        if (self.times[1:] >= self.times[:-1]).all():
+            return self
+        return self.take(np.argsort(self.times, kind="stable"))
+
+    @staticmethod
+    def concat(frames: Sequence["Frame"]) -> "Frame":
+        """A column that some frames lack is NaN in their rows."""
+        if len(frames) == 1:
+            return frames[0]
+        names = dict.fromkeys(name for frame in frames for name in frame.columns)
+        return Frame(
+            np.concatenate([frame.times for frame in frames]),
+            {name: np.concatenate([frame.column_or_missing(name) for frame in frames]) for name in names},
+        )
+
+    def column_or_missing(self, name: str) -> Array:
+        column = self.columns.get(name)
+        return np.full(len(self), np.nan) if column is None else column
+
+
+def boxed(values: Sequence[Any]) -> Array:
+    """An object array with one item for each value, even where the values are lists."""
+    return np.fromiter(values, object, len(values))
+
+
+def runs(*keys: Array) -> Iterator[slice]:
+    """The stretches over which no key changes."""
+    if len(keys[0]):
+        changes = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
+        edges = [0, *(np.flatnonzero(changes) + 1).tolist(), len(keys[0])]
+        yield from (slice(start, stop) for start, stop in pairwise(edges))
