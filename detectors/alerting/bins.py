@@ -1,0 +1,126 @@
+"""How a column is cut into 13 bins, and the 26 shares of them that are watched."""
+
+from functools import cached_property
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from detectors.alerting.cause import number
+from detectors.alerting.timeline import Timeline
+from detectors.column import Array, Categories
+
+BINS = 13
+SHARES = 2 * BINS  # 13 shares, then their complements
+MISSING = 12  # the last bin and share of either kind
+_TOP, _OTHER, _UNSEEN = 10, 10, 11
+_KNOWN_NAMES = 2000
+_LEVELS = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
+
+
+def _shares(members: Array) -> Array:
+    """The matrices that turn bin counts into k and n. Only the missing share counts missing values."""
+    among = np.ones((BINS, BINS))
+    among[MISSING, :MISSING] = 0
+    members[MISSING] = members[:, MISSING] = 0
+    members[MISSING, MISSING] = 1
+    return np.array([np.hstack([members, among - members]), np.hstack([among, among])], np.float32)
+
+
+def _numeric_members() -> Array:
+    members = np.triu(np.ones((BINS, BINS)))  # at most each cut
+    members[2:10, 11] = 0  # the outer fifth
+    return members
+
+
+_NUMERIC_SHARES = _shares(_numeric_members())
+_CATEGORY_SHARES = _shares(np.eye(BINS))
+
+
+class NumericBins(msgspec.Struct, frozen=True, tag="numeric"):
+    """Cuts at the deciles, and one beyond each end of the usual range."""
+
+    cuts: Array
+
+    @classmethod
+    def fit(cls, values: Array, timeline: Timeline) -> Self:
+        cuts = timeline.quantiles(values, _LEVELS)
+        present = ~np.isnan(values)
+        with np.errstate(over="ignore", invalid="ignore"):
+            usual = np.where(present, np.clip(values, cuts[0], cuts[-1]) - cuts[5], 0)
+            sums, sizes = (timeline.rolling_days(timeline.sum(part)) for part in (usual, present))
+            daily_means = sums[sizes > 1e-6] / sizes[sizes > 1e-6]
+            # Weather leaves the range of a few weeks as a matter of course.
+            margin = np.fmax(0.1 * (cuts[-1] - cuts[0]), 6 * daily_means.std() if len(daily_means) else 0)
+            cuts[0], cuts[-1] = np.nextafter(cuts[0] - margin, -np.inf), cuts[-1] + margin
+        # A value that fills several deciles gets a cut on each side of it.
+        for index in range(1, 9):
+            if cuts[index - 1] < cuts[index] == cuts[index + 1]:
+                below = values.max(where=values < cuts[index], initial=cuts[index - 1])
+                cuts[index] = below if below > cuts[index - 1] else cuts[index]
+        return cls(cuts)
+
+    @property
+    def shares(self) -> Array:
+        return _NUMERIC_SHARES
+
+    @property
+    def strange(self) -> list[int]:
+        """The shares of values unlike any in the reference."""
+        return [0, BINS + 10]
+
+    def of(self, values: Array) -> Array:
+        bins: Array = (values > self.cuts[:, None]).view(np.uint8).sum(0, dtype=np.uint8)
+        bins[np.isnan(values)] = MISSING
+        return bins
+
+    def phrase(self, share: int) -> tuple[str, bool]:
+        """What the values in a share are, and whether those words describe its complement."""
+        cut, complement = share % BINS, share >= BINS
+        if cut == 11:
+            return (
+                f"{'' if complement else 'not '}between {number(self.cuts[1])} and {number(self.cuts[9])}",
+                False,
+            )
+        if cut == 0 and not complement:
+            return f"below {number(self.cuts[0] if abs(self.cuts[0]) > 1e-300 else 0)}", False
+        return f"{'above' if complement else 'at most'} {number(self.cuts[cut])}", False
+
+
+class CategoryBins(msgspec.Struct, frozen=True, dict=True, tag="categorical"):
+    """The ten commonest categories, the other known ones, and the rest."""
+
+    names: list[str]  # commonest first
+
+    @classmethod
+    def fit(cls, values: Categories, timeline: Timeline) -> Self:
+        size = len(values.names) + 1
+        weight = np.bincount(values.codes + 1, timeline.weights, size)[1:]
+        # Categories seen once stand in for those not seen yet (Good-Turing).
+        repeated = np.flatnonzero(np.bincount(values.codes + 1, minlength=size)[1:] > 1)
+        ranked = sorted(repeated.tolist(), key=lambda code: (-weight[code], values.names[code]))
+        return cls([values.names[code] for code in ranked[:_KNOWN_NAMES]])
+
+    @cached_property
+    def _bin_of(self) -> dict[str, int]:
+        return {name: min(rank, _OTHER) for rank, name in enumerate(self.names)}
+
+    @property
+    def shares(self) -> Array:
+        return _CATEGORY_SHARES
+
+    @property
+    def strange(self) -> list[int]:
+        """The shares of values unlike any in the reference."""
+        return [_UNSEEN]
+
+    def of(self, values: Categories) -> Array:
+        bins = [self._bin_of.get(name, _UNSEEN) for name in values.names]
+        return np.array([*bins, MISSING], np.uint8).take(values.codes)
+
+    def phrase(self, share: int) -> tuple[str, bool]:
+        """What the values in a share are, and whether those words describe its complement."""
+        rank, complement = share % BINS, share >= BINS
+        if rank < min(_TOP, len(self.names)):
+            return f'"{self.names[rank][:60]}"', complement
+        return "new categories" if rank == _UNSEEN else "outside the ten commonest categories", complement

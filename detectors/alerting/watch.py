@@ -1,0 +1,206 @@
+"""The mechanism that all rules share: evidence builds while a share is above its band.
+
+Evidence is Page's CUSUM (Biometrika 41, 1954) of the binomial likelihood ratio against the band's
+edge, at several sizes of shift. A share that has fired is held until a second CUSUM, of its centre
+against its edge, shows that it is back. Memory is 32 bytes a share.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from detectors.alerting.band import ALL_DAY, Band
+from detectors.alerting.cause import Cause, Sensitivity
+from detectors.alerting.timeline import DAY, HOUR, MINUTE, hour_of_day
+from detectors.column import Array
+
+_SHIFTS = np.array([[0.04], [0.14], [0.45], [1.5]], np.float32)  # in log odds
+# The factors on the band's width and on the evidence needed.
+_SENSITIVITY: dict[Sensitivity, tuple[float, float]] = {
+    "low": (1.4, 1.5),
+    "normal": (1.0, 1.0),
+    "high": (0.8, 0.7),
+}
+_STIRRING = 1.0  # evidence below this is no sign yet of an onset
+_RECOVERED = 4.0
+_CALM = 25 * MINUTE
+_REVIEW_EVENTS = 300
+
+
+class Reading(NamedTuple):
+    """A share that is firing, for a rule to put into words."""
+
+    index: int  # type: ignore[assignment]
+    share: float
+    normal: float
+    events: float
+    since: int
+    strength: float
+
+
+class Evidence(msgspec.Struct):
+    """What a rule remembers between steps. The first three arrays have a column for each share."""
+
+    sums: Array  # a row for each size of shift
+    tally: Array  # k and n since the onset
+    onset: Array
+    held: Array  # the shares that are firing
+    recovery: Array  # for each held share, the evidence that it is back, and the hours it has been so
+    causes: tuple[Cause, ...] = ()
+    last_end: int = 0
+    unreviewed: float = 0.0  # events since the causes were worded
+    reviewed_at: int = 0
+
+    @classmethod
+    def empty(cls, shares: int) -> Self:
+        return cls(
+            sums=np.zeros((len(_SHIFTS), shares), np.float32),
+            tally=np.zeros((2, shares), np.float32),
+            onset=np.zeros(shares, np.int64),
+            held=np.zeros(0, np.int64),
+            recovery=np.zeros((2, 0)),
+        )
+
+
+class _Limits(NamedTuple):
+    """The band at one time of day, in the form in which steps use it."""
+
+    centre: Array
+    cost: Array  # the evidence that each event takes away, for each size of shift
+    clumping: Array
+    recovery: Array  # the evidence of recovery that each of k and each of n gives
+
+
+class Watch(msgspec.Struct, frozen=True, dict=True):
+    """Watches shares, which come in equal groups: one group, and at most one cause, for each column."""
+
+    band: Band
+    group_size: int
+    threshold: float
+    hourly_cap: float  # no hour counts for more events than this
+    timezone: str
+
+    @property
+    def shares(self) -> int:
+        return int(self.band.centre.shape[1])
+
+    def update(
+        self,
+        evidence: Evidence,
+        counts: Array,
+        start: int,
+        end: int,
+        sensitivity: Sensitivity,
+        describe: Callable[[Reading], Cause],
+    ) -> tuple[Cause, ...]:
+        """Take one step's k and n, of shape (2, shares), and return the causes now firing."""
+        if not self.shares:
+            return ()
+        limits = self._limits(start, end, sensitivity)
+        threshold = self.threshold * _SENSITIVITY[sensitivity][1]
+        # Steps of a few seconds are often empty, so one step's rate would overstate the traffic.
+        hours = max(end - start, min(end - evidence.last_end, 5 * MINUTE)) / HOUR
+        evidence.last_end = end
+        k, n = counts
+        rate = n / hours
+        weight = 1 / np.maximum(rate / self.hourly_cap, 1 + rate * limits.clumping)
+
+        sums = evidence.sums
+        calm = sums.max(0) < _STIRRING
+        np.putmask(evidence.onset, calm, start)
+        np.minimum(evidence.onset, start, out=evidence.onset)  # cohorts may come out of order
+        evidence.tally *= ~calm
+        evidence.tally += counts
+        sums += _SHIFTS * (k * weight)
+        sums -= limits.cost * (n * weight)
+        np.maximum(sums, 0, out=sums)
+
+        changed = False
+        if len(evidence.held):
+            # Pinned, so that a long break leaves no debt to work off.
+            sums[:, evidence.held] = _STIRRING
+            changed = self._release(evidence, counts, limits, hours)
+        if sums.max() > threshold:
+            fired = np.flatnonzero(sums.max(0) > threshold)
+            evidence.held = np.concatenate([evidence.held, fired])
+            evidence.recovery = np.hstack([evidence.recovery, np.zeros((2, len(fired)))])
+            changed = True
+        if evidence.causes:
+            evidence.unreviewed += float(n.max())
+        due = evidence.unreviewed >= _REVIEW_EVENTS and abs(end - evidence.reviewed_at) >= 30 * MINUTE
+        if changed or due:
+            self._review(evidence, limits, describe)
+        return evidence.causes
+
+    def _release(self, evidence: Evidence, counts: Array, limits: _Limits, hours: float) -> bool:
+        """Let go of the held shares that are back in their band, and say whether there were any."""
+        held = evidence.held
+        back, calm_hours = evidence.recovery
+        back += (limits.recovery.take(held, 1) * counts.take(held, 1)).sum(0)
+        calm_hours += hours
+        evidence.recovery *= back > 0
+        np.minimum(back, 2 * _RECOVERED, out=back)
+        if back.max() < _RECOVERED:
+            return False
+        done = (back >= _RECOVERED) & (calm_hours >= _CALM / HOUR - 1e-9)
+        if not done.any():
+            return False
+        evidence.held, evidence.recovery = held[~done], evidence.recovery[:, ~done]
+        evidence.sums[:, held[done]] = 0
+        # What a column's other shares gathered during the break must not fire it again.
+        for group in np.setdiff1d(held // self.group_size, evidence.held // self.group_size):
+            evidence.sums[:, group * self.group_size : (group + 1) * self.group_size] = 0
+        return True
+
+    def _review(self, evidence: Evidence, limits: _Limits, describe: Callable[[Reading], Cause]) -> None:
+        """Word each firing column by its most telling share. A cause keeps its onset and stays broken."""
+        held = evidence.held
+        k, n = evidence.tally[:, held].astype(float)
+        share, normal = np.clip(k / np.maximum(n, 1e-9), 0, 1), limits.centre[held]
+        strength = np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(normal))
+        fields = held, share, normal, n, evidence.onset[held], strength
+        found = [describe(Reading(*row)) for row in zip(*(field.tolist() for field in fields), strict=True)]
+        best = {cause.column: cause for cause in sorted(found, key=lambda c: (c.broken, c.strength))}
+        for old in evidence.causes:
+            if new := best.get(old.column):
+                stays = old.broken and not new.broken
+                since = new.since if new.broken and not old.broken else old.since
+                best[old.column] = old if stays else msgspec.structs.replace(new, since=since)
+        evidence.causes = tuple(sorted(best.values(), key=lambda cause: -cause.strength))
+        evidence.tally[:, held] *= np.minimum(1, _REVIEW_EVENTS / 3 / np.maximum(n, 1))
+        evidence.unreviewed, evidence.reviewed_at = 0.0, evidence.last_end
+
+    @cached_property
+    def _known_limits(self) -> dict[tuple[tuple[int, ...], Sensitivity], _Limits]:
+        return {}
+
+    def _limits(self, start: int, end: int, sensitivity: Sensitivity) -> _Limits:
+        rows: tuple[int, ...] = (ALL_DAY,)
+        if end - start < DAY:
+            rows = tuple(hour_of_day(h, self.timezone) for h in range(start // HOUR, (end - 1) // HOUR + 1))
+        if (rows, sensitivity) not in self._known_limits:
+            self._known_limits[rows, sensitivity] = self._widest(list(rows), _SENSITIVITY[sensitivity][0])
+        return self._known_limits[rows, sensitivity]
+
+    def _widest(self, rows: list[int], width: float) -> _Limits:
+        centres, edges = self.band.centre[rows].astype(float), self.band.edge[rows]
+        # A band that reaches 100% says that anything is normal, at any sensitivity.
+        edge = np.where(edges >= 1, 1, np.minimum(centres + width * (edges - centres), 1)).max(0)
+        high = np.clip(edge, 1e-4, 1 - 1e-4)
+        low = np.clip(centres.max(0), high / 20, high - 1e-5)
+        each_event = np.log((1 - low) / (1 - high))
+        return _Limits(
+            centre=centres.mean(0),
+            cost=np.log1p(edge * np.expm1(_SHIFTS)).astype(np.float32),
+            clumping=self.band.clumping[rows].max(0),
+            recovery=np.array([np.log(low / high) - each_event, each_event], np.float32),
+        )
+
+
+def threshold_for(shares: int) -> float:
+    """The evidence needed, so that more shares do not mean more false pages."""
+    return math.log(len(_SHIFTS) * max(shares, 1) * 720 / 0.05)
