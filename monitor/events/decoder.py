@@ -1,0 +1,85 @@
+"""From the messages of one topic or file to each model's events."""
+
+from collections.abc import Hashable, Sequence
+from operator import attrgetter
+
+import numpy as np
+
+from monitor.errors import InputError
+from monitor.events.batch import Decoded
+from monitor.events.formats.documents import Reader
+from monitor.events.layout import Layout, RegistrySettings
+from monitor.events.mapping.default import DefaultReader
+from monitor.events.mapping.mapped import Documents
+from monitor.events.mapping.paths import parse_path
+from monitor.events.mapping.routing import Router, Verdict, settle
+from monitor.events.presets.readers import make_reader
+from monitor.events.records import Records
+from monitor.events.subscription import Subscription
+from monitor.state.store import Space
+
+__all__ = ["Decoder", "Subscription"]
+
+
+class Decoder:
+    """Raises `InputError` if a layout needs a registry that is not configured or not installed.
+
+    Halves of KServe pairs wait in `space`, which must be this topic's alone; without one, in memory.
+    """
+
+    def __init__(
+        self,
+        subscriptions: Sequence[Subscription],
+        registry: RegistrySettings | None = None,
+        space: Space | None = None,
+    ) -> None:
+        layouts: list[Layout] = []
+        for each in subscriptions:
+            if each.layout.needs_registry and registry is None:
+                key = f"models.{each.model}.{each.side}.format"
+                raise InputError(f"{key} is {each.layout.format}, which needs the schema_registry section")
+            if each.layout not in layouts:
+                layouts.append(each.layout)
+        self._default: tuple[DefaultReader, Router] | None = None
+        self._mapped: dict[Hashable, tuple[Reader, list[Router]]] = {}
+        # KServe's reader changes state, so it runs after any that may find the registry away.
+        for layout in sorted(layouts, key=lambda layout: layout.preset == "kserve"):
+            router = Router(layout, subscriptions)
+            if layout == Layout():
+                self._default = DefaultReader(router.content), router
+                continue
+            reading = (layout.format, layout.preset, *sorted(layout.decimals.items()))
+            if reading not in self._mapped:
+                self._mapped[reading] = make_reader(layout, registry, space), []
+            self._mapped[reading][1].append(router)
+
+    def decode(self, records: Records, now: int) -> Decoded:
+        """`now` is the clock, in microseconds. Rejects are in record order.
+
+        No content of a message makes this raise. It blocks only to ask the registry for a schema that it
+        has not seen, and raises `RegistryUnavailable`, with nothing changed, if that fails.
+        """
+        verdicts = []
+        if self._default:
+            reader, router = self._default
+            verdicts.append(router.route_default(*reader.read(records), records, now))
+        for read, routers in self._mapped.values():
+            verdicts += _route_mapped(read, routers, records, now)
+        decoded = settle(verdicts, len(records))
+        decoded.rejects.sort(key=attrgetter("record"))
+        return decoded
+
+
+def _route_mapped(read: Reader, routers: list[Router], records: Records, now: int) -> list[Verdict]:
+    documents, ignored = read(records, now)
+    whole = Documents.of(documents)
+    splits: dict[str | None, tuple[Documents, list[int]]] = {None: (whole, [])}
+    verdicts = []
+    for router in routers:
+        path = router.layout.rows
+        if path and path not in splits:
+            splits[path] = whole.split(parse_path(path))
+        rows, empty = splits[path]
+        verdicts.append(router.route(rows, records, now))
+        verdicts[-1].ignored.append(np.array(ignored + empty, np.int64))
+    return verdicts

@@ -1,0 +1,7 @@
+"""The most that one message may hold."""
+
+MAX_MESSAGE_BYTES = 16 << 20
+MAX_NESTING = 64
+MAX_FEATURES = 10_000
+MAX_ROWS = 100_000
+MAX_ID_LENGTH = 1024

@@ -1,0 +1,1 @@
+"""Finding the fields of an event in a message."""

@@ -1,0 +1,139 @@
+"""One subscription's rows as events: ids, times and features are checked, and the rest passes through."""
+
+from typing import Any
+
+import numpy as np
+
+from detectors.column import Array
+from monitor.config.types import SECOND, format_duration
+from monitor.events.batch import Events, Reject
+from monitor.events.errors import shown
+from monitor.events.formats.documents import record_time
+from monitor.events.limits import MAX_FEATURES, MAX_ID_LENGTH
+from monitor.events.mapping.rows import Rows, pick
+from monitor.events.reasons import Reason
+from monitor.events.records import Records
+from monitor.events.subscription import Subscription
+from monitor.events.times import explain_time, to_micros
+from monitor.events.values import MAX_CATEGORY_LENGTH, canonical_text
+
+
+def assemble(wanted: Subscription, rows: Rows, records: Records, now: int) -> tuple[Events, list[Reject]]:
+    checks = _Checks(wanted, rows)
+    fields = {name: rows.column(name) for name in wanted.fields}
+    ids, times, features = checks.ids(), checks.times(records, now), checks.features()
+    checks.content(features, fields)
+    events = Events(ids, times, rows.records, _versions(rows.column("version")), features, fields)
+    if not checks.faults:
+        return events, []
+    rejects = [Reject(wanted.model, *fault, int(rows.records[row])) for row, fault in checks.faults.items()]
+    kept = np.delete(np.arange(len(ids)), list(checks.faults))
+    return Events(
+        pick(ids, kept),
+        times[kept],
+        rows.records[kept],
+        pick(events.versions, kept),
+        pick(features, kept),
+        {name: pick(values, kept) for name, values in fields.items()},
+    ), rejects
+
+
+def _versions(values: list[Any]) -> list[str]:
+    first = values[0]
+    if isinstance(first, str | None) and values.count(first) == len(values):
+        return [(canonical_text(first) or "")[:MAX_CATEGORY_LENGTH]] * len(values)
+    return [(text or "")[:MAX_CATEGORY_LENGTH] for text in map(canonical_text, values)]
+
+
+class _Checks:
+    """Each check first asks whether the whole column is fine, and only otherwise goes row by row."""
+
+    def __init__(self, wanted: Subscription, rows: Rows) -> None:
+        self.wanted = wanted
+        self.rows = rows
+        self.faults: dict[int, tuple[Reason, str]] = {}
+
+    def ids(self) -> list[Any]:
+        values = self.rows.column("id")
+        try:
+            lengths = set(map(str.__len__, values))
+            # Only a word as short as "false" can have another spelling.
+            if min(lengths) > len("false") and max(lengths) <= MAX_ID_LENGTH:
+                return values
+        except TypeError:
+            pass
+        ids = [text if text and len(text) <= MAX_ID_LENGTH else None for text in map(canonical_text, values)]
+        if self.wanted.needs_id and None in ids:
+            for row in _rows_without(ids):
+                if _is_missing(values[row]):
+                    self._fault(row, "missing_id", f"no id: {self.rows.explain('id', row)}")
+                else:
+                    rule = f"a number or text of at most {MAX_ID_LENGTH:,} characters"
+                    self._fault(row, "bad_id", f"the id {shown(values[row])} is not {rule}")
+        return ids
+
+    def times(self, records: Records, now: int) -> Array:
+        values = self.rows.column("timestamp")
+        if values[0] is None and values.count(None) == len(values):
+            times, unreadable = np.zeros(len(values), np.int64), np.ones(len(values), bool)
+        else:
+            times, unreadable = to_micros(values, self.wanted.timezone, self.wanted.timestamp_format)
+        unread = unreadable.nonzero()[0]
+        for row, record in zip(unread.tolist(), self.rows.records[unread].tolist(), strict=True):
+            if not _is_missing(values[row]):
+                self._fault(row, "bad_timestamp", explain_time(values[row]))
+            elif (
+                self.rows.misplaced(["timestamp"], row)
+                or (time := record_time(records.envelopes[record])) is None
+            ):
+                self._fault(row, "missing_timestamp", f"no timestamp: {self.rows.explain('timestamp', row)}")
+            else:
+                times[row] = time
+        for row in (times > now + self.wanted.max_future).nonzero()[0].tolist():
+            written = np.datetime64(int(times[row]) // SECOND, "s")
+            limit = format_duration(self.wanted.max_future)
+            self._fault(
+                row, "future_timestamp", f"{written}Z is more than max_future ({limit}) past the clock"
+            )
+        return times
+
+    def features(self) -> list[Any]:
+        if self.wanted.side == "outcomes":
+            return [{}] * len(self.rows.records)
+        values = self.rows.column("features")
+        if set(map(type, values)) == {dict} and max(map(len, values)) <= MAX_FEATURES:
+            return values
+        for row, value in enumerate(values):
+            if not isinstance(value, dict):
+                values[row] = {}
+                if not _is_missing(value):
+                    advice = "; feature_names must name each item" if isinstance(value, list) else ""
+                    found = self.rows.explain("features", row)
+                    self._fault(row, "bad_features", f"the features are not an object: {found}{advice}")
+            elif len(value) > MAX_FEATURES:
+                self._fault(
+                    row, "too_many_features", f"{len(value):,} features; the limit is {MAX_FEATURES:,}"
+                )
+        return values
+
+    def content(self, features: list[Any], fields: dict[str, list[Any]]) -> None:
+        """A missing value is no fault, but a mapping that finds nothing at all is."""
+        if not self.wanted.layout.places():
+            return
+        names = self.wanted.content
+        for row, (found, *values) in enumerate(zip(features, *fields.values(), strict=True)):
+            if not found and values.count(None) == len(values) and self.rows.misplaced(names, row):
+                stated = [name for name in names if self.wanted.layout.places().get(name)]
+                detail = "; ".join(f"{name}: {self.rows.explain(name, row)}" for name in stated)
+                self._fault(row, "missing_fields", detail)
+
+    def _fault(self, row: int, reason: Reason, detail: str) -> None:
+        self.faults.setdefault(row, (reason, detail))
+
+
+def _rows_without(values: list[Any]) -> list[int]:
+    return [row for row, value in enumerate(values) if value is None]
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or value == "" or (isinstance(value, float) and not np.isfinite(value))

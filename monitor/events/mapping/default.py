@@ -1,0 +1,101 @@
+"""The default layout, which is read without a Python call for each message."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Annotated, Any, Self
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.events.errors import Refusal
+from monitor.events.formats.documents import Document, check_size
+from monitor.events.formats.json import parse_json
+from monitor.events.limits import MAX_MESSAGE_BYTES
+from monitor.events.mapping.paths import key_path
+from monitor.events.mapping.rows import IDENTITY, pick
+from monitor.events.records import Records
+
+
+def _storable(depth: int) -> Any:
+    """A type that admits only what MessagePack can hold, so the parser checks this as it goes."""
+    scalar: Any = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | str | bool | None
+    if depth == 0:
+        return scalar
+    inner = _storable(depth - 1)
+    return scalar | list[inner] | dict[str, inner]  # type: ignore[valid-type]
+
+
+@dataclass(slots=True)
+class DefaultRows:
+    records: Array
+    structs: list[Any]
+    attributes: dict[str, str]
+    values: Sequence[bytes | None]
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, records=self.records[rows], structs=pick(self.structs, rows))
+
+    def column(self, field: str) -> list[Any]:
+        return list(map(attrgetter(self.attributes[field]), self.structs))
+
+    def explain(self, field: str, row: int) -> str:
+        try:
+            body = parse_json(self.values[self.records[row]] or b"")
+        except Refusal as refusal:  # in a part that the quick parser skipped
+            return refusal.detail
+        return key_path(field).explain(Document(0, None, body, body))
+
+    def misplaced(self, fields: Sequence[str], row: int) -> bool:
+        return False
+
+
+class DefaultReader:
+    def __init__(self, fields: Iterable[str]) -> None:
+        names = dict.fromkeys((*IDENTITY, *fields))
+        self._attributes = {name: f"field_{position}" for position, name in enumerate(names)}
+        value = _storable(4)
+        self._struct = msgspec.defstruct(
+            "Event",
+            [(attribute, value, None) for attribute in self._attributes.values()],
+            rename={attribute: name for name, attribute in self._attributes.items()},
+            gc=False,
+        )
+        self._decode = msgspec.json.Decoder(self._struct).decode
+
+    def read(self, records: Records) -> tuple[DefaultRows, list[Document]]:
+        """The rows, and a refused document for each message that cannot be read."""
+        values = records.values
+        offered: Sequence[Any] = values
+        if max(map(len, filter(None, values)), default=0) > MAX_MESSAGE_BYTES:
+            offered = [value if len(value or b"") <= MAX_MESSAGE_BYTES else None for value in values]
+        structs: list[Any] = []
+        skipped: list[int] = []
+        refused = []
+        # Each message is parsed alone, so it cannot alter a neighbour. After a failure the map goes on.
+        remaining = map(self._decode, offered)
+        while True:
+            try:
+                structs.extend(remaining)
+                break
+            except (ValueError, TypeError, RecursionError):
+                record = len(structs) + len(skipped)
+            try:
+                if (value := values[record]) is not None:
+                    structs.append(self._read_unusual(value))
+                    continue
+            except Refusal as refusal:
+                refused.append(Document(record, records.envelopes[record]))
+                refused[-1].refuse(refusal)
+            skipped.append(record)
+        kept = np.delete(np.arange(len(values)), skipped) if skipped else np.arange(len(values))
+        return DefaultRows(kept, structs, self._attributes, values), refused
+
+    def _read_unusual(self, value: bytes) -> Any:
+        check_size(value)
+        body = parse_json(value)
+        if not isinstance(body, dict):
+            kind = "a list; to read its items, set `rows: .`" if isinstance(body, list) else "a lone value"
+            raise Refusal("malformed", f"the message is not a JSON object but {kind}")
+        return self._struct(*map(body.get, self._attributes))

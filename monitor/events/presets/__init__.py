@@ -1,0 +1,1 @@
+"""Envelopes that other systems put around events."""

@@ -1,0 +1,146 @@
+"""Timestamps as people write them, as microseconds since the epoch."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import repeat
+from operator import sub
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.events.errors import shown
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_END = 253_402_300_800_000_000  # the year 10000
+_UNREADABLE = -1
+# A value that the quick ways cannot read slows only its own chunk.
+_CHUNK = 512
+# An epoch below each bound is in seconds, milliseconds or microseconds; above them, in nanoseconds.
+_UNIT_BOUNDS = (10**11, 10**14, 10**17)
+_ZONED = list[Annotated[datetime, msgspec.Meta(tz=True)]]
+_NUMBER = re.compile(r"\d{1,20}(\.\d{0,20})?([eE]\+?\d{1,2})?", re.ASCII)
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)\b")
+_LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d:)60")
+
+
+def to_micros(values: Sequence[Any] | Array, timezone: str, format: str | None = None) -> tuple[Array, Array]:
+    """int64 microseconds, and a mask of the values that are missing or unreadable, which are given as 0.
+
+    `format` is a strptime pattern. It is tried first, and the standard forms are still read beside it.
+    """
+    if isinstance(values, np.ndarray):
+        values = (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).tolist()
+    zone = ZoneInfo(timezone)
+    micros = np.empty(len(values), np.int64)
+    for start in range(0, len(values), _CHUNK):
+        chunk = values[start : start + _CHUNK]
+        quick = None if format else _read_alike(chunk, zone)
+        micros[start : start + _CHUNK] = [_read(v, zone, format) for v in chunk] if quick is None else quick
+    unreadable = (micros < 0) | (micros >= _END)
+    micros[unreadable] = 0
+    return micros, unreadable
+
+
+def explain_time(value: Any) -> str:
+    """Why `to_micros` could not read a value, and what to do about it."""
+    text = value.strip() if isinstance(value, str) else shown(value)
+    if value is None or not text:
+        return "the timestamp is missing"
+    if match := _YEAR_LAST.match(text):
+        day, month, year = (f"%d{match[1]}", f"%m{match[1]}", "%Y" if len(match[2]) == 4 else "%y")
+        clock = ["", " %H:%M", " %H:%M:%S"][min(text.count(":"), 2)]
+        return (
+            f"the timestamp {shown(value)} may have its day or its month first; set the model's "
+            f'timestamp_format to match, such as "{day}{month}{year}{clock}" or "{month}{day}{year}{clock}"'
+        )
+    if _COMPACT_DATE.fullmatch(text.removesuffix(".0")):
+        return (
+            f"the timestamp {shown(value)} may be a date or epoch seconds; "
+            'for a date, set the model\'s timestamp_format to "%Y%m%d"'
+        )
+    return (
+        f"the timestamp {shown(value)} is not a time from 1970 on, in RFC 3339 (2025-04-03T09:00:00Z) or as "
+        "an epoch number; for another form, set the model's timestamp_format to a strptime pattern"
+    )
+
+
+def _read_alike(values: Sequence[Any], zone: ZoneInfo) -> Array | None:
+    """The quick ways, for values of one common form. Each agrees exactly with `_read`."""
+    if type(values[0]) in (int, float):
+        return _read_epochs(values)
+    try:
+        moments = msgspec.convert(values, _ZONED)
+    except (ValueError, TypeError):
+        try:
+            moments = [_zoned(moment, zone) for moment in msgspec.convert(values, list[datetime])]
+        except (ValueError, TypeError):
+            return None
+    spans = map(sub, moments, repeat(_EPOCH))
+    try:
+        seconds = np.fromiter(map(timedelta.total_seconds, spans), float, len(values))
+    except TypeError:  # pandas' NaT passes for a datetime
+        return None
+    return np.rint(seconds * 1e6).astype(np.int64)
+
+
+def _read_epochs(values: Sequence[Any]) -> Array | None:
+    kinds = set(map(type, values))
+    if kinds not in ({int}, {float}):
+        return None
+    numbers = np.array(values)
+    # Small numbers may be dates, and huge ones overflow.
+    if not ((numbers >= 10**8) & (numbers < 2**62)).all():
+        return None
+    unit = np.searchsorted(_UNIT_BOUNDS, numbers, "right")
+    scaled = numbers * np.array([1_000_000, 1000, 1, 1])[unit]
+    whole = scaled if kinds == {int} else np.rint(scaled).astype(np.int64)
+    return np.where(unit == 3, whole // 1000, whole)
+
+
+def _read(value: Any, zone: ZoneInfo, format: str | None) -> int:
+    if isinstance(value, np.generic):
+        value = value.item()
+    try:
+        if format and type(value) in (str, int):
+            with suppress(ValueError, re.error):
+                value = datetime.strptime(str(value).strip(), format)  # noqa: DTZ007
+        if isinstance(value, str):
+            value = _parse(value.strip())
+        if isinstance(value, date):
+            moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+            return round(timedelta.total_seconds(_zoned(moment, zone) - _EPOCH) * 1e6)
+        if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+            return _read_epoch(value)
+    except (ValueError, TypeError, ArithmeticError):
+        pass
+    return _UNREADABLE
+
+
+def _parse(text: str) -> datetime | Decimal:
+    if _NUMBER.fullmatch(text):
+        return Decimal(text)
+    try:
+        return msgspec.convert(text, datetime)
+    except ValueError:
+        usual = re.sub(r" ?(UTC|GMT)$", "Z", text.upper().replace("/", "-"))
+        return datetime.fromisoformat(_LEAP_SECOND.sub("59", usual))
+
+
+def _read_epoch(number: int | float | Decimal) -> int:
+    if not 0 <= number < _END * 1000 or (number % 1 == 0 and _COMPACT_DATE.fullmatch(str(int(number)))):
+        return _UNREADABLE
+    for bound, scale in zip(_UNIT_BOUNDS, (1_000_000, 1000, 1), strict=True):
+        if number < bound:
+            return round(number * scale)
+    return int(number) // 1000
+
+
+def _zoned(moment: datetime, zone: ZoneInfo) -> datetime:
+    return moment if moment.tzinfo else datetime.combine(moment, moment.time(), zone)
