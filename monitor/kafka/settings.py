@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import StringConstraints, field_validator, model_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from monitor.config.types import ConfigPath, Secret, Settings, TopicName
 
@@ -69,7 +69,7 @@ class KafkaSettings(Settings):
     start: Start = "earliest"
     tls: TlsSettings | None = None
     sasl: SaslSettings | None = None
-    properties: dict[str, bool | int | float | str | Secret] = {}
+    properties: dict[str, bool | int | float | str | Secret] = Field(default_factory=dict)
 
     @property
     def servers(self) -> str:

@@ -1,0 +1,98 @@
+"""Credentials for either client, and accounts of failure that never hold them."""
+
+import re
+import ssl
+import time
+from typing import Any
+
+import structlog
+
+from monitor.config.types import Secret
+from monitor.errors import InputError, ServiceError
+from monitor.kafka.settings import KafkaSettings, TlsSettings
+
+_REPEAT_SECONDS = 60
+# The clients share no error codes, and kafka-python wraps TLS errors as text.
+_CAUSES = {
+    "TLS failed": re.compile(r"SSL (handshake|routines|alert)|\[SSL|Handshake failed"),
+    "authentication failed": re.compile(r"(?i)authentication ?(failed|error)|SASL.*(handshake|mechanism)"),
+    "not authorized": re.compile(r"(?i)authorization ?failed"),
+}
+
+log = structlog.get_logger()
+
+
+class Access:
+    """Reads secrets and certificates once. Raises `InputError` if one is missing or unusable."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.settings = settings
+        self._secrets: list[str] = []
+        self._warned_at: dict[str, float] = {}
+        self._telling_error = (0.0, "")
+        self._last_error = (0.0, "")
+        sasl, tls = settings.sasl, settings.tls
+        self.properties = {name: self._reveal(value) for name, value in settings.properties.items()}
+        self.username: str | None = self._reveal(sasl and sasl.username)
+        self.password: str | None = self._reveal(sasl and sasl.password)
+        self.key_password: str | None = self._reveal(tls and tls.key_password)
+        self.tls_context = self._load_tls(tls) if tls else None
+
+    def note(self, error: str) -> None:
+        """Keep a connection's error. The clients retry these, and then report only that time ran out."""
+        self._last_error = (time.monotonic(), error)
+        if _cause(error):
+            self._telling_error = self._last_error
+
+    def failure(self, error: str) -> ServiceError:
+        """Name the cause of a request's failure, from its error and those of recent connections."""
+        recent = time.monotonic() - 10
+        noted = next(
+            (text for at, text in (self._telling_error, self._last_error) if text and at > recent), ""
+        )
+        detail = error if _cause(error) or not noted else noted
+        cause = _cause(detail) or "unreachable"
+        return ServiceError(self._redact(f"Kafka at {self.settings.servers}: {cause}: {detail}"))
+
+    def refusal(self, error: str) -> InputError:
+        return InputError(
+            self._redact(f"the {self.settings.client} client refuses kafka.properties: {error}")
+        )
+
+    def warn(self, event: str, error: object) -> None:
+        """Log each event and cause at most once a minute."""
+        kind, now = f"{event}: {_cause(str(error))}", time.monotonic()
+        if kind not in self._warned_at or now - self._warned_at[kind] >= _REPEAT_SECONDS:
+            self._warned_at[kind] = now
+            log.warning(event, error=self._redact(str(error)))
+
+    def _reveal(self, value: object) -> Any:
+        if not isinstance(value, Secret):
+            return value
+        self._secrets.append(secret := value.reveal())
+        return secret
+
+    def _redact(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+    def _load_tls(self, tls: TlsSettings) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=tls.ca)
+        except OSError as error:
+            raise InputError(f"kafka.tls.ca: cannot load PEM certificates from {tls.ca}: {error}") from None
+        if tls.cert:
+            try:
+                # With no password at all, OpenSSL would prompt for one.
+                context.load_cert_chain(tls.cert, tls.key, self.key_password or "")
+            except OSError as error:
+                raise InputError(
+                    f"kafka.tls: cannot load {tls.cert} with the key {tls.key}; both must be PEM files that "
+                    f"belong together, and an encrypted key needs its key_password: {error}"
+                ) from None
+        return context
+
+
+def _cause(error: str) -> str | None:
+    return next((cause for cause, pattern in _CAUSES.items() if pattern.search(error)), None)

@@ -1,0 +1,206 @@
+"""The consumer, for either client. Whatever can wait on a broker runs off the caller's thread."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+from monitor.errors import ServiceError
+from monitor.events.records import Records
+from monitor.kafka.access import Access
+from monitor.kafka.driver import REQUEST_SECONDS, Cluster, Fetched, Reader, Topic
+from monitor.kafka.interface import Loss, Partition, Position, Progress
+from monitor.kafka.positions import Positions
+from monitor.kafka.settings import Start
+from monitor.kafka.survey import Survey, Surveyor
+
+POLL_BYTES = 32 << 20
+_WAIT_SECONDS = 0.02
+_CONFIRM_SECONDS = 0.25
+_CLOSE_SECONDS = 2.0
+
+T = TypeVar("T")
+
+
+class ClusterConsumer:
+    """Both clients follow a re-created topic by its name, at the old offsets. So records are held back
+    until a broker, asked after they arrived, confirms that their topic still has the id we expect.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        access: Access,
+        topics: Collection[str],
+        positions: Mapping[Partition, Position],
+        start: Mapping[str, Start],
+    ) -> None:
+        self._cluster = cluster
+        self._access = access
+        self._topics = frozenset(topics)
+        self._positions = Positions(self._topics, positions, start)
+        self._missing: frozenset[str] = frozenset()
+        self._fetched_ends: dict[Partition, int] = {}
+        self._reading: set[Partition] = set()
+        self._reader: Future[Reader] | None = None
+        self._surveys_after = 0.0
+        self._held: Fetched | None = None
+        self._confirmation: Future[dict[str, Topic]] | None = None
+        self._unpublished: dict[Partition, int] = {}
+        self._publishing: Future[None] | None = None
+        self._surveyor = Surveyor(cluster, self._topics, access)
+
+    def poll(self, max_records: int, timeout_seconds: float) -> tuple[list[Records], list[Loss]]:
+        deadline = time.monotonic() + timeout_seconds
+        self._publish()
+        losses: list[Loss] = []
+        while self._held is None:
+            losses += self._follow_survey()
+            self._held = self._gather(max_records, deadline)
+            if time.monotonic() >= deadline:
+                break
+        return self._release(deadline), losses
+
+    def progress(self) -> Progress:
+        survey = self._surveyor.fresh()
+        positions = dict(self._positions.current)
+        lag = {partition: self._lag(partition, survey) for partition in positions}
+        # Partitions that are known but not yet placed are not caught up either.
+        for name, topic in survey.topics.items() if survey else ():
+            for number in range(topic.partitions):
+                if (name, number) not in positions:
+                    lag |= dict.fromkeys(p for p in positions if p[0] == name)
+                    break
+        return Progress(
+            positions, lag, self._missing, connected=survey is not None and self._surveys_after > 0
+        )
+
+    def publish_positions(self, positions: Mapping[Partition, Position]) -> None:
+        self._unpublished = {partition: position.offset for partition, position in positions.items()}
+        self._publish()
+
+    def close(self) -> None:
+        connected = self._surveyor.fresh() is not None
+        self._surveyor.stop()
+        reader, self._reader = self._reader, None
+
+        def finish() -> None:
+            while connected and self._publishing and (self._unpublished or not self._publishing.done()):
+                wait([self._publishing])
+                self._publish()
+            self._cluster.close()
+            self._surveyor.thread.join()
+
+        wait([_in_background(finish), _in_background(_close, reader)], _CLOSE_SECONDS)
+
+    def _follow_survey(self) -> list[Loss]:
+        survey = self._surveyor.fresh()
+        if survey is None or survey.began_at <= self._surveys_after:
+            return []
+        self._surveys_after = survey.began_at
+        self._missing = self._topics - survey.topics.keys()
+        readable, losses = self._positions.reconcile(survey, self._reading)
+        for loss in losses:
+            self._fetched_ends.pop(loss.partition, None)
+        if losses or readable != self._reading:
+            self._stop_reading()
+            if readable:
+                offsets = {partition: self._positions.current[partition].offset for partition in readable}
+                self._reader = _in_background(self._cluster.open_reader, offsets)
+                self._reading = readable
+        return losses
+
+    def _gather(self, max_records: int, deadline: float) -> Fetched | None:
+        """None, after a short wait, if there is nothing new."""
+        fetched = Fetched()
+        while fetched.count < max_records and fetched.value_bytes < POLL_BYTES and not fetched.out_of_range:
+            wait_seconds = min(max(deadline - time.monotonic(), 0), _WAIT_SECONDS)
+            if self._reader is None or not self._reader.done():
+                time.sleep(wait_seconds)
+                break
+            try:
+                self._reader.result().read(fetched, max_records - fetched.count, wait_seconds)
+            except ServiceError as error:
+                self._access.warn("cannot read from Kafka; retrying", error)
+                self._restart_after_survey()
+            if not fetched.count or time.monotonic() >= deadline:
+                break
+        self._fetched_ends |= fetched.ends
+        return fetched if fetched.offsets or fetched.out_of_range else None
+
+    def _release(self, deadline: float) -> list[Records]:
+        """The held records, once their topics are confirmed."""
+        fetched = self._held
+        if fetched is None:
+            return []
+        if self._confirmation is None:
+            self._confirmation = _in_background(self._cluster.describe, self._topics, REQUEST_SECONDS)
+            deadline = max(deadline, time.monotonic() + _CONFIRM_SECONDS)
+        if not wait([self._confirmation], max(deadline - time.monotonic(), 0)).done:
+            return []
+        confirmation, self._confirmation = self._confirmation, None
+        try:
+            topics = confirmation.result()
+        except ServiceError:
+            time.sleep(max(deadline - time.monotonic(), 0))
+            return []
+        self._held = None
+
+        current = self._positions.current
+        gone = {
+            name for (name, _), at in current.items() if name not in topics or topics[name].id != at.topic_id
+        }
+        for partition, offset in fetched.offsets.items():
+            if partition[0] not in gone:
+                current[partition] = Position(current[partition].topic_id, offset)
+        self._positions.out_of_range |= {p for p in fetched.out_of_range if p[0] not in gone}
+        if fetched.out_of_range or any(name in gone for name, _ in self._reading):
+            self._restart_after_survey()
+            self._surveyor.hurry()
+        return [records for records in fetched.records() if records.topic not in gone]
+
+    def _lag(self, partition: Partition, survey: Survey | None) -> int | None:
+        position = self._positions.current[partition]
+        if (
+            survey is None
+            or partition not in self._reading
+            or partition not in survey.spans
+            or survey.topics[partition[0]].id != position.topic_id
+        ):
+            return None
+        end = max(survey.spans[partition].stop, self._fetched_ends.get(partition, 0))
+        return max(end - position.offset, 0)
+
+    def _restart_after_survey(self) -> None:
+        self._stop_reading()
+        self._surveys_after = time.monotonic()
+
+    def _stop_reading(self) -> None:
+        if self._reader:
+            _in_background(_close, self._reader)
+        self._reader, self._reading = None, set()
+
+    def _publish(self) -> None:
+        if self._unpublished and (self._publishing is None or self._publishing.done()):
+            offsets, self._unpublished = self._unpublished, {}
+            self._publishing = _in_background(self._cluster.commit, offsets)
+
+
+def _close(reader: Future[Reader] | None) -> None:
+    if reader:
+        reader.result().close()
+
+
+def _in_background(work: Callable[..., T], *arguments: Any) -> Future[T]:
+    """Unlike an executor's, the thread does not keep the process from exiting during an outage."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="kafka-request", daemon=True).start()
+    return future

@@ -1,0 +1,64 @@
+"""Where to read each partition next, and what was lost on the way. No I/O."""
+
+from collections.abc import Collection, Mapping
+
+from monitor.kafka.interface import Loss, Partition, Position
+from monitor.kafka.settings import Start
+from monitor.kafka.survey import Survey
+
+
+class Positions:
+    def __init__(
+        self, topics: Collection[str], stored: Mapping[Partition, Position], start: Mapping[str, Start]
+    ) -> None:
+        self.current = {partition: at for partition, at in stored.items() if partition[0] in topics}
+        self.out_of_range: set[Partition] = set()
+        """Partitions whose position a broker has refused."""
+        # A topic with stored positions was looked up in an earlier run, so its other partitions came later.
+        known = {topic for topic, _ in self.current}
+        self._topics_from_end = {topic for topic in topics if start.get(topic) == "latest"} - known
+        self._from_end: dict[Partition, str] = {}
+
+    def reconcile(self, survey: Survey, reading: Collection[Partition]) -> tuple[set[Partition], list[Loss]]:
+        """Move positions that the survey rules out. Returns the partitions to read, and the losses.
+
+        Those in `reading` may have passed the survey's end, so only their reader can find them out of range.
+        """
+        for name in self._topics_from_end & survey.topics.keys():
+            topic = survey.topics[name]
+            self._from_end |= {(name, number): topic.id for number in range(topic.partitions)}
+        self._topics_from_end.clear()
+
+        losses = self._forget_recreated(survey)
+        readable = {p for p in reading if p in self.current and p[0] in survey.topics} - self.out_of_range
+        for partition in sorted(survey.spans.keys() - readable):
+            span, topic_id = survey.spans[partition], survey.topics[partition[0]].id
+            if partition not in self.current:
+                from_end = self._from_end.pop(partition, None) == topic_id
+                self.current[partition] = Position(topic_id, span.stop if from_end else span.start)
+            elif loss := self._loss(partition, span):
+                losses.append(loss)
+                self.current[partition] = Position(topic_id, span.start)
+            self.out_of_range.discard(partition)
+            readable.add(partition)
+        return readable, losses
+
+    def _forget_recreated(self, survey: Survey) -> list[Loss]:
+        gone = [
+            partition
+            for partition, position in sorted(self.current.items())
+            if (topic := survey.topics.get(partition[0])) and topic.id != position.topic_id
+        ]
+        for partition in gone:
+            del self.current[partition]
+            self.out_of_range.discard(partition)
+        return [Loss(partition, "topic_recreated", None) for partition in gone]
+
+    def _loss(self, partition: Partition, span: range) -> Loss | None:
+        offset = self.current[partition].offset
+        if offset < span.start:
+            return Loss(partition, "retention", span.start - offset)
+        # A refused position that now fits means that the log was cut and has grown again.
+        if offset > span.stop or partition in self.out_of_range:
+            return Loss(partition, "truncated", None)
+        return None

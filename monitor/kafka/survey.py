@@ -1,0 +1,91 @@
+"""Asks the brokers which topics exist and where their partitions begin and end."""
+
+import threading
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import structlog
+
+from monitor.kafka.access import Access
+from monitor.kafka.driver import REQUEST_SECONDS, Cluster, Edge, Topic
+from monitor.kafka.interface import Partition
+
+_INTERVAL_SECONDS = 1.0
+_FRESH_SECONDS = 4.0
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Survey:
+    began_at: float
+    topics: Mapping[str, Topic]
+    spans: Mapping[Partition, range]
+    """The offsets held by each partition whose leader answered."""
+
+
+def take_survey(cluster: Cluster, names: Collection[str], end: Edge, timeout_seconds: float) -> Survey:
+    began_at = time.monotonic()
+
+    def seconds_left() -> float:
+        return max(began_at + timeout_seconds - time.monotonic(), 0.1)
+
+    before = cluster.describe(names, seconds_left()) if names else {}
+    led = [
+        (name, number)
+        for name, topic in before.items()
+        for number in range(topic.partitions)
+        if number not in topic.leaderless
+    ]
+    if not led:
+        return Survey(began_at, before, {})
+    firsts = cluster.offsets(led, "first", seconds_left())
+    ends = cluster.offsets(led, end, seconds_left())
+    # Offsets are asked for by name, so they count only if the name meant one topic throughout.
+    after = cluster.describe(names, seconds_left())
+    steady = {name for name in before.keys() & after.keys() if before[name].id == after[name].id}
+    spans = {p: range(firsts[p], ends[p]) for p in led if p[0] in steady and p in firsts and p in ends}
+    return Survey(began_at, after, spans)
+
+
+class Surveyor:
+    """Takes a survey every second on a thread of its own, so that no caller waits for a broker."""
+
+    def __init__(self, cluster: Cluster, names: Collection[str], access: Access) -> None:
+        self._cluster = cluster
+        self._names = names
+        self._access = access
+        self._latest: Survey | None = None
+        self._wanted = threading.Event()
+        self._stopped = False
+        self.thread = threading.Thread(target=self._run, name="kafka-survey", daemon=True)
+        self.thread.start()
+
+    def fresh(self) -> Survey | None:
+        """The latest survey, unless it is old or a later one has failed."""
+        survey = self._latest
+        return survey if survey and time.monotonic() - survey.began_at < _FRESH_SECONDS else None
+
+    def hurry(self) -> None:
+        self._wanted.set()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._wanted.set()
+
+    def _run(self) -> None:
+        while not self._stopped:
+            try:
+                # Lag counts up to the high watermark: records behind an open transaction are still to come.
+                survey = take_survey(self._cluster, self._names, "end", REQUEST_SECONDS)
+            except Exception as error:
+                self._latest = None
+                if not self._stopped:
+                    self._access.warn("cannot use Kafka; retrying", error)
+            else:
+                if self._latest is None:
+                    log.info("connected to Kafka", servers=self._access.settings.servers)
+                self._latest = survey
+            self._wanted.wait(_INTERVAL_SECONDS)
+            self._wanted.clear()

@@ -1,0 +1,259 @@
+"""The consumer's contract, for both clients against a real broker."""
+
+import time
+from collections import Counter
+
+import pytest
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from monitor.kafka.clients import open_consumer
+from monitor.kafka.consumer import POLL_BYTES
+from monitor.kafka.interface import Loss, Position
+from monitor.kafka.settings import KafkaSettings
+from tests.support.kafka import CLIENTS, delete_topic, local_broker, raw_admin, raw_producer, write
+from tests.support.programs import wait_for
+
+
+def numbered(first, stop, prefix="v"):
+    return [f"{prefix}{number}".encode() for number in range(first, stop)]
+
+
+def offsets(progress):
+    return {partition: position.offset for partition, position in progress.positions.items()}
+
+
+def delete_records(broker, name, before):
+    admin = raw_admin(broker)
+    for answer in admin.delete_records([TopicPartition(name, 0, before)]).values():
+        answer.result()
+
+
+def add_partition(broker, name):
+    admin = raw_admin(broker)
+    admin.create_partitions([NewPartitions(name, 2)])[name].result()
+    wait_for(lambda: len(admin.list_topics(name, timeout=30).topics[name].partitions) == 2, "a partition")
+
+
+def test_records_keep_their_envelopes_and_tombstones(broker, topic, settings, read):
+    name, producer = topic(2), raw_producer(broker)
+    stamp = int(time.time() * 1000)
+    producer.produce(name, b"a", b"key", 1, timestamp=stamp, headers=[("h", b"1"), ("h", None)])
+    producer.produce(name, None, b"key", 1)
+    producer.produce(name, b"", None, 1)
+    producer.flush()
+
+    reading = read(settings, name)
+    progress = reading.until_caught_up(3)
+
+    assert reading.values == [b"a", None, b""]
+    assert [number for batch in reading.batches for number in batch.partitions] == [1, 1, 1]
+    first, _, last = [envelope for batch in reading.batches for envelope in batch.envelopes]
+    assert (first.key(), first.offset(), first.timestamp()) == (b"key", 0, (1, stamp))
+    assert first.headers() == [("h", b"1"), ("h", None)]
+    assert (last.key(), last.offset(), last.headers()) == (None, 2, None)
+    assert offsets(progress) == {(name, 0): 0, (name, 1): 3}
+    assert progress.connected
+
+
+def test_every_compression_is_read(broker, topic, settings, read):
+    name, written = topic(), []
+    for codec in ("gzip", "snappy", "lz4", "zstd"):
+        written += (values := numbered(0, 50, codec * 20))
+        write(broker, name, values, config={"compression.type": codec})
+    reading = read(settings, name)
+    reading.until_caught_up(200)
+    assert reading.values == written
+
+
+def test_lag_passes_markers_and_aborts_but_not_an_open_transaction(broker, topic, settings, read):
+    name = topic()
+    producer = raw_producer(broker, {"transactional.id": name})
+    producer.init_transactions()
+
+    def begin(values):
+        producer.begin_transaction()
+        for value in values:
+            producer.produce(name, value)
+        producer.flush()
+
+    begin(numbered(0, 3))
+    producer.commit_transaction()
+    begin([b"aborted"] * 2)
+    reading = read(settings, name)
+    assert reading.until(lambda now: offsets(now) == {(name, 0): 4}).lag == {(name, 0): 2}
+
+    producer.abort_transaction()
+    assert offsets(reading.until_caught_up(3)) == {(name, 0): 7}
+    assert reading.values == numbered(0, 3)
+
+
+def test_reading_resumes_from_stored_positions_with_either_client(broker, topic, settings, read):
+    name = topic()
+    write(broker, name, numbered(0, 10))
+    first = read(settings, name)
+    stored = first.until(lambda _: first.values, max_records=4)
+    assert stored.lag == {(name, 0): 10 - len(first.values)}
+    count = len(first.values)
+    # What is read but never stored is delivered again, whatever the group was told.
+    first.consumer.publish_positions(first.until_caught_up(10).positions)
+
+    other = settings.model_copy(update={"client": next(c for c in CLIENTS if c != settings.client)})
+    second = read(other, name, positions=stored.positions, start={name: "latest"})
+    second.until_caught_up(10 - count)
+    assert second.values == numbered(count, 10)
+    assert second.losses == []
+
+
+def test_the_group_hears_only_published_positions(broker, topic, settings, read):
+    name, admin = topic(), raw_admin(broker)
+    write(broker, name, numbered(0, 5))
+    reading = read(settings, name)
+    topic_id = reading.until_caught_up(5).positions[name, 0].topic_id
+    reading.consumer.publish_positions({(name, 0): Position(topic_id, 2)})
+    reading.consumer.publish_positions({(name, 0): Position(topic_id, 3)})
+    reading.consumer.close()
+
+    def committed():
+        answers = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(settings.group_id)])
+        return [p.offset for p in answers[settings.group_id].result().topic_partitions]
+
+    wait_for(lambda: committed() == [3], "the published offset", seconds=30)
+    assert admin.describe_consumer_groups([settings.group_id])[settings.group_id].result().members == []
+
+
+def test_latest_skips_only_what_was_there_at_the_first_look(broker, topic, settings, read):
+    name = topic()
+    late = f"{name}-late"
+    write(broker, name, [b"old"])
+    reading = read(settings, name, late, start={name: "latest", late: "latest"})
+    before = reading.until_caught_up(0)
+    assert before.missing_topics == {late}
+    assert late not in raw_admin(broker).list_topics(timeout=30).topics
+
+    add_partition(broker, name)
+    broker.create_topic(late)
+    write(broker, name, [b"new"])
+    write(broker, name, [b"added partition"], partition=1)
+    write(broker, late, [b"late topic"])
+    assert reading.until_caught_up(3).missing_topics == set()
+    assert sorted(reading.values) == [b"added partition", b"late topic", b"new"]
+
+    restarted = read(settings, name, positions=before.positions, start={name: "latest"})
+    restarted.until_caught_up(2)
+    assert sorted(restarted.values) == [b"added partition", b"new"]
+
+
+def test_retention_and_truncation_while_stopped_are_reported(broker, topic, settings, read):
+    name = topic(2)
+    write(broker, name, numbered(0, 10))
+    write(broker, name, [b"kept"], partition=1)
+    topic_id = read(settings, name).until_caught_up(11).positions[name, 0].topic_id
+    delete_records(broker, name, before=7)
+
+    reading = read(settings, name, positions={(name, 0): Position(topic_id, 2), (name, 1): Position(topic_id, 9)})
+    reading.until_caught_up(4)
+    assert reading.losses == [Loss((name, 0), "retention", 5), Loss((name, 1), "truncated", None)]
+    assert sorted(reading.values) == [b"kept", *numbered(7, 10)]
+
+
+def test_retention_that_overtakes_a_reader_is_counted_exactly(broker, topic, settings, read):
+    name = topic()
+    write(broker, name, [bytes(100_000)] * 400 + [b"kept"])
+    reading = read(settings, name)
+    reading.until(lambda _: reading.values, max_records=1)
+    delete_records(broker, name, before=400)
+
+    reading.until_caught_up(2)
+    assert reading.losses == [Loss((name, 0), "retention", 401 - len(reading.values))]
+    assert reading.values[-1] == b"kept"
+
+
+@pytest.mark.parametrize("new_count", [2, 20], ids=["shorter", "longer"])
+def test_a_recreated_topic_is_read_from_its_beginning(broker, topic, settings, read, new_count):
+    name = topic(2)
+    write(broker, name, numbered(0, 5, "old"))
+    running = read(settings, name)
+    before = running.until_caught_up(5)
+    delete_topic(broker, name)
+    broker.create_topic(name)
+    write(broker, name, numbered(0, new_count, "new"))
+    restarted = read(settings, name, positions=before.positions)
+
+    for reading, old in ((running, numbered(0, 5, "old")), (restarted, [])):
+        after = reading.until_caught_up(len(old) + new_count)
+        assert reading.values == old + numbered(0, new_count, "new")
+        assert reading.losses == [Loss((name, number), "topic_recreated", None) for number in (0, 1)]
+        assert offsets(after) == {(name, 0): new_count}
+        assert after.positions[name, 0].topic_id != before.positions[name, 0].topic_id
+
+
+def test_a_deleted_topic_keeps_its_position_and_stops_no_other(broker, topic, settings, read):
+    doomed, other = topic(), topic()
+    reading = read(settings, doomed, other)
+    before = reading.until_caught_up(0)
+    delete_topic(broker, doomed)
+    reading.until(lambda now: now.missing_topics == {doomed})
+    write(broker, other, [b"a"])
+
+    after = reading.until(lambda now: reading.values and now.lag[other, 0] == 0)
+    assert after.lag[doomed, 0] is None
+    assert after.positions[doomed, 0] == before.positions[doomed, 0]
+    assert doomed not in raw_admin(broker).list_topics(timeout=30).topics
+
+
+def test_a_backlog_starves_nothing_and_comes_in_bounded_polls(broker, topic, settings, read):
+    wide, narrow = sorted([topic(8), topic(8)])
+    value = bytes(50_000)
+    backlog = [(wide, number) for number in range(1, 8)] + [(narrow, 7)]
+    for name, number in backlog:
+        write(broker, name, [value] * 200, partition=number, config={"batch.size": 200_000})
+    reading = read(settings, wide, narrow)
+
+    batches, _ = reading.consumer.poll(50_000, 60)
+    counts = Counter((batch.topic, number) for batch in batches for number in batch.partitions)
+    assert POLL_BYTES <= counts.total() * len(value) < 2 * POLL_BYTES
+    assert set(counts) == set(backlog)
+
+
+def test_no_topics_is_no_error(settings):
+    consumer = open_consumer(settings, [], {}, {})
+    assert consumer.poll(10, 0.01) == ([], [])
+    consumer.close()
+
+
+def test_outages_lose_nothing_and_a_cut_log_is_reported(tmp_path, read):
+    """Both clients sit through the same restarts, which take most of the time."""
+    broker = local_broker(tmp_path)
+    readings = [read(KafkaSettings(bootstrap_servers=broker.address, client=c), "events") for c in CLIENTS]
+    for reading in readings:
+        assert reading.consumer.poll(10, 0.05) == ([], [])
+        assert not reading.consumer.progress().connected
+
+    def expect(values):
+        for reading in readings:
+            assert reading.until_caught_up(len(values)).connected
+            assert reading.values == values
+
+    with broker:
+        broker.create_topic("events")
+        write(broker, "events", numbered(0, 5))
+        expect(numbered(0, 5))
+        segment = tmp_path / "data" / "events-0" / f"{0:020}.log"
+        first_five = segment.read_bytes()
+    for reading in readings:
+        progress = reading.until(lambda now: not now.connected)
+        assert progress.lag == {("events", 0): None}
+        assert offsets(progress) == {("events", 0): 5}
+
+    with broker:
+        write(broker, "events", numbered(5, 10))
+        expect(numbered(0, 10))
+        assert [reading.losses for reading in readings] == [[], []]
+
+    # As after a power cut: the end of the log never reached the disk.
+    segment.write_bytes(first_five)
+    (tmp_path / "data" / ".kafka_cleanshutdown").unlink()
+    with broker:
+        expect(numbered(0, 10) + numbered(0, 5))
+    assert [reading.losses for reading in readings] == [[Loss(("events", 0), "truncated", None)]] * 2
