@@ -1,0 +1,1 @@
+"""Mergeable summaries of predictions matched with their labels, and the metrics they give."""

@@ -1,0 +1,1 @@
+"""How far a window of rows is from a reference, column by column."""

@@ -1,0 +1,73 @@
+"""The cells and bins of a numeric column."""
+
+from itertools import pairwise
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+
+QUANTILES = 1024
+_TIE_SHARE = 1 / (4 * QUANTILES)
+_EVEN_EDGES = 64
+_TAIL_EDGES = 48
+_TAIL_SHARE = 1 / 32
+
+
+class NumericAxis(msgspec.Struct, frozen=True, tag="numeric"):
+    """Fine cells for KS and Wasserstein, nested in the decile bins of PSI, KL and JS."""
+
+    edges: Array
+    """Cells are closed on the right. A tied value has a cell of its own, with an edge just below it."""
+    deciles: Array
+    size: float
+    """The effective number of values in the reference."""
+    median: float
+    deviation: float
+
+    @classmethod
+    def fit(cls, values: Array, weights: Array | None, size: float) -> Self:
+        """`values` are the reference's, without the missing ones."""
+        if not len(values):
+            return cls(np.zeros(1), np.empty(0), 0.0, 0.0, 0.0)
+        deciles = np.quantile(values, np.arange(1, 10) / 10, method="inverted_cdf", weights=weights)
+        median = float(deciles[4])
+        centred = values - median
+        variance = np.average((centred - np.average(centred, weights=weights)) ** 2, weights=weights)
+        edges = np.union1d(_fine_edges(values, weights), deciles)
+        return cls(edges, np.unique(deciles), size, median, float(np.sqrt(variance)))
+
+    def bins(self) -> Array:
+        """The bin of each cell, ending with the cell above every edge and the cell of missing values."""
+        return np.append(self.deciles.searchsorted(self.edges), len(self.deciles) + np.arange(2))
+
+    def display(self, shares: Array) -> tuple[tuple[str, ...], Array]:
+        """Labels for the bins, and the columns of `shares` that go with them."""
+        for digits in range(4, 18):
+            texts = [f"{edge:,.{max(digits, min(_whole_digits(edge), 15))}g}" for edge in self.deciles]
+            if len(set(texts)) == len(texts):
+                break
+        if not texts:
+            return ("any value", "missing"), shares
+        between = (f"{lower} to {upper}" for lower, upper in pairwise(texts))
+        return (f"≤ {texts[0]}", *between, f"> {texts[-1]}", "missing"), shares
+
+
+def _whole_digits(value: float) -> int:
+    return len(str(int(abs(value))))
+
+
+def _fine_edges(values: Array, weights: Array | None) -> Array:
+    distinct, rows = np.unique(values, return_inverse=True)
+    if len(distinct) <= QUANTILES:
+        return np.append(distinct, np.nextafter(distinct, -np.inf))
+    mass = np.bincount(rows, weights)
+    below = mass.cumsum() / mass.sum()
+    # Quantiles bound the error of KS. Wasserstein also needs narrow cells in long tails and in gaps.
+    tail = np.geomspace(1 / len(values), _TAIL_SHARE, _TAIL_EDGES)
+    levels = np.concatenate([np.linspace(0, 1, QUANTILES + 1), tail, 1 - tail])
+    chosen = below.searchsorted(levels).clip(max=len(distinct) - 1)
+    tied = chosen[mass[chosen] > _TIE_SHARE * mass.sum()]
+    even = np.linspace(distinct[0], distinct[-1], _EVEN_EDGES)
+    return np.concatenate([distinct[chosen], np.nextafter(distinct[tied], -np.inf), even])

@@ -1,0 +1,57 @@
+"""Rows counted into the cells of a grid."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """The occupied cells of one grid, so never larger than that grid however many rows it holds."""
+
+    count: int
+    """Rows."""
+    cells: Array
+    """int32, ascending."""
+    counts: Array
+    offsets: Array
+    """The sum of each cell's values, less the cell's anchor so that 1e9 plus noise keeps its digits."""
+
+    @staticmethod
+    def tally(count: int, cells: Array, counts: Array, offsets: Array) -> "Summary":
+        """Add up entries that come in any order and may repeat a cell."""
+        if not len(cells):
+            return Summary(count, np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
+        order = cells.argsort()
+        cells = cells[order]
+        starts = run_starts(cells)
+        return Summary(
+            count,
+            cells[starts],
+            np.add.reduceat(counts[order], starts),
+            np.add.reduceat(offsets[order], starts),
+        )
+
+    @staticmethod
+    def merge(summaries: Sequence["Summary"]) -> "Summary":
+        """All the rows of summaries made on the same grid."""
+        if not summaries:
+            return Summary.tally(0, np.empty(0), np.empty(0), np.empty(0))
+        if len(summaries) == 1:
+            return summaries[0]
+        return Summary.tally(
+            sum(summary.count for summary in summaries),
+            np.concatenate([summary.cells for summary in summaries]),
+            np.concatenate([summary.counts for summary in summaries]),
+            np.concatenate([summary.offsets for summary in summaries]),
+        )
+
+
+def run_starts(keys: Array) -> Array:
+    """The index at which each run of equal keys begins."""
+    first = np.empty(len(keys), bool)
+    first[:1] = True
+    np.not_equal(keys[1:], keys[:-1], out=first[1:])
+    return first.nonzero()[0]

@@ -1,0 +1,1 @@
+"""Detectors that read a stream of errors in order and signal a change."""
