@@ -1,0 +1,188 @@
+"""The numbers and the text that a column's cells spell."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from detectors.column import Array
+from monitor.errors import InputError
+from monitor.events.values import MAX_MAGNITUDE, canonical_text
+from monitor.files.settings import FileSettings
+from monitor.files.table import Table
+
+_MISSING = ("null", "NULL", "nan", "NaN", "<NA>", "NaT", "#N/A", r"\N")
+# Each is also a real category: NA is North America, and Namibia.
+_MAYBE_MISSING = ("NA", "N/A", "n/a", "None")
+_NO_NUMBER = r"(?i)^(na|n/a|none|null|nat|<na>|#n/a|\\N|[-.?]|[+-]?(nan|inf|infinity))$"
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}([{group} '’]\d{{3}})+([{mark}]\d*)?"  # noqa: RUF001
+_FOREIGN_NUMBER = "^({}|{}|{})$".format(
+    _GROUPED.format(group=",", mark="."),
+    _GROUPED.format(group=".", mark=","),
+    r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?",
+)
+_AMOUNT = r"^(-?\p{Sc} ?-?\d[\d., ]*|-?\d[\d., ]*(%|\p{Sc}))$"
+_PADDING = " \t\r\n\0\xa0\u3000"
+
+
+class Cells:
+    """One column of a table, read as a model's settings say."""
+
+    def __init__(self, table: Table, name: str, settings: FileSettings) -> None:
+        self._table, self._name, self._settings = table, name, settings
+        self._untyped = name in table.untyped
+        self.column = table.columns[name]
+        if self._untyped:
+            self.column = _without(pc.utf8_trim(self.column, _PADDING), ["", *(settings.missing or ())])
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.column.type == pa.string())
+
+    @property
+    def is_nested(self) -> bool:
+        return bool(pa.types.is_nested(self.column.type))
+
+    @property
+    def present(self) -> int:
+        return int(len(self.column) - self.column.null_count)
+
+    def holds_numbers(self) -> bool:
+        if not self._untyped:
+            return _is_numeric(self.column)
+        return self.spells_numbers()
+
+    def spells_numbers(self) -> bool:
+        """Most values do, in any country's spelling, so that one stray word does not decide it."""
+        if not self.is_text:
+            return False
+        counts = pc.value_counts(self.column.drop_null()[:: max(1, self.present // 100_000)])
+        text, count = pc.utf8_normalize(counts.field(0), "NFKC"), counts.field(1).to_numpy()
+        numbers = count[_matches(text, f"{_NUMBER}|{_FOREIGN_NUMBER}|{_AMOUNT}")].sum()
+        return bool(2 * numbers > count[~_matches(text, _NO_NUMBER)].sum())
+
+    def numbers(self) -> tuple[Array, Array]:
+        """Float64 with NaN for what is missing, and a mask of the cells that spell something else."""
+        bad = np.zeros(len(self.column), bool)
+        if self.is_text:
+            values, bad = self._parse()
+        elif _is_numeric(self.column) or self.column.type in (pa.bool_(), pa.null()):
+            values = _floats(self.column)
+        else:
+            values, bad = np.full(len(bad), np.nan), _mask(self.column.is_valid())
+        values[np.isinf(values)] = np.nan
+        huge = np.abs(values) > MAX_MAGNITUDE
+        values[huge] = np.nan
+        return values, bad | huge
+
+    def _parse(self) -> tuple[Array, Array]:
+        mark = self._settings.decimal if self._untyped else None
+        if mark != ",":
+            try:
+                return _floats(self.column), np.zeros(len(self.column), bool)
+            except pa.ArrowInvalid:
+                pass
+        text = self.column
+        if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+            text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
+        if mark:
+            group = "." if mark == "," else ","
+            grouped = pc.match_substring_regex(text, f"^{_GROUPED.format(group=group, mark=mark)}$")
+            text = pc.if_else(grouped, pc.replace_substring_regex(text, rf"[^\d{mark}-]", ""), text)
+        if mark == ",":
+            text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+        valid = _matches(text, _NUMBER)
+        bad = ~valid & _mask(text.is_valid()) & ~_matches(text, _NO_NUMBER)
+        return _floats(pc.if_else(valid, text, None)), bad
+
+    def checked_numbers(self) -> Array:
+        values, bad = self.numbers()
+        if self.is_text and bad.any():
+            self._refuse_other_spellings(np.flatnonzero(bad))
+        present = int((bad | ~np.isnan(values)).sum())
+        self._table.tolerate(self._name, bad, present, "which is not a number")
+        return values
+
+    def _refuse_other_spellings(self, rows: Array) -> None:
+        """Leaving these out would lose the fractions or the large values, and so skew the rest."""
+        text = pc.utf8_normalize(self.column.take(rows), "NFKC")
+        for pattern, fix in (
+            (_FOREIGN_NUMBER, 'set files.decimal to the file\'s decimal mark, "," or "."'),
+            (_AMOUNT, "save it as a plain number, or declare the column categorical"),
+        ):
+            found = rows[_matches(text, pattern)]
+            if len(found) > max(1, self.present // 1000):
+                raise InputError(f"{self._table.cell(self._name, int(found[0]))}; {fix}")
+
+    def is_whole_floats(self) -> bool:
+        """Every value is like 3.0, as pandas writes a column of integers that has a gap."""
+        if not self._untyped:
+            return False
+        distinct = self._words().unique().drop_null()
+        return len(distinct) > 0 and bool(_matches(distinct, r"^-?(0|[1-9]\d*)[.,]0$").all())
+
+    def doubtful_words(self) -> list[str]:
+        if not self._untyped or self._settings.missing is not None:
+            return []
+        return [word for word in _MAYBE_MISSING if pc.index(self.column, word).as_py() >= 0]
+
+    def texts(self, whole_floats: bool = False) -> Array:
+        """Canonical text, with None for what is missing. `whole_floats` reads 3.0 as 3."""
+        if not self._untyped:
+            return self.mapped(self.column, lambda value: canonical_text(value) or None)
+
+        def spell(text: str) -> str | None:
+            text = re.sub(r"^(-?\d+)[.,]0$", r"\1", text) if whole_floats else text
+            return canonical_text(unicodedata.normalize("NFC", text))
+
+        return self.mapped(self._words(), spell)
+
+    def json_numbers(self, keep_codes: bool) -> Array:
+        """A cell that is no number keeps its text, and with `keep_codes` so does one like 007."""
+        numbers, bad = self.numbers()
+        values = numbers.astype(object)
+        whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)
+        values[whole] = numbers[whole].astype(np.int64)
+        values[np.isnan(numbers)] = None
+        if keep_codes:
+            bad |= _matches(self.column, r"^(0\d+|-?\d{16,})$")
+        values[bad] = self.column.filter(bad).to_numpy(zero_copy_only=False)
+        return values
+
+    def _words(self) -> Any:
+        return _without(self.column, _MISSING) if self._settings.missing is None else self.column
+
+    @staticmethod
+    def mapped(column: Any, function: Callable[[Any], Any]) -> Array:
+        """An object array, for which the function is called once for each distinct value."""
+        if pa.types.is_nested(column.type) or column.null_count == len(column):
+            return np.full(len(column), None)
+        encoded = column.dictionary_encode()
+        distinct = np.array([*map(function, encoded.dictionary.to_pylist()), None], object)
+        result: Array = distinct[encoded.indices.fill_null(-1).to_numpy()]
+        return result
+
+
+def _without(column: Any, words: Sequence[str]) -> Any:
+    return pc.if_else(pc.is_in(column, pa.array(words, pa.string())), None, column)
+
+
+def _is_numeric(column: Any) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def _floats(column: Any) -> Array:
+    return np.array(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _mask(flags: Any) -> Array:
+    return np.array(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def _matches(text: Any, pattern: str) -> Array:
+    return _mask(pc.match_substring_regex(text, pattern))

@@ -1,0 +1,160 @@
+"""Finding the table in a CSV file, and reading its rows with their line numbers."""
+
+import _csv
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import NamedTuple
+
+import structlog
+
+from monitor.errors import InputError
+from monitor.events.errors import shown
+from monitor.events.limits import MAX_MESSAGE_BYTES
+from monitor.files.names import is_reserved, is_unnamed
+from monitor.files.source import Source
+
+_SEPARATORS = ",;\t|"
+_HEAD_LINES = 100
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+log = structlog.get_logger()
+
+
+class Ragged(NamedTuple):
+    line: int
+    problem: str
+
+
+class _Header(NamedTuple):
+    # The order of the fields is the order of the evidence for a separator.
+    reserved_names: int
+    regular_rows: int
+    width: int
+    separator: str
+    row: int
+
+
+class DelimitedFile:
+    def __init__(self, source: Source, encoding: str | None) -> None:
+        self._path = source.path
+        self.characters = 0
+        lines = self._text_lines(source, encoding)
+        head = list(islice(lines, _HEAD_LINES))
+        found = [header for separator in _SEPARATORS if (header := _find_header(head, separator))]
+        if not found:
+            raise InputError(f"{self._path} holds no table: it is empty, or has no row of column names")
+        header = max(found, key=lambda header: header[:3])
+        if any(line.strip(f"{header.separator} \r\n") for line in head[: header.row]):
+            log.warning("skipped the lines above the column names", file=str(self._path), lines=header.row)
+        self._skipped = header.row
+        self._reader = _reader(chain(head[header.row :], lines), header.separator, strict=True)
+        try:
+            self._header = next(self._reader)
+        except csv.Error as error:
+            raise InputError(f"{self._path}, line {header.row + 1}: not valid CSV: {error}") from None
+        self.names = [name.strip() for name in self._header]
+        while not self.names[-1]:
+            self.names.pop()
+        self._check_names(header)
+
+    def _text_lines(self, source: Source, encoding: str | None) -> Iterator[str]:
+        text = io.TextIOWrapper(source.stream, encoding or "utf-8", newline="")
+        count = 0
+        try:
+            while line := text.readline(MAX_MESSAGE_BYTES):
+                count += 1
+                self.characters += len(line)
+                if len(line) == MAX_MESSAGE_BYTES:
+                    raise InputError(
+                        f"{source.path}, line {count}: over the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
+                    )
+                yield line.removeprefix("\ufeff")
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                count += error.object.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{source.path}, line {count + 1}: not {encoding or 'UTF-8'} text; "
+                "save it as UTF-8, or set files.encoding (such as cp1252 or utf-16)"
+            ) from None
+        finally:
+            # Left attached, the wrapper would close a stream that is not its own.
+            if not text.closed:
+                text.detach()
+
+    def _check_names(self, header: _Header) -> None:
+        where = f"{self._path}, line {header.row + 1}"
+        if not header.reserved_names and any(re.fullmatch(r"-?\d+[.,]\d+", name) for name in self.names):
+            raise InputError(f"{where}: this row holds numbers; add a row of column names above it")
+        for name, count in Counter(self.names).items():
+            if count > 1 and not is_unnamed(name):
+                raise InputError(f"{where}: {count} columns are named {shown(name)}; rename or remove one")
+
+    def rows(self) -> Iterator[tuple[int, list[str] | Ragged]]:
+        """Empty rows, repeats of the header and a closing row of totals are left out."""
+        total = None
+        for line, row in self._records():
+            if total:
+                yield total
+                total = None
+            if isinstance(row, list) and _TOTAL.fullmatch(row[0]) and not all(row):
+                total = line, row
+            else:
+                yield line, row
+        if total:
+            log.warning("skipped a row of totals", file=str(self._path), line=total[0])
+
+    def _records(self) -> Iterator[tuple[int, list[str] | Ragged]]:
+        reader, width = self._reader, len(self.names)
+        while True:
+            line = self._skipped + reader.line_num + 1
+            try:
+                row = next(reader)
+            except StopIteration:
+                return
+            except csv.Error as error:
+                yield line, self._ragged(line, f"not valid CSV: {error}")
+                continue
+            if row == self._header or not any(map(str.strip, row)):
+                continue
+            if len(row) == width:
+                yield line, row
+            elif width < len(row) <= max(width + 1, len(self._header)) and not any(row[width:]):
+                yield line, row[:width]
+            else:
+                yield line, self._ragged(line, f"{len(row)} cells under {width} column names")
+
+    def _ragged(self, line: int, problem: str) -> Ragged:
+        if self._skipped + self._reader.line_num > line:
+            # The rows that the quote swallowed cannot be told from its text.
+            raise InputError(f"{self._path}, line {line}: a quote opens here and does not close; mend it")
+        return Ragged(line, problem)
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "_csv.Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_header(head: list[str], separator: str) -> _Header | None:
+    """Among the rows about as full as the table's, the first with the most reserved names."""
+    rows: dict[int, list[str]] = {}
+    reader = _reader(head, separator)
+    start = 0
+    with suppress(csv.Error):
+        for row in reader:
+            if filled := [cell for cell in row if cell.strip()]:
+                rows[start] = row if len(filled) > 1 else filled
+            start = reader.line_num
+    if not rows:
+        return None
+    regular, width = max((count, width) for width, count in Counter(map(len, rows.values())).items())
+    filled_cells = {start: sum(bool(cell.strip()) for cell in row) for start, row in rows.items()}
+    fullest = min(width, max(filled_cells.values()))
+    reserved = {
+        start: sum(map(is_reserved, row)) for start, row in rows.items() if 2 * filled_cells[start] > fullest
+    }
+    start = max(reserved, key=reserved.__getitem__)
+    return _Header(reserved[start], regular if width > 1 else 0, width, separator, start)

@@ -1,0 +1,209 @@
+"""Reading a model's reference from a file."""
+
+import unicodedata
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import structlog
+
+from detectors.column import Array
+from monitor.config.model import ModelSettings
+from monitor.config.types import DAY
+from monitor.errors import InputError
+from monitor.events.errors import shown
+from monitor.events.times import explain_time, to_micros
+from monitor.files.names import CLASS_PREFIX, Roles, is_numeric_field, is_reserved
+from monitor.files.source import open_source
+from monitor.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
+from monitor.reference.data import Labelled, ReferenceData, Rows
+from monitor.state.frame import boxed
+
+if TYPE_CHECKING:
+    from monitor.files.cells import Cells
+    from monitor.files.table import Table
+
+MAX_REFERENCE_ROWS = 10_000_000
+MAX_REFERENCE_BYTES = 2 << 30
+log = structlog.get_logger()
+
+
+def read_reference(path: Path, settings: ModelSettings) -> ReferenceData:
+    """A few bad values are left out with a warning. Anything worse raises `InputError`."""
+    return to_reference(load_table(path, settings.files.encoding), settings)
+
+
+def load_table(path: Path, encoding: str | None) -> "Table":
+    from monitor.files.formats import read_tables
+    from monitor.files.table import Table
+
+    parts, rows, size = [], 0, 0
+    with open_source(path) as source:
+        for part in read_tables(source, encoding):
+            parts.append(part)
+            rows += len(part) + len(part.ragged)
+            size += sum(column.nbytes for column in part.columns.values())
+            if rows > MAX_REFERENCE_ROWS or size > MAX_REFERENCE_BYTES:
+                raise InputError(
+                    f"{path} is over a reference's limit of {MAX_REFERENCE_ROWS:,} rows or "
+                    f"{MAX_REFERENCE_BYTES >> 30} GiB of values; use a random sample of its rows"
+                )
+    if not rows:
+        raise InputError(f"{path} has no rows")
+    table = Table.joined(parts)
+    if table.ragged:
+        line, problem = table.ragged[0]
+        message = f"{path}, line {line}: {problem} ({len(table.ragged):,} of {rows:,} rows)"
+        # Many such rows have one cause, such as a comma in some value, so the rest would be skewed.
+        if len(table.ragged) > max(2, rows // 20) or not len(table):
+            advice = "; quote the values that hold the separator" if source.format == "csv" else ""
+            raise InputError(message + advice)
+        log.warning("left out bad rows", first=message)
+    return table
+
+
+def to_reference(table: "Table", settings: ModelSettings) -> ReferenceData:
+    return _Reader(table, settings).read()
+
+
+class _Reader:
+    def __init__(self, table: "Table", settings: ModelSettings) -> None:
+        self.table, self.settings = table, settings
+        self.task = settings.create_task()
+        self.fields = self.task.prediction_fields + self.task.outcome_fields
+        self.roles = Roles.of(table.columns, self.fields, settings.features or ())
+
+    def read(self) -> ReferenceData:
+        self._warn_of_several_models()
+        times = self._times()
+        features = self._features()
+        outputs, labelled = self._outputs(times)
+        if not features and not outputs:
+            raise InputError(f"{self.table.path} holds neither features nor outputs; {self._columns()}")
+        return ReferenceData(Rows(features, outputs, times), labelled)
+
+    def _cells(self, column: str) -> "Cells":
+        from monitor.files.cells import Cells
+
+        return Cells(self.table, column, self.settings.files)
+
+    def _warn(self, problem: str, column: str, **details: object) -> None:
+        log.warning(problem, file=str(self.table.path), column=shown(column), **details)
+
+    def _columns(self) -> str:
+        names = list(map(shown, self.table.columns))
+        return f"its columns are {', '.join(names[:40])}{', ...' * (len(names) > 40)}"
+
+    def _warn_of_several_models(self) -> None:
+        if (column := self.roles.fields.get("model")) and len(set(self._cells(column).texts()) - {None}) > 1:
+            self._warn("the rows name several models, and all of them are read", column)
+
+    def _times(self) -> Array | None:
+        """A row whose time cannot be read has no place in the reference, so it leaves the table."""
+        if not (column := self.roles.fields.get("timestamp")) or not (cells := self._cells(column)).present:
+            return None
+        values = cells.column.to_pylist()
+        times, bad = to_micros(values, self.settings.timezone, self.settings.timestamp_format)
+        if bad.any():
+            self.table.tolerate(column, bad, len(bad), f"and {explain_time(values[int(bad.argmax())])}")
+            self.table, times = self.table.take(np.flatnonzero(~bad)), times[~bad]
+        if times.max() < 365 * DAY:
+            self._warn(
+                "every time falls in 1970; if these are a spreadsheet's days, save them as dates", column
+            )
+        return times
+
+    def _features(self) -> dict[str, Array]:
+        declared = self.settings.features
+        if declared is None and len(self.roles.features) > MAX_COLUMNS:
+            raise InputError(
+                f"{self.table.path} has over {MAX_COLUMNS:,} features; list those to watch under features"
+            )
+        features = {}
+        for name in self.roles.features if declared is None else declared:
+            if (column := self.roles.features.get(name)) is None:
+                fix = f"; that name is reserved, so call it features.{name}" if is_reserved(name) else ""
+                raise InputError(
+                    f"{self.table.path} has no column for the feature {shown(name)}{fix}; {self._columns()}"
+                )
+            cells = self._cells(column)
+            if declared is not None:
+                numeric = declared[name] == "numeric"
+            elif not cells.present or cells.is_nested or len(name) > MAX_COLUMN_NAME_LENGTH:
+                self._warn("left out a column that is empty, nested or has too long a name", column)
+                continue
+            elif not (numeric := cells.holds_numbers()) and cells.spells_numbers():
+                self._warn("numbers stored as text are categories, unless declared numeric", column)
+            features[name] = cells.checked_numbers() if numeric else self._categories(cells, column)
+        return features
+
+    def _categories(self, cells: "Cells", column: str) -> Array:
+        if whole_floats := cells.is_whole_floats():
+            self._warn("every value ends in .0, which is dropped, so that 3.0 matches the number 3", column)
+        if words := cells.doubtful_words():
+            self._warn("read as categories; if they mean no value, set files.missing", column, values=words)
+        texts = cells.texts(whole_floats)
+        if alike := _look_alikes(texts):
+            self._warn("these look alike, but are different categories", column, values=shown(alike))
+        return texts
+
+    def _outputs(self, times: Array | None) -> tuple[dict[str, Array], Labelled | None]:
+        columns = {name: self.roles.fields[name] for name in self.fields if name in self.roles.fields}
+        columns |= {CLASS_PREFIX + name: column for name, column in self.roles.classes.items()}
+        raw = {name: self._field(name, column) for name, column in columns.items()}
+        fields, _ = self.task.read_table(raw)
+        read = self.task.read_predictions(fields)
+        outputs = {name: values for name, values in read.columns.items() if _present(values).any()}
+        for name in raw.keys() & read.columns.keys():
+            given = _present(raw[name])
+            expected = "from 0 to 1" if name.startswith("score") else "a class; set positive_label"
+            bad = given & ~_present(read.columns[name])
+            self.table.tolerate(columns[name], bad, int(given.sum()), f"which is not {expected}")
+        if not outputs:
+            names = [
+                f"{CLASS_PREFIX}CLASS" if name == "scores" else name for name in self.task.prediction_fields
+            ]
+            self._warn("the model's output is absent, so it has no reference", " or ".join(names))
+            return outputs, None
+        labels = [name for name in self.task.outcome_fields if name in raw]
+        if not labels:
+            return outputs, None
+        outcomes = boxed(self.task.read_outcomes(fields))
+        usable = np.fromiter((not isinstance(outcome, str) for outcome in outcomes), bool, len(outcomes))
+        given = np.any([_present(raw[name]) for name in labels], axis=0)
+        bad = given & ~usable
+        self.table.tolerate(columns[labels[0]], bad, int(given.sum()), f"but {outcomes[bad.argmax()]}")
+        kept = usable & np.fromiter((payload is not None for payload in read.payloads), bool, len(usable))
+        if not kept.any():
+            return outputs, None
+        outcomes = outcomes[kept]
+        if len(outcomes) > 1 and all(outcome == outcomes[0] for outcome in outcomes):
+            hint = "; check positive_label" if self.settings.positive_label is not None else ""
+            self._warn(f"every row has the same outcome{hint}", columns[labels[0]])
+        return outputs, Labelled(boxed(read.payloads)[kept], outcomes, None if times is None else times[kept])
+
+    def _field(self, name: str, column: str) -> Array:
+        cells = self._cells(column)
+        if is_numeric_field(name, self.settings.task):
+            return cells.checked_numbers()
+        return (
+            self._categories(cells, column)
+            if cells.doubtful_words()
+            else cells.texts(cells.is_whole_floats())
+        )
+
+
+def _present(column: Array) -> Array:
+    present: Array = np.not_equal(column, np.array(None)) if column.dtype == object else ~np.isnan(column)
+    return present
+
+
+def _look_alikes(texts: Array) -> list[str] | None:
+    distinct = set(texts.tolist()) - {None}
+    seen: dict[str, str] = {}
+    # Among very many categories, such as ids, a likeness is chance.
+    for text in sorted(distinct) if len(distinct) <= 1000 else ():
+        first = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().strip().rstrip("."), text)
+        if first != text:
+            return [first, text]
+    return None

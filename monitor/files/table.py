@@ -1,0 +1,74 @@
+"""Rows of any format as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import structlog
+
+from detectors.column import Array
+from monitor.errors import InputError
+from monitor.events.errors import shown
+from monitor.events.values import canonical_text
+from monitor.files.delimited import Ragged
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Table:
+    path: Path
+    lines: Array
+    """The line number of each row; in Parquet, its row number."""
+    columns: dict[str, Any]
+    """Arrow arrays."""
+    untyped: set[str]
+    """The columns whose text may stand for anything, as in CSV."""
+    ragged: list[Ragged] = field(default_factory=list)
+    unit: str = "line"
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """A column is missing in the parts that lack it, and untyped if its parts differ in type."""
+        columns, untyped = {}, set[str]().union(*(part.untyped for part in parts))
+        for name in dict.fromkeys(name for part in parts for name in part.columns):
+            pieces = [part.columns[name] if name in part.columns else pa.nulls(len(part)) for part in parts]
+            types = {piece.type for piece in pieces} - {pa.null()} or {pa.null()}
+            if types == {pa.int64(), pa.float64()}:
+                types = {pa.float64()}
+            if len(types) > 1:
+                untyped.add(name)
+                pieces, types = [as_text(piece.to_pylist()) for piece in pieces], {pa.string()}
+            common = types.pop()
+            columns[name] = pa.concat_arrays([piece.cast(common, safe=False) for piece in pieces])
+        lines = np.concatenate([part.lines for part in parts])
+        ragged = [row for part in parts for row in part.ragged]
+        return cls(parts[0].path, lines, columns, untyped, ragged, parts[0].unit)
+
+    def take(self, rows: Array) -> Self:
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return replace(self, lines=self.lines[rows], columns=columns, ragged=[])
+
+    def where(self, row: int) -> str:
+        return f"{self.path}, {self.unit} {self.lines[row]}"
+
+    def cell(self, name: str, row: int) -> str:
+        return f"{self.where(row)}: column {shown(name)} holds {shown(self.columns[name][row].as_py())}"
+
+    def tolerate(self, name: str, bad: Array, present: int, problem: str) -> None:
+        """Warn of a few bad values in a column, and refuse one that is mostly bad."""
+        if count := int(bad.sum()):
+            message = f"{self.cell(name, int(bad.argmax()))}, {problem} ({count:,} of {present:,} values)"
+            if 2 * count > present:
+                raise InputError(message)
+            log.warning("left out bad values", first=message)
+
+
+def as_text(values: Sequence[Any]) -> Any:
+    return pa.array(map(canonical_text, values), pa.string())
