@@ -1,0 +1,1 @@
+"""The page: a snapshot as HTML that loads nothing from the network."""

@@ -1,0 +1,53 @@
+"""Which columns, bins and classes to show first, where there are too many for a page."""
+
+import math
+from collections.abc import Mapping
+
+from sinks.page import health
+from sinks.snapshot import ColumnView, Distribution, ModelSnapshot
+
+_MOST_BINS = 12
+
+
+def alerting(model: ModelSnapshot) -> set[str]:
+    return {cause.column for alert in health.firing(model) for cause in alert.causes}
+
+
+def by_drift(model: ModelSnapshot) -> list[tuple[str, ColumnView]]:
+    """The rolling window's columns: those behind an alert, the model's outputs, then by falling PSI."""
+    causes = alerting(model)
+
+    def rank(item: tuple[str, ColumnView]) -> tuple[bool, bool, float]:
+        name, column = item
+        return name not in causes, column.role != "output", -column.scores.get("psi", -math.inf)
+
+    return sorted(model.drift.columns.items(), key=rank) if model.drift else []
+
+
+def by_quality(model: ModelSnapshot) -> list[tuple[str, Mapping[str, float]]]:
+    """Columns' quality checks: those behind an alert, then by their largest share of bad values."""
+    causes = alerting(model)
+
+    def rank(item: tuple[str, Mapping[str, float]]) -> tuple[bool, float]:
+        name, checks = item
+        shares = (value for check, value in checks.items() if check.endswith("_share"))
+        return name not in causes, -max(shares, default=0)
+
+    return sorted(model.quality.columns.items(), key=rank) if model.quality else []
+
+
+def bins(distribution: Distribution) -> list[tuple[str, float, float]]:
+    """Name, reference share and current share. Of many bins, the largest are kept and the rest summed."""
+    rows = list(zip(distribution.bins, distribution.reference, distribution.current, strict=False))
+    if len(rows) <= _MOST_BINS:
+        return rows
+    by_size = sorted(range(len(rows)), key=lambda index: -max(rows[index][1:]))
+    rest = [rows[index] for index in by_size[_MOST_BINS - 1 :]]
+    others = (f"{len(rest):,} others", sum(row[1] for row in rest), sum(row[2] for row in rest))
+    return [*(rows[index] for index in sorted(by_size[: _MOST_BINS - 1])), others]
+
+
+def classes(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """Every class that was a label or was predicted, the most frequent label first."""
+    names = dict.fromkeys([*confusion, *(name for row in confusion.values() for name in row)])
+    return sorted(names, key=lambda name: -sum(confusion.get(name, {}).values()))

@@ -1,0 +1,104 @@
+"""The drift heat map.
+
+Raw PSI makes a poor colour. A small window has a high PSI by chance, and a column such as the weather differs
+from its reference in every window. So a cell shows the PSI that sampling noise cannot explain, and is marked
+as a surge only where that is far above the column's own usual level.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, repeat
+
+import numpy as np
+
+from detectors.column import Array
+from sinks.page import columns
+from sinks.page.timeline import Axis, slots
+from sinks.snapshot import DriftPoint, ModelSnapshot
+
+MOST_ROWS = 16
+LEVELS = {"slight": 0.1, "clear": 0.25, "strong": 1.0}
+"""The least PSI beyond noise for each shade."""
+SURGE_FLOOR = 0.25
+SURGE_FACTOR = 3
+
+_SHADES = ("unscored", "quiet", *LEVELS, "surge")
+_USUAL_BINS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """Neighbouring slots of one shade."""
+
+    start: float
+    end: float
+    shade: str
+    psi: float | None
+    """The highest among its windows."""
+
+
+@dataclass(frozen=True, slots=True)
+class HeatMap:
+    rows: dict[str, list[Cell]]
+    columns: int
+    slot_seconds: float
+
+
+def build(model: ModelSnapshot, axis: Axis) -> HeatMap | None:
+    """None where no window has a score."""
+    seconds = axis.slot_seconds()
+    grouped = slots(model.drift_history, seconds)
+    names = _names(model)
+    if not names:
+        return None
+    freedom = np.array([max(_bin_count(model, name) - 1, 1) for name in names])
+    # Without drift, PSI is chi-square times (1/n + 1/N); this is its mean plus three standard deviations.
+    noise = freedom + 3 * np.sqrt(2 * freedom)
+    reference_term = 1 / model.reference.rows if model.reference and model.reference.rows else 0
+    peaks, excess = np.empty((2, len(names), len(grouped)))
+    for slot, points in enumerate(grouped.values()):
+        psi = np.array([_scores(point, names) for point in points])
+        scale = np.array([1 / max(point.count, 1) + reference_term for point in points])
+        peaks[:, slot] = np.fmax.reduce(psi)
+        excess[:, slot] = np.fmax.reduce(np.maximum(psi - np.outer(scale, noise), 0))
+
+    shades = np.where(np.isnan(excess), 0, 1 + np.digitize(excess, list(LEVELS.values())))
+    usual = np.ma.median(np.ma.masked_invalid(peaks), axis=1).filled(0)
+    surges = (excess >= SURGE_FLOOR) & (peaks >= SURGE_FACTOR * usual[:, None])
+    shades[surges] = _SHADES.index("surge")
+
+    causes = columns.alerting(model)
+    beyond_noise = np.nan_to_num(excess)
+    order = np.lexsort(
+        (-beyond_noise.sum(axis=1), -(beyond_noise * surges).sum(axis=1), [n not in causes for n in names])
+    )
+    rows = {names[row]: _cells(list(grouped), seconds, shades[row], peaks[row]) for row in order[:MOST_ROWS]}
+    return HeatMap(rows, len(names), seconds)
+
+
+def _names(model: ModelSnapshot) -> list[str]:
+    names: set[str] = set()
+    for point in model.drift_history:
+        names.update(point.psi)
+    return sorted(names)
+
+
+def _scores(point: DriftPoint, names: list[str]) -> Array:
+    return np.fromiter(map(point.psi.get, names, repeat(np.nan)), float, len(names))
+
+
+def _bin_count(model: ModelSnapshot, name: str) -> int:
+    column = model.drift.columns.get(name) if model.drift else None
+    return len(column.distribution.bins) if column and column.distribution.bins else _USUAL_BINS
+
+
+def _cells(starts: Sequence[float], seconds: float, shades: Array, peaks: Array) -> list[Cell]:
+    def run_of(slot: int) -> tuple[int, int]:
+        return shades[slot], round(starts[slot] / seconds) - slot  # The second changes at each gap.
+
+    cells = []
+    for (shade, _), run in groupby(range(len(starts)), run_of):
+        members = list(run)
+        psi = float(peaks[members].max()) if shade else None
+        cells.append(Cell(starts[members[0]], starts[members[-1]] + seconds, _SHADES[shade], psi))
+    return cells

@@ -1,0 +1,108 @@
+"""Figures, times and names as people read them. Each function is a filter in the templates."""
+
+from datetime import UTC, datetime, timedelta
+
+__all__ = ["count", "duration", "figure", "label", "moment", "number", "percent", "period", "plural"]
+
+ABSENT = "\N{EN DASH}"
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+_ACRONYMS = "auc bleu cer ddm ece fpr js kl ks mae map mape mase mcc mrr mse psi rmse roc ter wer wmape"
+_WORDS = {word: word.upper() for word in _ACRONYMS.split()} | {
+    "tp": "true positives",
+    "fp": "false positives",
+    "fn": "false negatives",
+    "tn": "true negatives",
+    "f1": "F1",
+    "r2": "R²",
+    "json": "JSON",
+    "ndcg": "nDCG",
+    "chrf": "chrF",
+}
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def plural(value: int, noun: str) -> str:
+    return f"{value:,} {noun}{'' if value == 1 else 's'}"
+
+
+def number(value: float | None) -> str:
+    """
+    >>> [number(value) for value in (0.70349, 44.94, 1200.4, 3.0, 0.00001234, 2e15)]
+    ['0.703', '44.9', '1,200', '3', '1.23e-05', '2e+15']
+    """
+    if value is None:
+        return ABSENT
+    size = abs(value)
+    if size >= 1e12 or 0 < size < 0.001:
+        return f"{value:.3g}"
+    if size >= 100 or value == round(value):
+        return count(value + 0.0)  # Adding zero drops the sign of -0.0.
+    return f"{value:.{1 if size >= 10 else 2 if size >= 1 else 3}f}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to none or to all.
+
+    >>> [percent(share) for share in (0, 0.00001, 0.034, 0.25, 0.9999, 1)]
+    ['0%', '<0.1%', '3.4%', '25%', '>99%', '100%']
+    """
+    if share is None:
+        return ABSENT
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.99 < share < 1:
+        return ">99%"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+
+
+def figure(value: float | None, name: str) -> str:
+    """A value in the unit that its name implies."""
+    return percent(value) if name.endswith("_share") else number(value)
+
+
+def label(name: str) -> str:
+    """One of our own names; never a user's.
+
+    >>> label("roc_auc"), label("input_drift")
+    ('ROC AUC', 'Input drift')
+    """
+    first, *rest = name.split("_")
+    opening = _WORDS.get(first, first)
+    if opening.islower():
+        opening = opening.capitalize()
+    return " ".join([opening, *(_WORDS.get(word, word) for word in rest)])
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> [duration(seconds) for seconds in (0.02, 3600, 5400, 90061)]
+    ['0.02 s', '1 h', '1 h 30 min', '1 d 1 h']
+    """
+    for (size, unit), (smaller, smaller_unit) in zip(_UNITS, _UNITS[1:], strict=False):
+        if seconds >= size:
+            rest = int(seconds % size // smaller)
+            return f"{seconds // size:,.0f} {unit}" + (f" {rest} {smaller_unit}" if rest else "")
+    return f"{seconds:.2g} s"
+
+
+def moment(seconds: float, layout: str = "%Y-%m-%d %H:%M") -> str:
+    """In UTC."""
+    try:
+        return (_EPOCH + timedelta(seconds=seconds)).strftime(layout)
+    except OverflowError:
+        return ABSENT
+
+
+def period(start: float, end: float) -> str:
+    """
+    >>> period(0, 3600), period(0, 30)
+    ('1970-01-01 00:00 to 01:00 UTC', '1970-01-01 00:00:00 to 00:00:30 UTC')
+    """
+    clock = "%H:%M:%S" if end - start < 60 else "%H:%M"
+    dated = f"%Y-%m-%d {clock}"
+    return f"{moment(start, dated)} to {moment(end, clock if start // 86400 == end // 86400 else dated)} UTC"
