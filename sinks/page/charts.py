@@ -93,8 +93,7 @@ def _unit_square(line: Sequence[Any], guide: Line, x: str, y: str, show_dots: bo
 
 
 def _draw(line: Sequence[Any], guide: Line, attributes: dict[str, str], **options: Any) -> Markup:
-    import pygal
-    from pygal.etree import etree
+    import pygal  # type: ignore[import-untyped, unused-ignore]
 
     chart = pygal.XY(range=(0, 1), show_legend=False, allow_interruptions=True, css=[], js=[], **options)
     chart.add("guide", list(guide), show_dots=False)
@@ -104,6 +103,7 @@ def _draw(line: Sequence[Any], guide: Line, attributes: dict[str, str], **option
     # Only the drawing is wanted, not the styles, scripts and tooltip data that go with it.
     for parent in list(drawing.iter("g")):
         parent[:] = [child for child in parent if child.tag not in ("desc", "title")]
+    etree = pygal.etree.etree  # lxml if it is installed, or else the standard library's
     svg = etree.Element("svg", {"viewBox": root.get("viewBox"), **attributes})
     svg.append(drawing)
     return Markup(etree.tostring(svg, encoding="unicode"))

@@ -63,7 +63,7 @@ def build(model: ModelSnapshot, axis: Axis) -> HeatMap | None:
         excess[:, slot] = np.fmax.reduce(np.maximum(psi - np.outer(scale, noise), 0))
 
     shades = np.where(np.isnan(excess), 0, 1 + np.digitize(excess, list(LEVELS.values())))
-    usual = np.ma.median(np.ma.masked_invalid(peaks), axis=1).filled(0)
+    usual = np.nanmedian(peaks, axis=1)
     surges = (excess >= SURGE_FLOOR) & (peaks >= SURGE_FACTOR * usual[:, None])
     shades[surges] = _SHADES.index("surge")
 

@@ -69,11 +69,16 @@ def axis(model: ModelSnapshot) -> Axis | None:
     return Axis(min(starts), max([max(starts) + model.window_seconds, *alert_times]), model.window_seconds)
 
 
+def slot_of(time: float, seconds: float) -> int:
+    """Slots are counted from the epoch, so they hold still as history moves."""
+    return math.floor(round(time / seconds, 4))
+
+
 def slots(points: Iterable[Point], seconds: float) -> dict[float, list[Point]]:
-    """Points by the start of their slot. Slots are aligned to the epoch, so they hold still over time."""
+    """Points by the start of their slot."""
     grouped: dict[float, list[Point]] = {}
     for point in points:
-        grouped.setdefault(round(point.start / seconds, 3) // 1 * seconds, []).append(point)
+        grouped.setdefault(slot_of(point.start, seconds) * seconds, []).append(point)
     return grouped
 
 

@@ -1,11 +1,12 @@
 """Figures over time, pooled into as many points as can be read."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from sinks.page.timeline import Axis, Point, slots
+from sinks.page.timeline import Axis, Point, slot_of, slots
 from sinks.snapshot import ModelSnapshot, PerformancePoint
 
 _STEADY_LABELS = 200
@@ -48,16 +49,20 @@ def coverage(model: ModelSnapshot, axis: Axis) -> Trend | None:
     return Trend(values, seconds, 0, 1) if values else None
 
 
-def volume(model: ModelSnapshot, axis: Axis) -> Trend | None:
-    """Predictions in each slot."""
+def volume(model: ModelSnapshot, axis: Axis) -> Trend:
+    """The mean number of predictions in a window. The histories leave out empty windows; these count as 0."""
+    counts = {point.start: point.predictions for point in model.performance_history}
+    counts |= {point.start: point.count for point in model.drift_history}
     seconds = axis.slot_seconds()
-    values = _pool(model.performance_history, seconds, lambda pooled: sum(p.predictions for p in pooled))
-    values = _pool(model.drift_history, seconds, lambda pooled: sum(p.count for p in pooled)) | values
-    return (
-        Trend(dict(sorted(values.items())), seconds, *_round_range(0, max(values.values())))
-        if values
-        else None
-    )
+    totals: Counter[int] = Counter()
+    for start, count in counts.items():
+        totals[slot_of(start, seconds)] += count
+    end = max(counts) + axis.window
+    values = {}
+    for slot in range(min(totals), max(totals) + 1):
+        covered = min((slot + 1) * seconds, end) - max(slot * seconds, axis.start)
+        values[slot * seconds] = totals[slot] * axis.window / covered
+    return Trend(values, seconds, 0, _round_range(0, max(values.values()))[1])
 
 
 def _pool(
@@ -69,10 +74,11 @@ def _pool(
 def _round_range(low: float, high: float) -> tuple[float, float]:
     """
     >>> _round_range(44.9, 163), _round_range(5, 5)
-    ((40, 170), (4.7, 5.3))
+    ((40.0, 170.0), (4.7, 5.3))
     """
     if math.isclose(low, high, rel_tol=0.01, abs_tol=1e-12):
         margin = abs(low) * 0.05 or 1
         low, high = low - margin, high + margin
-    step = 10 ** math.floor(math.log10((high - low) / 2))
-    return round(math.floor(low / step) * step, 15), round(math.ceil(high / step) * step, 15)
+    digits = -math.floor(math.log10((high - low) / 2))
+    step = 10.0**-digits
+    return round(math.floor(low / step) * step, digits), round(math.ceil(high / step) * step, digits)

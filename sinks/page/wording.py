@@ -1,6 +1,7 @@
 """Figures, times and names as people read them. Each function is a filter in the templates."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 __all__ = ["count", "duration", "figure", "label", "moment", "number", "percent", "period", "plural"]
 
@@ -83,7 +84,7 @@ def duration(seconds: float) -> str:
     >>> [duration(seconds) for seconds in (0.02, 3600, 5400, 90061)]
     ['0.02 s', '1 h', '1 h 30 min', '1 d 1 h']
     """
-    for (size, unit), (smaller, smaller_unit) in zip(_UNITS, _UNITS[1:], strict=False):
+    for (size, unit), (smaller, smaller_unit) in pairwise(_UNITS):
         if seconds >= size:
             rest = int(seconds % size // smaller)
             return f"{seconds // size:,.0f} {unit}" + (f" {rest} {smaller_unit}" if rest else "")

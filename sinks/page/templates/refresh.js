@@ -4,7 +4,8 @@ const button = document.getElementById("pause");
 const folds = [...document.querySelectorAll("details")];
 const panes = [...document.querySelectorAll(".scroll")];
 let paused = false;
-let lastActive = 0;
+let due = Date.now() + seconds * 1000;
+const wait = (milliseconds) => (due = Math.max(due, Date.now() + milliseconds));
 
 const place = history.state;
 if (place) {
@@ -21,13 +22,12 @@ button.onclick = () => {
   button.classList.toggle("paused", paused);
 };
 for (const kind of ["wheel", "touchmove", "pointerdown", "keydown"]) {
-  addEventListener(kind, () => (lastActive = Date.now()), { passive: true });
+  addEventListener(kind, () => wait(1500), { passive: true });
 }
 
-const timer = setInterval(() => {
-  const busy = Date.now() - lastActive < 1500 || String(getSelection());
-  if (paused || busy || document.hidden || performance.now() < seconds * 1000) return;
-  clearInterval(timer);
+setInterval(() => {
+  if (paused || document.hidden || Date.now() < due || String(getSelection())) return;
+  wait(60000); // A slow reload is left to finish.
   const open = folds.filter((fold) => fold.open).map((fold) => fold.dataset.fold);
   history.replaceState({ open, top: scrollY, panes: panes.map((pane) => pane.scrollLeft) }, "");
   location.reload();

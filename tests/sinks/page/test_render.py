@@ -1,0 +1,142 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from sinks.page import columns, heat, render, timeline, trends
+from sinks.page.render import render_page, render_report
+from sinks.snapshot import AlertEvent, Distribution, DriftPoint, PerformancePoint, Snapshot
+from tests.sinks.page.fleet import END, HOUR, INCIDENT, binary, every_state, with_history
+from tests.support.snapshots import CAUSE, NOW, alerts, rich_model, rich_snapshot
+
+
+def detailed(html):
+    return re.findall("<h2>(.*?)</h2>", html)
+
+
+def heat_rows(model):
+    return heat.build(model, timeline.axis(model)).rows
+
+
+def spans(model):
+    found = timeline.alert_spans(model, timeline.axis(model))
+    return {name: [(span.start, span.end, span.firing) for span in each] for name, each in found.items()}
+
+
+def test_which_models_are_shown_in_detail():
+    fleet = rich_snapshot(*every_state())
+    assert detailed(render_page(fleet, None)) == []
+    assert detailed(render_page(fleet, "new")) == ["new"]
+    assert detailed(render_page(rich_snapshot(binary()), None)) == ["flights"]
+    assert detailed(render_report(fleet)) == ["bikes", "broken", "flights", "empty", "new", "blind", "status"]
+
+
+def test_an_unknown_model_is_a_lookup_error():
+    with pytest.raises(LookupError, match="nobody"):
+        render_page(rich_snapshot(), "nobody")
+
+
+def test_a_snapshot_without_models_says_so():
+    assert "No models are being monitored" in render_page(Snapshot("1", NOW), None)
+
+
+def test_a_page_is_rendered_once_for_each_snapshot():
+    snapshot = rich_snapshot()
+    assert render_page(snapshot, None) is render_page(snapshot, None)
+    assert "2,000" in render_page(rich_snapshot(tick=2), None)
+
+
+def test_the_cache_is_bounded():
+    snapshot = rich_snapshot(*(rich_model(str(n)) for n in range(render.MAX_CACHED_PAGES + 1)))
+    first, *_ = [render_page(snapshot, model.name) for model in snapshot.models]
+    assert render_page(snapshot, "0") is not first
+
+
+def test_the_report_has_no_script():
+    assert "<script" not in render_report(rich_snapshot(*every_state()))
+
+
+def test_the_monitors_own_trouble_shows_on_a_models_page():
+    html = render_page(rich_snapshot(connected=False, missing_topics=("labels",)), "flights")
+    assert "Kafka cannot be reached" in html
+    assert "The topic labels does not exist" in html
+
+
+@pytest.mark.parametrize("count", [30, 60, 5000])
+def test_only_the_incident_surges(count):
+    rows = heat_rows(with_history(rich_model(columns=12), count=count))
+    surges = [(name, cell) for name, cells in rows.items() for cell in cells if cell.shade == "surge"]
+    during = [cell for name, cell in surges if name == "distance" and INCIDENT[0] - HOUR <= cell.start]
+    assert sum(cell.end - cell.start for cell in during) >= 20 * HOUR
+    assert during[-1].end <= INCIDENT[1] + HOUR
+    assert len(surges) - len(during) <= 2  # By chance, among some 1,300 cells.
+    assert {cell.shade for cell in rows["feature_1"]} == {"strong", "unscored"}
+
+
+def test_the_same_psi_is_noise_in_a_small_window_and_drift_in_a_large_one():
+    counts = {0: 30, 1: 30_000, 2: 5, 4: 5}
+    history = tuple(DriftPoint(n * HOUR, size, {"x": 0.5} if size > 5 else {}) for n, size in counts.items())
+    cells = heat_rows(rich_model(drift_history=history, alerts=()))["x"]
+    assert [(cell.start / HOUR, cell.end / HOUR, cell.shade, cell.psi) for cell in cells] == [
+        (0, 1, "quiet", 0.5),
+        (1, 2, "clear", 0.5),
+        (2, 3, "unscored", None),
+        (4, 5, "unscored", None),
+    ]
+
+
+def test_one_bad_window_of_one_column_is_found_at_the_limits():
+    model = rich_model(columns=2000)
+    calm = dict.fromkeys(model.drift.columns, 0.01)
+    history = [DriftPoint(END - n * HOUR, 1000, calm) for n in range(2400, 0, -1)]
+    history[777] = replace(history[777], psi=calm | {"feature_1234": 2.0})
+    html = render_page(rich_snapshot(replace(model, drift_history=tuple(history))), None)
+    rows = re.findall('class="lane heat">.*?title="(.*?)"', html, re.DOTALL)
+    assert rows[:2] == ["distance", "feature_1234"]
+    assert "PSI up to 2," in html
+    assert "Showing 16 of 2,000 columns" in html
+    assert len(html) < 300_000
+
+
+def test_alert_spans_follow_the_history_and_the_standing_alerts():
+    assert spans(binary()) == {
+        "input_drift": [(INCIDENT[0] + HOUR, INCIDENT[1] + 2 * HOUR, False), (CAUSE.since, END, True)],
+        "performance": [(INCIDENT[0] + 4 * HOUR, INCIDENT[1] + 5 * HOUR, False)],
+    }
+
+
+def test_an_alert_whose_beginning_left_the_history_still_shows():
+    history = (
+        AlertEvent(END - 9 * HOUR, "input_drift", "firing", "warning", ""),
+        AlertEvent(END - 5 * HOUR, "performance", "resolved", "critical", ""),
+    )
+    model = binary(alert_history=history, alerts=alerts(input_drift=[CAUSE]))
+    assert spans(model)["performance"] == [(END - 9 * HOUR, END - 5 * HOUR, False)]
+
+
+def test_pooled_windows_are_weighted_and_empty_ones_have_no_traffic():
+    history = (
+        PerformancePoint(0, 40, 30, True, {"mae": 1.0}),
+        PerformancePoint(HOUR, 40, 10, True, {"mae": 5.0}),
+        PerformancePoint(300 * HOUR, 50, 5, False, {}),
+    )
+    model = rich_model(performance_history=history, alerts=())
+    axis = timeline.axis(model)
+    assert trends.metric(model, axis, "mae").values == {0: 2}
+    assert trends.coverage(model, axis).values == {0: 0.5, 300 * HOUR: 0.1}
+    assert list(trends.volume(model, axis).values.values()) == [40, *[0] * 149, 50]
+
+
+@pytest.mark.parametrize("window", [0.1, 1, 420, 86400, 30 * 86400])
+@pytest.mark.parametrize("value", [0.0, -3.0, 1e-9, 1e300])
+def test_any_window_length_and_any_size_of_figure_is_drawn(window, value):
+    history = (PerformancePoint(NOW // window * window, 1, 1, True, {"bias": value}),)
+    html = render_report(rich_snapshot(rich_model(window_seconds=window, performance_history=history)))
+    assert "Bias over time" in html
+    assert not re.search(r"\b(nan|inf)\b", html)
+
+
+def test_of_many_bins_the_largest_on_either_side_are_kept():
+    shares = (1 / 19,) * 19
+    bins = columns.bins(Distribution(tuple("abcdefghijklmnopqrst"), (*shares, 0), (0,) * 19 + (1,)))
+    assert bins[-2:] == [("t", 0, 1), ("9 others", pytest.approx(9 / 19), 0)]
