@@ -38,9 +38,9 @@ class Band(msgspec.Struct, frozen=True):
 
     @classmethod
     def fit(
-        cls, k: Array, n: Array, timeline: Timeline, margins: Margins, cyclic: Array | bool = True
+        cls, k: Array, n: Array, timeline: Timeline, margins: Margins, cyclic: Array | float = 0.25
     ) -> Self:
-        """Learn from hourly counts. A short reference widens the shares that may be `cyclic`."""
+        """Learn from hourly counts. A short reference widens each share as far as it may be `cyclic`."""
         noise = n * timeline.row_weight[:, None]  # the variance of k from sampling, over pq
         total = n.sum(0) + _TINY
         mean = np.clip(k.sum(0) / total, 0, 1)

@@ -13,7 +13,8 @@ from detectors.column import Array, Categories
 BINS = 13
 SHARES = 2 * BINS  # 13 shares, then their complements
 MISSING = 12  # the last bin and share of either kind
-_TOP, _OTHER, _UNSEEN = 10, 10, 11
+_OUTER = 11  # the share of numbers in the outer fifth
+_OTHER, _UNSEEN = 10, 11
 _KNOWN_NAMES = 2000
 _LEVELS = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
 
@@ -29,7 +30,7 @@ def _shares(members: Array) -> Array:
 
 def _numeric_members() -> Array:
     members = np.triu(np.ones((BINS, BINS)))  # at most each cut
-    members[2:10, 11] = 0  # the outer fifth
+    members[2:10, _OUTER] = 0
     return members
 
 
@@ -77,13 +78,11 @@ class NumericBins(msgspec.Struct, frozen=True, tag="numeric"):
     def phrase(self, share: int) -> tuple[str, bool]:
         """What the values in a share are, and whether those words describe its complement."""
         cut, complement = share % BINS, share >= BINS
-        if cut == 11:
-            return (
-                f"{'' if complement else 'not '}between {number(self.cuts[1])} and {number(self.cuts[9])}",
-                False,
-            )
-        if cut == 0 and not complement:
-            return f"below {number(self.cuts[0] if abs(self.cuts[0]) > 1e-300 else 0)}", False
+        if cut == _OUTER:
+            middle = f"between {number(self.cuts[1])} and {number(self.cuts[9])}"
+            return middle if complement else f"not {middle}", False
+        if cut == 0:  # this cut is a hair below its figure
+            return f"below {number(np.nextafter(self.cuts[0], np.inf) + 0)}", complement
         return f"{'above' if complement else 'at most'} {number(self.cuts[cut])}", False
 
 
@@ -96,8 +95,11 @@ class CategoryBins(msgspec.Struct, frozen=True, dict=True, tag="categorical"):
     def fit(cls, values: Categories, timeline: Timeline) -> Self:
         size = len(values.names) + 1
         weight = np.bincount(values.codes + 1, timeline.weights, size)[1:]
-        # Categories seen once stand in for those not seen yet (Good-Turing).
-        repeated = np.flatnonzero(np.bincount(values.codes + 1, minlength=size)[1:] > 1)
+        # Categories seen once, or on one day only, stand in for those not seen yet (Good-Turing).
+        if timeline.short:
+            repeated = np.flatnonzero(np.bincount(values.codes + 1, minlength=size)[1:] > 1)
+        else:
+            repeated = np.flatnonzero(timeline.spans(values.codes + 1, size)[1:] > 24)
         ranked = sorted(repeated.tolist(), key=lambda code: (-weight[code], values.names[code]))
         return cls([values.names[code] for code in ranked[:_KNOWN_NAMES]])
 
@@ -121,6 +123,6 @@ class CategoryBins(msgspec.Struct, frozen=True, dict=True, tag="categorical"):
     def phrase(self, share: int) -> tuple[str, bool]:
         """What the values in a share are, and whether those words describe its complement."""
         rank, complement = share % BINS, share >= BINS
-        if rank < min(_TOP, len(self.names)):
+        if rank < min(_OTHER, len(self.names)):
             return f'"{self.names[rank][:60]}"', complement
         return "new categories" if rank == _UNSEEN else "outside the ten commonest categories", complement

@@ -42,7 +42,7 @@ class CalibrationRule(msgspec.Struct, frozen=True):
         timeline = Timeline(len(confidences), times, weights, timezone)
         cuts = np.unique(timeline.quantiles(confidences, np.arange(1, 5) / 5))
         bins = np.searchsorted(cuts, confidences)
-        n, promised, got = (timeline.sum(part, bins, len(cuts) + 1) for part in (1.0, confidences, hits))
+        n, promised, got = (timeline.sum(part, bins, len(cuts) + 1) for part in (None, confidences, hits))
         usual = promised.sum(0) / np.maximum(n.sum(0), 1e-9)
         k = got - promised + n * usual
         band = Band.fit(np.hstack([k, n - k]), np.hstack([n, n]), timeline, _MARGINS)
@@ -78,7 +78,7 @@ class CalibrationRule(msgspec.Struct, frozen=True):
         return self.watch.update(evidence, shares, start, end, sensitivity, self._describe)
 
     def _describe(self, reading: Reading) -> Cause:
-        too_few, index = divmod(reading.index, len(self.usual_confidence))
+        too_few, index = divmod(reading.position, len(self.usual_confidence))
         now, normal = (1 - reading.share, 1 - reading.normal) if too_few else (reading.share, reading.normal)
         near = number(round(self.usual_confidence[index], 3))
         summary = (

@@ -8,18 +8,21 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from detectors.alerting.band import ALL_DAY, Band, Margins
+from detectors.alerting.band import Band, Margins
 from detectors.alerting.bins import BINS, MISSING, SHARES, CategoryBins, NumericBins
 from detectors.alerting.cause import Cause, Sensitivity, percent
 from detectors.alerting.timeline import Timeline
 from detectors.alerting.watch import Evidence, Reading, Watch, threshold_for
 from detectors.column import Array, Categories, Column
 
-_MARGINS = Margins(points=0.01, deviations=0.1, days=4.0)
+_MARGINS = Margins(points=0.01, deviations=0.08, days=4.0)
 _HOURLY_CAP = 300.0
 _STEADY = 0.15  # a share that varies more than this between hours, over pq, has weather of its own
 _VALUE_SHARES = np.arange(SHARES) % BINS != MISSING
-_CALENDAR = re.compile(r"(?<![a-z])(hour|day|weekday|dayofweek|dow|weekend|week|month)(?![a-z])", re.I)
+_CALENDAR = re.compile(
+    r"(?<![a-z])(hour|hr|dow|weekend|week|month|(week|work|working|holi)?day(ofweek)?)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 class DriftEvidence(Evidence):
@@ -44,17 +47,30 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
     def fit(
         cls, columns: Mapping[str, Column], times: Array | None, weights: Array | None, timezone: str = "UTC"
     ) -> Self:
-        timeline = Timeline(
-            max(map(len, columns.values()), default=0),
-            times if columns else None,
-            weights if columns else None,
-            timezone,
-        )
-        calendar = [name for name in columns if timeline.short and _CALENDAR.search(name)]
-        fitted = [_fit_column(values, timeline, name in calendar) for name, values in columns.items()]
-        band = Band.join([band for _, band in fitted])
-        watch = Watch(band, SHARES, threshold_for(SHARES * len(fitted)), _HOURLY_CAP, timezone)
-        return cls(list(columns), [bins for bins, _ in fitted], watch, _warning(timeline, calendar))
+        rows = max(map(len, columns.values()), default=0)
+        if not rows:
+            times = weights = None
+        if times is None:
+            timeline = Timeline.in_row_order(rows, weights)
+        else:
+            timeline = Timeline(rows, times, weights, timezone)
+        all_bins, bands, muted = [], [], []
+        for name, values in columns.items():
+            # The order of a column by which the rows were sorted says nothing about time.
+            sorted_by = timeline.short and _ascending(values)
+            bins, band = _fit_column(
+                values, Timeline(rows, None, weights, timezone) if sorted_by else timeline
+            )
+            # A few days cannot show where the calendar or the weather will take a column.
+            restless = times is not None and band.clumping[:, _VALUE_SHARES].max() > _STEADY
+            if timeline.short and (restless or _CALENDAR.search(name)):
+                band.edge[:, _VALUE_SHARES] = 1
+                muted.append(name)
+            all_bins.append(bins)
+            bands.append(band)
+        watch = Watch(Band.join(bands), SHARES, threshold_for(SHARES * len(bands)), _HOURLY_CAP, timezone)
+        warning = _warning(times is not None, muted) if timeline.short else None
+        return cls(list(columns), all_bins, watch, warning)
 
     def start(self) -> DriftEvidence:
         return DriftEvidence.empty(self.watch.shares)
@@ -82,7 +98,7 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         return np.ascontiguousarray(matrices.reshape(-1, 2, BINS, SHARES).swapaxes(0, 1))
 
     def _describe(self, reading: Reading) -> Cause:
-        column, share = divmod(reading.index, SHARES)
+        column, share = divmod(reading.position, SHARES)
         name, bins = self.names[column], self.bins[column]
         words, flipped = ("missing", share > MISSING) if share % BINS == MISSING else bins.phrase(share)
         now, normal = (1 - reading.share, 1 - reading.normal) if flipped else (reading.share, reading.normal)
@@ -91,7 +107,7 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
 
     def _broken(self, reading: Reading, bins: NumericBins | CategoryBins, share: int) -> bool:
         excess = reading.share - reading.normal
-        if self.watch.band.clumping[ALL_DAY, reading.index] > _STEADY:
+        if self.watch.band.clumping[:, reading.position].min() > _STEADY:
             return False
         if share == MISSING:
             return excess >= 0.05
@@ -101,23 +117,24 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         return share % BINS != MISSING and reading.share >= 0.99 and excess >= 0.3 and reading.events >= 50
 
 
-def _fit_column(values: Any, timeline: Timeline, calendar: bool) -> tuple[NumericBins | CategoryBins, Band]:
+def _fit_column(values: Any, timeline: Timeline) -> tuple[NumericBins | CategoryBins, Band]:
     bins = (CategoryBins if isinstance(values, Categories) else NumericBins).fit(values, timeline)
-    k, n = timeline.sum(1.0, bins.of(values), BINS) @ bins.shares
+    k, n = timeline.sum(None, bins.of(values), BINS) @ bins.shares
     cyclic = _VALUE_SHARES.copy()
     cyclic[bins.strange] = False
     band = Band.fit(k, n, timeline, _MARGINS, cyclic)
-    if calendar:
-        band.edge[:, _VALUE_SHARES] = 1
-    # Values that arrive in runs leave the range in runs too, though the reference has none to show it.
+    # Values that come in runs also leave their range, or go missing, in runs, though the reference has none.
     runs = band.clumping[:, _VALUE_SHARES].max(1, keepdims=True)
-    band.clumping[:, _VALUE_SHARES] = np.where(runs > _STEADY, runs, band.clumping[:, _VALUE_SHARES])
+    np.maximum(band.clumping, runs * (runs > _STEADY) * np.where(_VALUE_SHARES, 1, 0.02), out=band.clumping)
     return bins, band
 
 
-def _warning(timeline: Timeline, calendar: list[str]) -> str | None:
-    if not timeline.short:
-        return None
-    lack = "covers less than a week" if timeline.timed else "has no timestamps"
+def _ascending(values: Column) -> bool:
+    ranks = values.codes if isinstance(values, Categories) else values
+    return bool((ranks[1:] >= ranks[:-1]).all())
+
+
+def _warning(timed: bool, muted: list[str]) -> str:
+    lack = "covers less than a week" if timed else "has no timestamps"
     warning = f"the reference {lack}, so its cycles are unknown: drift bands are widened to stay quiet"
-    return warning + (f", and only missing values alert in {', '.join(calendar)}" if calendar else "")
+    return warning + (f", and only missing values alert in {', '.join(muted)}" if muted else "")

@@ -41,7 +41,7 @@ class LossRule(msgspec.Struct, frozen=True):
         deciles = np.arange(1, 10) / 10
         cuts = np.array([0.5]) if binary else np.unique(timeline.quantiles(losses.astype(float), deciles))
         k = np.hstack([timeline.sum(losses > cut) for cut in cuts])
-        band = Band.fit(k, np.broadcast_to(timeline.sum(1.0), k.shape), timeline, _MARGINS)
+        band = Band.fit(k, np.broadcast_to(timeline.sum(), k.shape), timeline, _MARGINS)
         return cls(
             name, binary, cuts, Watch(band, len(cuts), threshold_for(len(cuts)), _HOURLY_CAP, timezone)
         )
@@ -67,6 +67,6 @@ class LossRule(msgspec.Struct, frozen=True):
 
     def _describe(self, reading: Reading) -> Cause:
         now = percent(reading.share)
-        what = now if self.binary else f"above {number(self.cuts[reading.index])} for {now} of predictions"
+        what = now if self.binary else f"above {number(self.cuts[reading.position])} for {now} of predictions"
         summary = f"loss: {self.name} is {what}, normally {percent(reading.normal)}"
         return Cause("loss", summary, reading.since, False, reading.strength)

@@ -26,6 +26,7 @@ _SENSITIVITY: dict[Sensitivity, tuple[float, float]] = {
     "high": (0.8, 0.7),
 }
 _STIRRING = 1.0  # evidence below this is no sign yet of an onset
+_UNREACHABLE = 100.0  # an edge that not even an adjusted share can pass
 _RECOVERED = 4.0
 _CALM = 25 * MINUTE
 _REVIEW_EVENTS = 300
@@ -34,7 +35,7 @@ _REVIEW_EVENTS = 300
 class Reading(NamedTuple):
     """A share that is firing, for a rule to put into words."""
 
-    index: int  # type: ignore[assignment]
+    position: int
     share: float
     normal: float
     events: float
@@ -193,10 +194,12 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         high = np.clip(edge, 1e-4, 1 - 1e-4)
         low = np.clip(centres.max(0), high / 20, high - 1e-5)
         each_event = np.log((1 - low) / (1 - high))
+        clumping = self.band.clumping[rows].max(0)
         return _Limits(
             centre=centres.mean(0),
-            cost=np.log1p(edge * np.expm1(_SHIFTS)).astype(np.float32),
-            clumping=self.band.clumping[rows].max(0),
+            cost=np.log1p(np.where(edge >= 1, _UNREACHABLE, edge) * np.expm1(_SHIFTS)).astype(np.float32),
+            # Where hours differ much, as with weather, odd hours come several in a row.
+            clumping=clumping * np.minimum(3, 1 + clumping / 0.04),
             recovery=np.array([np.log(low / high) - each_event, each_event], np.float32),
         )
 
