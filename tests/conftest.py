@@ -1,15 +1,10 @@
 import uuid
-from pathlib import Path
 
 import pytest
 
 from tests.support.kafka import local_broker
 
-pytest_plugins = (
-    ["tests.support.prometheus"]
-    if Path(__file__).with_name("support").joinpath("prometheus.py").exists()
-    else []
-)
+pytest_plugins = ["tests.support.prometheus"]
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Credentials for either client, and accounts of failure that never hold them."""
 
+import math
 import re
 import ssl
 import time
@@ -12,11 +13,13 @@ from monitor.errors import InputError, ServiceError
 from monitor.kafka.settings import KafkaSettings, TlsSettings
 
 _REPEAT_SECONDS = 60
+_UNREACHABLE = "unreachable"
 # The clients share no error codes, and kafka-python wraps TLS errors as text.
 _CAUSES = {
     "TLS failed": re.compile(r"SSL (handshake|routines|alert)|\[SSL|Handshake failed"),
     "authentication failed": re.compile(r"(?i)authentication ?(failed|error)|SASL.*(handshake|mechanism)"),
     "not authorized": re.compile(r"(?i)authorization ?failed"),
+    _UNREACHABLE: re.compile(r"(?i)timed? ?out|in time|connect|transport|NodeNotReady|Cancelled"),
 }
 
 log = structlog.get_logger()
@@ -29,8 +32,8 @@ class Access:
         self.settings = settings
         self._secrets: list[str] = []
         self._warned_at: dict[str, float] = {}
-        self._telling_error = (0.0, "")
-        self._last_error = (0.0, "")
+        self._telling_error = (-math.inf, "")
+        self._last_error = (-math.inf, "")
         sasl, tls = settings.sasl, settings.tls
         self.properties = {name: self._reveal(value) for name, value in settings.properties.items()}
         self.username: str | None = self._reveal(sasl and sasl.username)
@@ -41,18 +44,21 @@ class Access:
     def note(self, error: str) -> None:
         """Keep a connection's error. The clients retry these, and then report only that time ran out."""
         self._last_error = (time.monotonic(), error)
-        if _cause(error):
+        if _cause(error) not in (None, _UNREACHABLE):
             self._telling_error = self._last_error
 
     def failure(self, error: str) -> ServiceError:
         """Name the cause of a request's failure, from its error and those of recent connections."""
-        recent = time.monotonic() - 10
-        noted = next(
-            (text for at, text in (self._telling_error, self._last_error) if text and at > recent), ""
-        )
-        detail = error if _cause(error) or not noted else noted
-        cause = _cause(detail) or "unreachable"
-        return ServiceError(self._redact(f"Kafka at {self.settings.servers}: {cause}: {detail}"))
+        cause = _cause(error)
+        if cause == _UNREACHABLE:
+            recent = time.monotonic() - 10
+            error = next((text for at, text in (self._telling_error, self._last_error) if at > recent), error)
+            cause = _cause(error) or _UNREACHABLE
+        # A listener that expects another protocol just hangs up.
+        if cause == _UNREACHABLE and not re.search(r"(?i)refused|resol", error):
+            error += " (if the broker is up, check that kafka.tls and kafka.sasl suit its listener)"
+        parts = (f"Kafka at {self.settings.servers}", cause, error)
+        return ServiceError(self._redact(": ".join(filter(None, parts))))
 
     def refusal(self, error: str) -> InputError:
         return InputError(

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
@@ -65,13 +66,14 @@ class ClusterConsumer:
     def progress(self) -> Progress:
         survey = self._surveyor.fresh()
         positions = dict(self._positions.current)
-        lag = {partition: self._lag(partition, survey) for partition in positions}
-        # Partitions that are known but not yet placed are not caught up either.
-        for name, topic in survey.topics.items() if survey else ():
-            for number in range(topic.partitions):
-                if (name, number) not in positions:
-                    lag |= dict.fromkeys(p for p in positions if p[0] == name)
-                    break
+        placed = Counter(name for name, _ in positions)
+        # A topic is not caught up while one of its partitions has yet to be placed.
+        whole = (
+            {name for name, topic in survey.topics.items() if placed[name] >= topic.partitions}
+            if survey
+            else ()
+        )
+        lag = {p: self._lag(p, survey) if survey and p[0] in whole else None for p in positions}
         return Progress(
             positions, lag, self._missing, connected=survey is not None and self._surveys_after > 0
         )
@@ -99,8 +101,8 @@ class ClusterConsumer:
         if survey is None or survey.began_at <= self._surveys_after:
             return []
         self._surveys_after = survey.began_at
-        self._missing = self._topics - survey.topics.keys()
         readable, losses = self._positions.reconcile(survey, self._reading)
+        self._missing = self._topics - {name for name, _ in self._positions.current if name in survey.topics}
         for loss in losses:
             self._fetched_ends.pop(loss.partition, None)
         if losses or readable != self._reading:
@@ -160,11 +162,10 @@ class ClusterConsumer:
             self._surveyor.hurry()
         return [records for records in fetched.records() if records.topic not in gone]
 
-    def _lag(self, partition: Partition, survey: Survey | None) -> int | None:
+    def _lag(self, partition: Partition, survey: Survey) -> int | None:
         position = self._positions.current[partition]
         if (
-            survey is None
-            or partition not in self._reading
+            partition not in self._reading
             or partition not in survey.spans
             or survey.topics[partition[0]].id != position.topic_id
         ):

@@ -37,6 +37,7 @@ _UNDELIVERABLE = (
     errors.InvalidRecordError,
     errors.InvalidTopicError,
 )
+_COORDINATOR_STARTING = (errors.CoordinatorNotAvailableError, errors.CoordinatorLoadInProgressError)
 # The producer's buffer has no limit of its own.
 _MESSAGES_IN_FLIGHT = 10_000
 
@@ -49,6 +50,8 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     def __init__(self, access: Access, network: Any, config: Mapping[str, Any]) -> None:
         super().__init__(network, **config)
+        # The library accepts this setting and then fails to pass it on.
+        self.cluster.config["allow_auto_create_topics"] = config.get("allow_auto_create_topics", False)
         self._access = access
         self._watched: dict[object, object] = {}
 
@@ -139,17 +142,17 @@ class Cluster:
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         committed = {TopicPartition(*p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()}
-        # The first request of a cluster's life finds no coordinator, and makes it appoint one.
+        group = self._access.settings.group_id
         for _ in range(10):
-            with (
-                self._connected(driver.REQUEST_SECONDS) as admin,
-                suppress(errors.CoordinatorNotAvailableError),
-            ):
-                results = admin.alter_group_offsets(self._access.settings.group_id, committed)
-                if errors.NotCoordinatorError in results.values():
+            with self._connected(driver.REQUEST_SECONDS) as admin:
+                try:
+                    results = set(admin.alter_group_offsets(group, committed).values())
+                except (errors.CoordinatorNotAvailableError, errors.GroupAuthorizationFailedError) as error:
+                    results = {type(error)}
+                if errors.NotCoordinatorError in results:
                     raise errors.NotCoordinatorError
-                if errors.CoordinatorLoadInProgressError not in results.values():
-                    return
+            if results.isdisjoint(_COORDINATOR_STARTING):
+                return
             time.sleep(0.2)
 
     def open_reader(self, offsets: Mapping[Partition, int]) -> "Reader":
@@ -167,7 +170,8 @@ class Cluster:
         return Reader(consumer, offsets, self._access)
 
     def close(self) -> None:
-        self._closed = True
+        with self._lock:
+            self._closed = True
         self._drop(self._admin)
 
     @contextmanager
@@ -187,9 +191,10 @@ class Cluster:
 
     def _drop(self, admin: Any) -> None:
         with self._lock:
-            admin, self._admin = (self._admin, None) if admin in (self._admin, None) else (None, self._admin)
-        if admin:
-            admin.close()
+            if self._admin is None or self._admin is not admin:
+                return
+            self._admin = None
+        admin.close()
 
 
 class _Envelope:

@@ -10,17 +10,8 @@ from confluent_kafka.admin import NewPartitions
 from monitor.kafka.clients import open_consumer
 from monitor.kafka.consumer import POLL_BYTES
 from monitor.kafka.interface import Loss, Position
-from monitor.kafka.settings import KafkaSettings
-from tests.support.kafka import CLIENTS, delete_topic, local_broker, raw_admin, raw_producer, write
+from tests.support.kafka import CLIENTS, delete_topic, numbered, offsets, raw_admin, raw_producer, write
 from tests.support.programs import wait_for
-
-
-def numbered(first, stop, prefix="v"):
-    return [f"{prefix}{number}".encode() for number in range(first, stop)]
-
-
-def offsets(progress):
-    return {partition: position.offset for partition, position in progress.positions.items()}
 
 
 def delete_records(broker, name, before):
@@ -151,7 +142,9 @@ def test_retention_and_truncation_while_stopped_are_reported(broker, topic, sett
     topic_id = read(settings, name).until_caught_up(11).positions[name, 0].topic_id
     delete_records(broker, name, before=7)
 
-    reading = read(settings, name, positions={(name, 0): Position(topic_id, 2), (name, 1): Position(topic_id, 9)})
+    reading = read(
+        settings, name, positions={(name, 0): Position(topic_id, 2), (name, 1): Position(topic_id, 9)}
+    )
     reading.until_caught_up(4)
     assert reading.losses == [Loss((name, 0), "retention", 5), Loss((name, 1), "truncated", None)]
     assert sorted(reading.values) == [b"kept", *numbered(7, 10)]
@@ -220,40 +213,3 @@ def test_no_topics_is_no_error(settings):
     consumer = open_consumer(settings, [], {}, {})
     assert consumer.poll(10, 0.01) == ([], [])
     consumer.close()
-
-
-def test_outages_lose_nothing_and_a_cut_log_is_reported(tmp_path, read):
-    """Both clients sit through the same restarts, which take most of the time."""
-    broker = local_broker(tmp_path)
-    readings = [read(KafkaSettings(bootstrap_servers=broker.address, client=c), "events") for c in CLIENTS]
-    for reading in readings:
-        assert reading.consumer.poll(10, 0.05) == ([], [])
-        assert not reading.consumer.progress().connected
-
-    def expect(values):
-        for reading in readings:
-            assert reading.until_caught_up(len(values)).connected
-            assert reading.values == values
-
-    with broker:
-        broker.create_topic("events")
-        write(broker, "events", numbered(0, 5))
-        expect(numbered(0, 5))
-        segment = tmp_path / "data" / "events-0" / f"{0:020}.log"
-        first_five = segment.read_bytes()
-    for reading in readings:
-        progress = reading.until(lambda now: not now.connected)
-        assert progress.lag == {("events", 0): None}
-        assert offsets(progress) == {("events", 0): 5}
-
-    with broker:
-        write(broker, "events", numbered(5, 10))
-        expect(numbered(0, 10))
-        assert [reading.losses for reading in readings] == [[], []]
-
-    # As after a power cut: the end of the log never reached the disk.
-    segment.write_bytes(first_five)
-    (tmp_path / "data" / ".kafka_cleanshutdown").unlink()
-    with broker:
-        expect(numbered(0, 10) + numbered(0, 5))
-    assert [reading.losses for reading in readings] == [[Loss(("events", 0), "truncated", None)]] * 2

@@ -18,6 +18,14 @@ def local_broker(directory, properties=None):
     return LocalBroker(directory, free_port(), properties or {})
 
 
+def numbered(first, stop, prefix="v"):
+    return [f"{prefix}{number}".encode() for number in range(first, stop)]
+
+
+def offsets(progress):
+    return {partition: position.offset for partition, position in progress.positions.items()}
+
+
 def raw_admin(broker):
     return AdminClient({"bootstrap.servers": broker.address, "log_level": 0})
 
