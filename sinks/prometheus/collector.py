@@ -1,10 +1,7 @@
 """Which series a snapshot holds."""
 
-import mmap
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeAlias
 
 from sinks.prometheus import metrics as m
@@ -15,9 +12,6 @@ Series: TypeAlias = tuple[m.Metric, tuple[str, ...], float | None]
 
 MAX_SUMMARY_CHARACTERS = 400
 MAX_DESCRIBED_CAUSES = 50
-
-_STARTED = time.time()
-_MEMORY_PAGES = Path("/proc/self/statm")
 
 
 def collect_model(model: ModelSnapshot) -> Iterator[Series]:
@@ -50,14 +44,6 @@ def collect_shared(snapshot: Snapshot) -> Iterator[Series]:
     yield from _each(m.REJECTED, snapshot.unattributed_rejects, "")
     if snapshot.daemon:
         yield from _daemon(snapshot.daemon)
-
-
-def collect_process() -> Iterator[Series]:
-    # prometheus_client's ProcessCollector lists every open file, and waits for the GIL after each one.
-    yield m.PROCESS_CPU, (), time.process_time()
-    yield m.PROCESS_START, (), _STARTED
-    if _MEMORY_PAGES.exists():
-        yield m.PROCESS_MEMORY, (), int(_MEMORY_PAGES.read_bytes().split()[1]) * mmap.PAGESIZE
 
 
 def _each(metric: m.Metric, values: Mapping[str, float], *labels: str) -> list[Series]:

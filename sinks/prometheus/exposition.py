@@ -6,12 +6,16 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import chain
 
-from sinks.prometheus.collector import Series, collect_model, collect_process, collect_shared
+from prometheus_client import ProcessCollector, generate_latest
+
+from sinks.prometheus.collector import Series, collect_model, collect_shared
 from sinks.prometheus.metrics import METRICS, SERIES_DROPPED, Rank
 from sinks.snapshot import ModelSnapshot, Snapshot
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+_PROCESS = ProcessCollector(registry=None)
+_PROCESS_SERIES = 6
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", '"': '\\"'})
 
 
@@ -30,12 +34,12 @@ class Exposition:
         self._text = b""
 
     def render(self, snapshot: Snapshot) -> bytes:
-        process = list(collect_process())
         with self._lock:
             if snapshot is not self._snapshot:
-                self._text = _write(_select(snapshot, self._max_series - len(process)))
+                self._text = _write(_select(snapshot, self._max_series - _PROCESS_SERIES))
                 self._snapshot = snapshot
-            return self._text + _write(process)
+            text = self._text
+        return text + generate_latest(_PROCESS)
 
 
 def _select(snapshot: Snapshot, max_series: int) -> Iterable[Series]:
@@ -65,8 +69,8 @@ def _by_rank(model: ModelSnapshot) -> list[list[Series]]:
 
 
 def _write(series: Iterable[Series]) -> bytes:
-    # prometheus_client's writer validates and escapes every label of every series, which is too slow
-    # for a large fleet. Here each distinct text is escaped once.
+    # prometheus_client's writer validates and escapes every label of every series, which more than
+    # doubles the time for a large fleet. Here each distinct text is escaped once.
     escape = cache(lambda text: text.translate(_ESCAPES))
 
     @cache

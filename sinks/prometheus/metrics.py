@@ -1,4 +1,4 @@
-"""Every metric that tidegauge exports. docs/metrics.md lists the same ones."""
+"""Every metric of our own. docs/metrics.md lists the same ones."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -28,10 +28,8 @@ METRICS: list[Metric] = []
 
 
 def _declare(name: str, labels: str, text: str, rank: Rank = Rank.ESSENTIAL) -> Metric:
-    # Process metrics keep the names that every other exporter gives them.
-    full_name = name if name.startswith("process_") else f"tidegauge_{name}"
     kind: Literal["counter", "gauge"] = "counter" if name.endswith("_total") else "gauge"
-    METRICS.append(Metric(full_name, kind, tuple(labels.split()), text, rank))
+    METRICS.append(Metric(f"tidegauge_{name}", kind, tuple(labels.split()), text, rank))
     return METRICS[-1]
 
 
@@ -132,9 +130,6 @@ STATE_SIZE = _declare("state_bytes", "", "Size of the state on disk.")
 OUTPUT_BACKLOG = _declare("output_backlog_messages", "", "Messages waiting for an output topic.")
 OUTPUT_DROPPED = _declare("output_dropped_total", "", "Messages dropped from a full output backlog.")
 CONFIG_RELOAD = _declare("config_last_reload_successful", "", "0 if the last reload was refused.")
-PROCESS_CPU = _declare("process_cpu_seconds_total", "", "CPU time used.")
-PROCESS_MEMORY = _declare("process_resident_memory_bytes", "", "Resident memory, on Linux only.")
-PROCESS_START = _declare("process_start_time_seconds", "", "When the process started.")
 
 _PROMETHEUS_LABELS = {"job", "instance", "alertname", "alertstate", "le", "quantile"}
 _RULE_LABELS = {"new_break", "pod"}  # The alert rules add the first and remove the second.

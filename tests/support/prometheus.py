@@ -13,6 +13,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import yaml
 
+from sinks.server import Server
 from tests.support.programs import free_port, require, wait_for
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
@@ -22,6 +23,18 @@ RULE_FILES = sorted((DEPLOY / "prometheus" / "rules").glob("*.yaml"))
 def _get(port, path):
     with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}", timeout=30) as response:
         return response.read()
+
+
+@contextmanager
+def serving(snapshot, host="127.0.0.1", port=0, **changes):
+    """A running Server, healthy and ready unless told otherwise."""
+    usual = {"healthy": lambda: None, "ready": lambda: None, "page": lambda *_: "", "max_series": 50_000}
+    server = Server(host, port, snapshot=snapshot, **usual | changes)
+    server.start()
+    try:
+        yield server
+    finally:
+        server.stop()
 
 
 @dataclass
@@ -49,7 +62,7 @@ class Alertmanager:
 
 
 @contextmanager
-def _running(program, folder, config, *arguments):
+def running_program(program, folder, config, *arguments):
     port, log = free_port(), folder / "log"
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     command = [program, f"--config.file={folder / 'config.yaml'}", f"--web.listen-address=127.0.0.1:{port}"]
@@ -85,14 +98,14 @@ def prometheus(tmp_path_factory):
         }
         folder = tmp_path_factory.mktemp("prometheus")
         arguments = [f"--storage.tsdb.path={folder / 'data'}", "--rules.alert.resend-delay=2s"]
-        return Prometheus(running.enter_context(_running(program, folder, config, *arguments)))
+        return Prometheus(running.enter_context(running_program(program, folder, config, *arguments)))
 
     with ExitStack() as running:
         yield start
 
 
 @contextmanager
-def _webhook(bodies):
+def webhook(bodies):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
@@ -122,11 +135,11 @@ def alertmanager(tmp_path_factory):
     config = yaml.safe_load((DEPLOY / "alertmanager" / "alertmanager.yaml").read_text())
     folder, notifications = tmp_path_factory.mktemp("alertmanager"), []
     _shorten_waits(config["route"])
-    with _webhook(notifications) as url:
+    with webhook(notifications) as url:
         config["receivers"] = [
             {"name": receiver["name"], "webhook_configs": [{"url": url}]} for receiver in config["receivers"]
         ]
-        with _running(
+        with running_program(
             program, folder, config, f"--storage.path={folder}", "--cluster.listen-address="
         ) as port:
             yield Alertmanager(port, notifications)

@@ -1,0 +1,243 @@
+"""Writes the dashboards beside this file: python deploy/grafana/generate.py"""
+
+import warnings
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as common_models
+from grafana_foundation_sdk.models import dashboard as models
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+FOLDER = Path(__file__).parent / "dashboards"
+SOURCE = common_models.DataSourceRef(type_val="prometheus", uid="${datasource}")
+MODEL = 'model="$model"'
+JOB = 'job="tidegauge"'
+
+# The SDK's panel builders share their methods but no base class.
+Panel = Any
+
+
+def query(expr: str) -> prometheus.Dataquery:
+    return prometheus.Dataquery().datasource(SOURCE).expr(expr).ref_id("A")
+
+
+def rate(series: str, by: str = "model") -> str:
+    return f"sum by ({by}) (rate({series}[$__rate_interval]))"
+
+
+def graph(title: str, unit: str, lines: dict[str, str], description: str = "") -> Panel:
+    """`lines` gives the query for each legend."""
+    legend = common.VizLegendOptions().show_legend(True).display_mode(common_models.LegendDisplayMode.LIST)
+    panel = (
+        timeseries.Panel().title(title).description(description).unit(unit).legend(legend).span(12).height(8)
+    )
+    for letter, (name, expr) in zip(ascii_uppercase, lines.items(), strict=False):
+        panel.with_target(query(expr).legend_format(name).ref_id(letter))
+    return panel
+
+
+def figure(title: str, unit: str, expr: str, *, base: str = "text", from_one: str | None = None) -> Panel:
+    """One number, coloured `base`, or `from_one` once it reaches 1."""
+    steps = [models.Threshold(value=None, color=base), models.Threshold(value=1, color=from_one or base)]
+    thresholds = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
+    last = common.ReduceDataOptions().calcs(["lastNotNull"])
+    panel = stat.Panel().title(title).unit(unit).thresholds(thresholds).reduce_options(last)
+    return panel.with_target(query(expr).instant()).span(4).height(4)
+
+
+def listing(title: str, expr: str, value: str, unit: str = "none") -> Panel:
+    """A row for each series; its number goes in the column named `value`."""
+    tidy = {"excludeByName": {"Time": True}, "renameByName": {"Value": value}}
+    link = {"title": "Open", "url": "/d/tidegauge-model?var-model=${__value.text:percentencode}"}
+    return (
+        table.Panel()
+        .title(title)
+        .with_target(query(expr).instant().format(PromQueryFormat.TABLE))
+        .with_transformation(models.DataTransformerConfig(id_val="organize", options=tidy))
+        .override_by_name(value, [models.DynamicConfigValue(id_val="unit", value=unit)])
+        .override_by_name("model", [models.DynamicConfigValue(id_val="links", value=[link])])
+        .span(12)
+        .height(8)
+    )
+
+
+def causes(selector: str) -> Panel:
+    start = f"tidegauge_alert_cause_start_timestamp_seconds{{{selector}}}"
+    expr = f"1000 * min by (model, alert, severity, summary) ({start})"
+    return listing("What is firing", expr, "since", "dateTimeFromNow").no_value("Nothing is firing").span(24)
+
+
+def fleet() -> list[Panel]:
+    def firing(severity: str) -> str:
+        return f'sum(tidegauge_alert_firing{{severity="{severity}"}}) or vector(0)'
+
+    def with_status(status: str) -> str:
+        return f'sum(tidegauge_model_status{{status="{status}"}})'
+
+    return [
+        figure("Critical alerts", "none", firing("critical"), base="green", from_one="red"),
+        figure("Warnings", "none", firing("warning"), base="green", from_one="orange"),
+        figure("Models monitored", "none", with_status("monitoring")),
+        figure("Models learning", "none", with_status("learning")),
+        figure("Models disabled", "none", with_status("disabled"), from_one="red"),
+        figure("Predictions", "cps", "sum(rate(tidegauge_predictions_total[$__rate_interval]))"),
+        causes(""),
+        listing("Models", "sort_desc(sum by (model) (tidegauge_alert_firing))", "alerts firing"),
+        graph("Predictions", "cps", {"{{model}}": rate("tidegauge_predictions_total")}),
+        graph("Largest PSI", "none", {"{{model}}": 'max by (model) (tidegauge_drift_score{method="psi"})'}),
+        graph(
+            "Largest missing share", "percentunit", {"{{model}}": "max by (model) (tidegauge_missing_ratio)"}
+        ),
+        graph("Label coverage", "percentunit", {"{{model}}": "tidegauge_label_coverage_ratio"}),
+        graph("Rejected messages", "cps", {"{{model}}": rate("tidegauge_rejected_total")}),
+    ]
+
+
+def model() -> list[Panel]:
+    def own(name: str, *matchers: str) -> str:
+        return f"tidegauge_{name}{{{', '.join([MODEL, *matchers])}}}"
+
+    metric, method = 'metric="$metric"', 'method="$method"'
+    traffic = ("predictions", "outcomes", "matched")
+    strays = {name: rate(own(f"{name}_total")) for name in ("duplicates", "late", "orphaned")}
+    return [
+        figure("Alerts firing", "none", f"sum({own('alert_firing')})", base="green", from_one="red"),
+        figure("Predictions in the window", "short", own("drift_window_predictions")),
+        figure("Label coverage", "percentunit", own("label_coverage_ratio")),
+        figure("Awaiting a label", "short", own("pending_predictions")),
+        figure("Event time reached", "dateTimeFromNow", f"1000 * {own('watermark_timestamp_seconds')}"),
+        figure("Reference version", "none", own("reference_version")),
+        causes(MODEL),
+        graph(
+            "Performance: $metric",
+            "none",
+            {"now": own("performance", metric), "reference": own("reference_performance", metric)},
+            "Over mature cohorts only, so it trails by the label delay.",
+        ),
+        graph("Alerts", "none", {"{{alert}}": f"max by (alert) ({own('alert_firing')})"}),
+        graph(
+            "Drift: $method",
+            "none",
+            {"{{column}}": own("drift_score", method), "(labels)": own("label_drift_score", method)},
+            "Scores are for looking at. Alerts come from shares that stay outside their normal band.",
+        ),
+        graph("Missing values", "percentunit", {"{{column}}": own("missing_ratio")}),
+        graph("Traffic", "cps", {name: rate(own(f"{name}_total")) for name in traffic}),
+        graph("Set aside", "cps", {**strays, "rejected: {{reason}}": rate(own("rejected_total"), "reason")}),
+        graph("Label delay", "s", {"p{{percentile}}": own("label_delay_seconds")}),
+        graph(
+            "Sequential detectors: signals in the last hour",
+            "none",
+            {"{{detector}} {{level}}": f"increase({own('changes_total')}[1h])"},
+        ),
+        graph("F1 by class", "none", {"{{class}}": own("class_performance", 'metric="f1"')}),
+        listing("Confusion matrix", f"sum by (actual, predicted) ({own('confusion_pairs')})", "pairs"),
+        graph(
+            "Calibration gap",
+            "percentunit",
+            {"up to {{bin}}": f"{own('reliability_observed_ratio')} - {own('reliability_predicted_ratio')}"},
+            "The true rate less the mean score, in each bin of the score.",
+        ),
+        graph("Unreadable values", "cps", {"{{column}}": rate(own("invalid_values_total"), "column")}),
+        graph("Data quality of the stream", "none", {"{{check}}": own("stream_quality")}),
+        listing("Data quality by column", f"max by (column, check) ({own('column_quality')})", "figure"),
+    ]
+
+
+def health() -> list[Panel]:
+    def well(title: str, series: str) -> Panel:
+        return figure(title, "bool_yes_no", f"min({series})", base="red", from_one="green")
+
+    read = {name: rate(f"tidegauge_{name}_total", "job") for name in ("predictions", "outcomes", "ignored")}
+    return [
+        well("Up", f"up{{{JOB}}}"),
+        well("Broker reached", "tidegauge_broker_connected"),
+        well("Registry reached", "tidegauge_registry_connected"),
+        well("Config loaded", "tidegauge_config_last_reload_successful"),
+        figure("Topics missing", "none", "sum(tidegauge_topic_missing) or vector(0)", from_one="red"),
+        figure("Series dropped", "short", "sum(tidegauge_series_dropped)", from_one="orange"),
+        graph("Lag", "short", {"{{topic}}": "sum by (topic) (tidegauge_lag_offsets)"}),
+        graph("Events read", "cps", read),
+        graph(
+            "Event time behind the clock",
+            "s",
+            {"{{model}}": "time() - tidegauge_watermark_timestamp_seconds"},
+        ),
+        graph("Rejected messages", "cps", {"{{reason}}": rate("tidegauge_rejected_total", "reason")}),
+        graph(
+            "Commits",
+            "s",
+            {
+                "age": "time() - tidegauge_last_commit_timestamp_seconds",
+                "duration": "tidegauge_last_commit_duration_seconds",
+            },
+        ),
+        graph("State on disk", "bytes", {"{{instance}}": "tidegauge_state_bytes"}),
+        graph(
+            "CPU", "percentunit", {"{{instance}}": rate(f"process_cpu_seconds_total{{{JOB}}}", "instance")}
+        ),
+        graph("Memory", "bytes", {"{{instance}}": f"process_resident_memory_bytes{{{JOB}}}"}),
+        graph(
+            "Output",
+            "short",
+            {
+                "waiting": "tidegauge_output_backlog_messages",
+                "dropped in the last hour": "increase(tidegauge_output_dropped_total[1h])",
+            },
+        ),
+        graph("Offsets lost", "short", {"{{topic}}": "tidegauge_lost_offsets_total"}),
+        graph("Scrape time", "s", {"{{instance}}": f"scrape_duration_seconds{{{JOB}}}"}),
+        listing("Versions", "count by (instance, version) (tidegauge_build_info)", "daemons"),
+    ]
+
+
+def choice(label: str, series: str, default: str | None = None) -> dashboard.QueryVariable:
+    variable = (
+        dashboard.QueryVariable(label)
+        .datasource(SOURCE)
+        .query(f"label_values({series}, {label})")
+        .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(models.VariableSort.ALPHABETICAL_ASC)
+    )
+    return variable.current(models.VariableOption(text=default, value=default)) if default else variable
+
+
+def assemble(name: str, panels: list[Panel], *variables: dashboard.QueryVariable) -> str:
+    siblings = dashboard.DashboardLink("tidegauge").type(models.DashboardLinkType.DASHBOARDS)
+    board = (
+        dashboard.Dashboard(f"tidegauge: {name}")
+        .uid(f"tidegauge-{name}")
+        .tags(["tidegauge"])
+        .link(siblings.tags(["tidegauge"]).keep_time(True))
+        .time("now-6h", "now")
+        .refresh("30s")
+        .tooltip(models.DashboardCursorSync.CROSSHAIR)
+        .variables([dashboard.DatasourceVariable("datasource").type("prometheus"), *variables])
+    )
+    for number, panel in enumerate(panels, 1):
+        board.with_panel(panel.id(number).datasource(SOURCE))
+    return JSONEncoder(sort_keys=True, indent=1).encode(board.build()) + "\n"
+
+
+def dashboards() -> dict[str, str]:
+    """The JSON of each dashboard, by file name."""
+    # The SDK deprecates the classic format, which is the one that Grafana provisions from files.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        choices = (
+            choice("model", "tidegauge_model_info"),
+            choice("metric", f"tidegauge_performance{{{MODEL}}}", "accuracy"),
+            choice("method", f"tidegauge_drift_score{{{MODEL}}}", "psi"),
+        )
+        return {
+            "fleet.json": assemble("fleet", fleet()),
+            "model.json": assemble("model", model(), *choices),
+            "health.json": assemble("health", health()),
+        }
+
+
+if __name__ == "__main__":
+    for file_name, text in dashboards().items():
+        (FOLDER / file_name).write_text(text)

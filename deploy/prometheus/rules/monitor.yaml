@@ -1,0 +1,149 @@
+# The health of the daemon itself. Gauges are read through last_over_time, so that a failed scrape
+# neither resolves an alert nor restarts its wait. These rules need models.yaml.
+groups:
+  - name: tidegauge-monitor
+    rules:
+      - record: tidegauge:events_read:rate15m
+        expr: |
+          sum without (model, topic) (
+            rate(tidegauge_predictions_total[15m]) + rate(tidegauge_outcomes_total[15m])
+            + rate(tidegauge_duplicates_total[15m])
+            or rate(tidegauge_ignored_total[15m])
+          )
+
+      - record: tidegauge:rejected:increase30m
+        expr: sum without (reason) (increase(tidegauge_rejected_total[30m]))
+
+      - record: tidegauge:data_losses:held
+        expr: max without (instance, pod) (last_over_time(tidegauge_data_losses_total[1d]))
+
+      # The average also catches a crash loop, in which some scrapes succeed.
+      - alert: TidegaugeDown
+        expr: avg_over_time(up{job="tidegauge"}[5m]) < 0.5 or absent_over_time(up{job="tidegauge"}[5m])
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: tidegauge is down
+          description: Prometheus cannot scrape {{ or $labels.instance "any daemon" }}, so models are unwatched.
+          runbook: docs/runbook.md#tidegaugedown
+
+      # More than ten minutes of reading at the present rate.
+      - alert: TidegaugeLagging
+        expr: |
+          sum without (partition) (last_over_time(tidegauge_lag_offsets[5m])) > 1000
+          > ignoring (topic) group_left () 600 * tidegauge:events_read:rate15m
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: tidegauge is falling behind
+          description: "{{ $value | humanize }} offsets of {{ $labels.topic }} are unread, so alerts will be late."
+          runbook: docs/runbook.md#tidegaugelagging
+
+      # At least 20 messages and one in twenty. Those of no known model are set against all traffic.
+      - alert: TidegaugeRejectsHigh
+        expr: |
+          tidegauge:model_info:held and on (job, model) (
+            tidegauge:rejected:increase30m >= 20
+            > (increase(tidegauge_predictions_total[30m]) + increase(tidegauge_outcomes_total[30m])) / 19
+          )
+          or tidegauge:rejected:increase30m{model=""} >= 20 > 1800 * tidegauge:events_read:rate15m / 19
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ or $labels.model "tidegauge" }}: messages rejected'
+          description: Over 5% of the last half hour's messages could not be read.
+          runbook: docs/runbook.md#tidegaugerejectshigh
+
+      # Loss is usually found on starting after a long stop, which leaves increase() no earlier sample.
+      - alert: TidegaugeInputLost
+        expr: |
+          tidegauge:data_losses:held > (tidegauge:data_losses:held offset 1h or 0 * tidegauge:data_losses:held)
+          or max without (instance, pod) (increase(tidegauge_data_losses_total[1h])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: tidegauge lost input
+          description: Records of {{ $labels.topic }} were gone before they were read ({{ $labels.reason }}).
+          runbook: docs/runbook.md#tidegaugeinputlost
+
+      - alert: TidegaugeBrokerUnreachable
+        expr: last_over_time(tidegauge_broker_connected[5m]) == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: tidegauge cannot reach Kafka
+          description: "{{ $labels.instance }} reads nothing until the broker is back."
+          runbook: docs/runbook.md#tidegaugebrokerunreachable
+
+      - alert: TidegaugeRegistryUnreachable
+        expr: last_over_time(tidegauge_registry_connected[5m]) == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: tidegauge cannot reach the schema registry
+          description: "{{ $labels.instance }} has paused until it can fetch a schema."
+          runbook: docs/runbook.md#tidegaugeregistryunreachable
+
+      - alert: TidegaugeTopicMissing
+        expr: last_over_time(tidegauge_topic_missing[5m]) == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: tidegauge cannot find a topic
+          description: "{{ $labels.topic }} does not exist, or may not be read."
+          runbook: docs/runbook.md#tidegaugetopicmissing
+
+      - alert: TidegaugeCommitsStalled
+        expr: time() - last_over_time(tidegauge_last_commit_timestamp_seconds[5m]) > 600
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: tidegauge is not saving its state
+          description: "{{ $labels.instance }} last committed {{ $value | humanizeDuration }} ago."
+          runbook: docs/runbook.md#tidegaugecommitsstalled
+
+      - alert: TidegaugeOutputBacklog
+        expr: last_over_time(tidegauge_output_backlog_messages[5m]) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: tidegauge cannot deliver its output
+          description: "{{ $value | humanize }} messages are waiting for an output topic."
+          runbook: docs/runbook.md#tidegaugeoutputbacklog
+
+      - alert: TidegaugeOutputDropped
+        expr: increase(tidegauge_output_dropped_total[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: tidegauge dropped output
+          description: The output backlog of {{ $labels.instance }} overflowed in the last hour.
+          runbook: docs/runbook.md#tidegaugeoutputdropped
+
+      - alert: TidegaugeConfigReloadFailed
+        expr: last_over_time(tidegauge_config_last_reload_successful[5m]) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: tidegauge refused a new config
+          description: "{{ $labels.instance }} runs on its old config, and a restart may fail."
+          runbook: docs/runbook.md#tidegaugeconfigreloadfailed
+
+      - alert: TidegaugeSeriesDropped
+        expr: last_over_time(tidegauge_series_dropped[5m]) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: tidegauge is over max_series
+          description: "{{ $value | humanize }} series are left out of /metrics."
+          runbook: docs/runbook.md#tidegaugeseriesdropped

@@ -1,0 +1,84 @@
+# Silence is judged against the model's own past, so nights, weekends and daily batches stay quiet.
+# These rules need models.yaml.
+groups:
+  - name: tidegauge-traffic
+    rules:
+      # The totals survive restarts, so a difference of two samples does for increase() at any range.
+      - record: tidegauge:accepted:held
+        expr: |
+          max without (instance, pod) (
+            label_replace(last_over_time(tidegauge_predictions_total[6h]), "side", "predictions", "", "")
+            or label_replace(last_over_time(tidegauge_outcomes_total[6h]), "side", "outcomes", "", "")
+          )
+
+      - record: tidegauge:accepted:increase1h
+        expr: tidegauge:accepted:held - tidegauge:accepted:held offset 1h
+
+      - record: tidegauge:accepted:increase26h
+        expr: tidegauge:accepted:held - tidegauge:accepted:held offset 26h
+
+      # Each range is centred on this time of an earlier day, which forgives a shift of an hour or two.
+      - record: tidegauge:accepted:overdue
+        expr: |
+          (
+            # A silent hour that was busy last week (in the first week, two days ago)...
+            tidegauge:accepted:increase1h == 0
+            and (
+              min_over_time(tidegauge:accepted:increase1h[2h] offset 6d23h)
+              or min_over_time(tidegauge:accepted:increase1h[2h] offset 1d23h)
+            ) >= 30
+            # ...and also yesterday or two weeks ago.
+            and (
+              min_over_time(tidegauge:accepted:increase1h[2h] offset 23h) >= 30
+              or min_over_time(tidegauge:accepted:increase1h[2h] offset 13d23h) >= 30
+            )
+            # Or 26 silent hours, unless last week had them too.
+            or tidegauge:accepted:increase26h == 0
+            unless min_over_time(tidegauge:accepted:increase26h[4h] offset 6d22h) == 0
+          )
+          # Other alerts speak for a daemon that is down or cut off, and for a disabled model.
+          and on (job, model) (
+            tidegauge_model_status{status="disabled"} == 0 and on (job, instance) tidegauge_broker_connected == 1
+          )
+
+      # Once firing, both alerts last until an event arrives, not merely until night falls.
+      - alert: TidegaugeNoPredictions
+        expr: |
+          tidegauge:model_info:held and on (job, model) (
+            tidegauge:accepted:overdue{side="predictions"}
+            or (
+              ALERTS{alertname="TidegaugeNoPredictions", alertstate="firing"}
+              unless on (job, model) tidegauge:accepted:increase1h{side="predictions"} > 0
+            )
+          )
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.model }}: no predictions"
+          description: No prediction has arrived for over an hour, at a time when they usually do.
+          runbook: docs/runbook.md#tidegaugenopredictions
+
+      - alert: TidegaugeLabelsStopped
+        expr: |
+          tidegauge:model_info:held and on (job, model) (
+            (
+              tidegauge:accepted:overdue{side="outcomes"}
+              # A topic that has never delivered is the daemon's own `no_outcomes` alert.
+              and on (job, model) tidegauge_outcomes_total > 0
+              and on (job, model) tidegauge_outcomes_expected == 1
+              unless on (job, model) ALERTS{alertname="TidegaugeNoPredictions"}
+            )
+            or (
+              ALERTS{alertname="TidegaugeLabelsStopped", alertstate="firing"}
+              unless on (job, model) tidegauge:accepted:increase1h{side="outcomes"} > 0
+              unless on (job, model) tidegauge_outcomes_expected == 0
+            )
+          )
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.model }}: labels stopped"
+          description: Outcomes are overdue, so a fall in performance would go unseen.
+          runbook: docs/runbook.md#tidegaugelabelsstopped

@@ -1,0 +1,46 @@
+import itertools
+import json
+import re
+from string import Template
+
+from deploy.grafana.generate import FOLDER, dashboards
+from sinks.prometheus.metrics import METRICS
+from tests.support.programs import wait_for
+from tests.support.prometheus import serving
+from tests.support.snapshots import rich_snapshot
+
+COMMITTED = {path.name: path.read_text() for path in FOLDER.glob("*.json")}
+VARIABLES = {"model": "flights", "metric": "accuracy", "method": "psi", "__rate_interval": "1m"}
+
+
+def test_the_committed_dashboards_are_the_generated_ones():
+    assert dashboards() == COMMITTED, "run python deploy/grafana/generate.py"
+
+
+def test_dashboards_use_only_declared_names():
+    used = set(re.findall(r"tidegauge[_:][\w:]+", "".join(COMMITTED.values())))
+    assert used
+    assert used <= {metric.name for metric in METRICS}
+
+
+def test_every_query_and_variable_gets_data_with_the_labels_it_shows(prometheus):
+    boards, ticks = [json.loads(text) for text in COMMITTED.values()], itertools.count(1)
+    queries = {
+        (target["expr"], label)
+        for board in boards
+        for panel in board["panels"]
+        for target in panel["targets"]
+        for label in re.findall(r"{{(\w+)}}", target.get("legendFormat", "")) or [None]
+    }
+    for board in boards:
+        for variable in board["templating"]["list"]:
+            queries.update(re.findall(r"label_values\((.*), (\w+)\)", variable["query"]))
+
+    with serving(lambda: rich_snapshot(tick=next(ticks), missing_topics=("labels",))) as server:
+        running = prometheus(server.port)
+        wait_for(lambda: running.value("rate(tidegauge_predictions_total[1m])"), "two scrapes")
+        for expr, label in queries:
+            # A fallback would hide a query that finds nothing.
+            result = running.query(Template(expr.removesuffix(" or vector(0)")).substitute(VARIABLES))
+            assert result, expr
+            assert label is None or any(label in series["metric"] for series in result), expr
