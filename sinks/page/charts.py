@@ -15,6 +15,7 @@ from sinks.page.trends import Trend
 Line = Sequence[tuple[float, float | None]]
 
 _DIAGONAL = ((0, 0), (1, 1))
+_MOST_DOTS = 60
 _PADDING = 2
 """pygal pads each side of a plot by this percentage of its range."""
 _LONGEST_BRIDGE = 0.02
@@ -44,6 +45,7 @@ def over_time(trend: Trend, axis: Axis) -> Markup:
         xrange=(0, 100),
         show_x_labels=False,
         show_y_labels=False,
+        show_dots=len(line) <= _MOST_DOTS or len(line) > len(trend.values),  # A gap can leave a lone point.
         dots_size=0.001,  # The style sheet gives dots a stroke, which stays round when stretched.
     )
 
@@ -53,7 +55,7 @@ def reliability(report: Report) -> Markup:
     filled = [each for each in report.reliability if each.count]
     most = max((each.count for each in filled), default=1)
     dots = [
-        {"value": (each.mean_score, each.observed_rate), "node": {"r": 2 + 5 * (each.count / most) ** 0.5}}
+        {"value": (each.mean_score, each.observed_rate), "node": {"r": 2 + 4 * (each.count / most) ** 0.5}}
         for each in filled
     ]
     return _unit_square(dots, _DIAGONAL, "Mean score", "Observed rate", show_dots=True)

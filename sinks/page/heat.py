@@ -5,9 +5,10 @@ from its reference in every window. So a cell shows the PSI that sampling noise 
 as a surge only where that is far above the column's own usual level.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, repeat
+from functools import lru_cache
+from itertools import chain, groupby, repeat
 
 import numpy as np
 
@@ -48,23 +49,12 @@ def build(model: ModelSnapshot, axis: Axis) -> HeatMap | None:
     """None where no window has a score."""
     seconds = axis.slot_seconds()
     grouped = slots(model.drift_history, seconds)
-    names = _names(model)
+    names, peaks, excess = _measure(model, list(grouped.values()))
     if not names:
         return None
-    freedom = np.array([max(_bin_count(model, name) - 1, 1) for name in names])
-    # Without drift, PSI is chi-square times (1/n + 1/N); this is its mean plus three standard deviations.
-    noise = freedom + 3 * np.sqrt(2 * freedom)
-    reference_term = 1 / model.reference.rows if model.reference and model.reference.rows else 0
-    peaks, excess = np.empty((2, len(names), len(grouped)))
-    for slot, points in enumerate(grouped.values()):
-        psi = np.array([_scores(point, names) for point in points])
-        scale = np.array([1 / max(point.count, 1) + reference_term for point in points])
-        peaks[:, slot] = np.fmax.reduce(psi)
-        excess[:, slot] = np.fmax.reduce(np.maximum(psi - np.outer(scale, noise), 0))
-
     shades = np.where(np.isnan(excess), 0, 1 + np.digitize(excess, list(LEVELS.values())))
-    usual = np.nanmedian(peaks, axis=1)
-    surges = (excess >= SURGE_FLOOR) & (peaks >= SURGE_FACTOR * usual[:, None])
+    usual = np.nanmedian(peaks, axis=1, keepdims=True)
+    surges = (excess >= SURGE_FLOOR) & (peaks >= SURGE_FACTOR * usual)
     shades[surges] = _SHADES.index("surge")
 
     causes = columns.alerting(model)
@@ -76,15 +66,52 @@ def build(model: ModelSnapshot, axis: Axis) -> HeatMap | None:
     return HeatMap(rows, len(names), seconds)
 
 
-def _names(model: ModelSnapshot) -> list[str]:
-    names: set[str] = set()
-    for point in model.drift_history:
-        names.update(point.psi)
-    return sorted(names)
+def _measure(model: ModelSnapshot, grouped: list[list[DriftPoint]]) -> tuple[list[str], Array, Array]:
+    """The columns that have a score, and by column and slot the highest PSI and the most beyond noise."""
+    table = _score_table(model.name)
+    table.update(model.drift_history)
+    freedom = np.array([max(_bin_count(model, name) - 1, 1) for name in table.names])
+    # Without drift, PSI is chi-square times (1/n + 1/N); this is its mean plus three standard deviations.
+    noise = freedom + 3 * np.sqrt(2 * freedom)
+    reference_term = 1 / model.reference.rows if model.reference and model.reference.rows else 0
+    peaks, excess = np.empty((2, len(table.names), len(grouped)))
+    for slot, points in enumerate(grouped):
+        psi = table.of(points)
+        scale = np.array([1 / max(point.count, 1) + reference_term for point in points])
+        peaks[:, slot] = np.fmax.reduce(psi)
+        excess[:, slot] = np.fmax.reduce(np.maximum(psi - np.outer(scale, noise), 0))
+    scored = np.flatnonzero(~np.isnan(peaks).all(axis=1))
+    return [table.names[row] for row in scored], peaks[scored], excess[scored]
 
 
-def _scores(point: DriftPoint, names: list[str]) -> Array:
-    return np.fromiter(map(point.psi.get, names, repeat(np.nan)), float, len(names))
+class _ScoreTable:
+    """A model's history as arrays. It is kept between snapshots: reading all of it again can take seconds."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        # Holding each point keeps its id from being reused.
+        self._rows: dict[int, tuple[DriftPoint, Array]] = {}
+
+    def update(self, points: Sequence[DriftPoint]) -> None:
+        if not _scored_names(point for point in points if id(point) not in self._rows) <= set(self.names):
+            self.names, self._rows = sorted(_scored_names(points)), {}
+        self._rows = {id(point): self._rows.get(id(point)) or (point, self._read(point)) for point in points}
+
+    def of(self, points: Sequence[DriftPoint]) -> Array:
+        """PSI by window and name, NaN where there is none."""
+        return np.array([self._rows[id(point)][1] for point in points])
+
+    def _read(self, point: DriftPoint) -> Array:
+        return np.fromiter(map(point.psi.get, self.names, repeat(np.nan)), np.float32, len(self.names))
+
+
+@lru_cache(maxsize=8)
+def _score_table(model_name: str) -> _ScoreTable:
+    return _ScoreTable()
+
+
+def _scored_names(points: Iterable[DriftPoint]) -> set[str]:
+    return set(chain.from_iterable(point.psi for point in points))
 
 
 def _bin_count(model: ModelSnapshot, name: str) -> int:

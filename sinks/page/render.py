@@ -1,5 +1,6 @@
 """The live page and the one-file report."""
 
+import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,9 @@ SECTIONS = ("alerts", "timeline", "distributions", "performance", "alert_history
 """A model's sections, in order. Each is `templates/sections/NAME.html` and is given `model`."""
 
 _cached: tuple[Snapshot | None, dict[str | None, str]] = (None, {})
+_rendering = (
+    threading.Lock()
+)  # A report may be made while pages are served, and both use the heat map's cache.
 
 
 def render_page(snapshot: Snapshot, model: str | None) -> str:
@@ -41,7 +45,8 @@ def render_report(snapshot: Snapshot) -> str:
 
 def _render(snapshot: Snapshot, detailed: list[ModelSnapshot], *, show_fleet: bool, live: bool) -> str:
     page = _environment().get_template("page.html")
-    return page.render(snapshot=snapshot, detailed=detailed, show_fleet=show_fleet, live=live)
+    with _rendering:
+        return page.render(snapshot=snapshot, detailed=detailed, show_fleet=show_fleet, live=live)
 
 
 @cache

@@ -140,3 +140,13 @@ def test_of_many_bins_the_largest_on_either_side_are_kept():
     shares = (1 / 19,) * 19
     bins = columns.bins(Distribution(tuple("abcdefghijklmnopqrst"), (*shares, 0), (0,) * 19 + (1,)))
     assert bins[-2:] == [("t", 0, 1), ("9 others", pytest.approx(9 / 19), 0)]
+
+
+def test_the_heat_map_follows_columns_that_come_and_go_between_snapshots():
+    old, new = DriftPoint(0, 1000, {"a": 1.0}), DriftPoint(HOUR, 1000, {"b": 2.0})
+    seen = [heat_rows(rich_model(drift_history=points, alerts=())) for points in [(old,), (old, new), (new,)]]
+    assert [{name: [cell.psi for cell in cells] for name, cells in rows.items()} for rows in seen] == [
+        {"a": [1]},
+        {"a": [1, None], "b": [None, 2]},
+        {"b": [2]},
+    ]
