@@ -24,7 +24,7 @@ _CATEGORICAL_SCORES = ("psi", "kl", "js", "chi2", "chi2_p", "unseen_share")
 
 
 class Grid(msgspec.Struct, frozen=True, dict=True):
-    """At most about 2,300 cells for a numeric column and 1,003 for a categorical one.
+    """At most about 3,000 cells for a numeric column and 1,003 for a categorical one.
 
     >>> grid = Grid.fit({"x": np.array([1.0, 2.0, 3.0, 4.0])})
     >>> window = grid.summarise(grid.locate({"x": np.array([3.0, 4.0, 5.0, 6.0, np.nan])}))

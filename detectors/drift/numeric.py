@@ -10,7 +10,8 @@ from detectors.column import Array
 
 QUANTILES = 1024
 _TIE_SHARE = 1 / (4 * QUANTILES)
-_EVEN_EDGES = 64
+_GAP_EDGES = 768
+_EDGES_PER_GAP = 64
 _TAIL_EDGES = 48
 _TAIL_SHARE = 1 / 32
 
@@ -59,15 +60,24 @@ def _whole_digits(value: float) -> int:
 
 
 def _fine_edges(values: Array, weights: Array | None) -> Array:
+    """Quantiles bound the error of KS. Wasserstein also needs narrow cells in long tails and in gaps."""
     distinct, rows = np.unique(values, return_inverse=True)
-    if len(distinct) <= QUANTILES:
-        return np.append(distinct, np.nextafter(distinct, -np.inf))
     mass = np.bincount(rows, weights)
-    below = mass.cumsum() / mass.sum()
-    # Quantiles bound the error of KS. Wasserstein also needs narrow cells in long tails and in gaps.
-    tail = np.geomspace(1 / len(values), _TAIL_SHARE, _TAIL_EDGES)
-    levels = np.concatenate([np.linspace(0, 1, QUANTILES + 1), tail, 1 - tail])
-    chosen = below.searchsorted(levels).clip(max=len(distinct) - 1)
-    tied = chosen[mass[chosen] > _TIE_SHARE * mass.sum()]
-    even = np.linspace(distinct[0], distinct[-1], _EVEN_EDGES)
-    return np.concatenate([distinct[chosen], np.nextafter(distinct[tied], -np.inf), even])
+    upto = mass.cumsum() / mass.sum()
+    chosen = tied = np.arange(len(distinct))
+    if len(distinct) > QUANTILES:
+        tail = np.geomspace(1 / len(values), _TAIL_SHARE, _TAIL_EDGES)
+        levels = np.concatenate([np.linspace(0, 1, QUANTILES + 1), tail, 1 - tail])
+        chosen = np.unique(upto.searchsorted(levels).clip(max=len(distinct) - 1))
+        tied = chosen[mass[chosen] > _TIE_SHARE * mass.sum()]
+    edges = distinct[chosen]
+    return np.concatenate([edges, np.nextafter(distinct[tied], -np.inf), _gap_edges(edges, upto[chosen])])
+
+
+def _gap_edges(edges: Array, upto: Array) -> Array:
+    """A cell's error is about width times mass. Sharing edges by the root of that minimises the total."""
+    mass = np.diff(upto, prepend=0)
+    need = np.append(0, np.sqrt(np.diff(edges) * (mass[1:] + mass[:-1])).cumsum())
+    count = min(_GAP_EDGES, _EDGES_PER_GAP * (len(edges) - 1))
+    gap_edges: Array = np.interp(np.linspace(0, need[-1], count), need, edges)
+    return gap_edges

@@ -7,6 +7,10 @@ import numpy as np
 
 from detectors.column import Array
 
+# Sorting the entries beats a pass over all cells when they are few, or this many times fewer than the cells.
+_FEW_ENTRIES = 500
+_SPARSE = 10
+
 
 class Summary(msgspec.Struct, frozen=True):
     """The occupied cells of one grid, so never larger than that grid however many rows it holds."""
@@ -24,6 +28,11 @@ class Summary(msgspec.Struct, frozen=True):
         """Add up entries that come in any order and may repeat a cell."""
         if not len(cells):
             return Summary(count, np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
+        if len(cells) > _FEW_ENTRIES and _SPARSE * len(cells) > cells.max():
+            totals = np.bincount(cells, counts)
+            occupied = np.flatnonzero(totals != 0)
+            offsets = np.bincount(cells, offsets)[occupied]
+            return Summary(count, occupied.astype(np.int32), totals[occupied].astype(counts.dtype), offsets)
         order = cells.argsort()
         cells = cells[order]
         starts = run_starts(cells)
