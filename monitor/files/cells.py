@@ -126,6 +126,10 @@ class Cells:
         distinct = self._words().unique().drop_null()
         return len(distinct) > 0 and bool(_matches(distinct, r"^-?(0|[1-9]\d*)[.,]0$").all())
 
+    def has_leading_zeros(self) -> bool:
+        """As postal codes do. Two digits are more likely an hour or a month."""
+        return self._untyped and bool(_matches(self.column, r"^0\d{2,}$").any())
+
     def doubtful_words(self) -> list[str]:
         if not self._untyped or self._settings.missing is not None:
             return []

@@ -65,7 +65,9 @@ def _csv_tables(source: Source, encoding: str | None) -> Iterator[Table]:
 def _json_tables(source: Source) -> Iterator[Table]:
     decode = msgspec.json.Decoder(dict).decode
     for numbers, lines in json_lines(source):
-        rows, kept, ragged = [], [], []
+        rows, kept = [], []
+        ragged: list[Ragged] = []
+        row: dict[str, Any] | str
         for number, line in zip(numbers.tolist(), lines, strict=True):
             try:
                 row = decode(line)

@@ -110,14 +110,11 @@ class _Writer:
 
     def _values(self, table: Table, column: str, kind: _Kind) -> list[Any]:
         cells = Cells(table, column, self._settings.files)
-        values: list[Any]
         if column not in table.untyped or not cells.present:
-            values = cells.column.to_pylist(maps_as_pydicts="lossy")
-            return values
+            return list(cells.column.to_pylist(maps_as_pydicts="lossy"))
         if column not in self._readers:
             self._readers[column] = _reader(cells, kind)
-        values = self._readers[column](cells).tolist()
-        return values
+        return list(self._readers[column](cells).tolist())
 
 
 def _reader(cells: Cells, kind: _Kind) -> Callable[[Cells], Array]:

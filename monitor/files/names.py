@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from monitor.events.errors import shown
+
 ENVELOPE = ("id", "timestamp", "model", "version")
 CLASS_PREFIX = "score_"
 _FEATURE_PREFIX = "features."
@@ -55,6 +57,10 @@ class Roles:
 
 def fold(name: str) -> str:
     return name.strip().casefold().replace(" ", "_")
+
+
+def list_names(columns: Collection[str]) -> str:
+    return f"its columns are {', '.join(map(shown, list(columns)[:40]))}{', ...' * (len(columns) > 40)}"
 
 
 def is_reserved(name: str) -> bool:

@@ -9,11 +9,11 @@ import structlog
 
 from detectors.column import Array
 from monitor.config.model import ModelSettings
-from monitor.config.types import DAY
+from monitor.config.types import DAY, HOUR
 from monitor.errors import InputError
 from monitor.events.errors import shown
 from monitor.events.times import explain_time, to_micros
-from monitor.files.names import CLASS_PREFIX, Roles, is_numeric_field, is_reserved
+from monitor.files.names import CLASS_PREFIX, Roles, is_numeric_field, is_reserved, list_names
 from monitor.files.source import open_source
 from monitor.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
 from monitor.reference.data import Labelled, ReferenceData, Rows
@@ -66,6 +66,15 @@ def to_reference(table: "Table", settings: ModelSettings) -> ReferenceData:
     return _Reader(table, settings).read()
 
 
+def events_per_hour(times: Array | None) -> float | None:
+    """Without the outer hundredths, so that a wild timestamp changes nothing."""
+    if times is None:
+        return None
+    inner = np.sort(times)[len(times) // 100 : len(times) - len(times) // 100]
+    span = int(inner[-1] - inner[0])
+    return (len(inner) - 1) * HOUR / span if span else None
+
+
 class _Reader:
     def __init__(self, table: "Table", settings: ModelSettings) -> None:
         self.table, self.settings = table, settings
@@ -79,7 +88,8 @@ class _Reader:
         features = self._features()
         outputs, labelled = self._outputs(times)
         if not features and not outputs:
-            raise InputError(f"{self.table.path} holds neither features nor outputs; {self._columns()}")
+            columns = list_names(self.table.columns)
+            raise InputError(f"{self.table.path} holds neither features nor outputs; {columns}")
         return ReferenceData(Rows(features, outputs, times), labelled)
 
     def _cells(self, column: str) -> "Cells":
@@ -89,10 +99,6 @@ class _Reader:
 
     def _warn(self, problem: str, column: str, **details: object) -> None:
         log.warning(problem, file=str(self.table.path), column=shown(column), **details)
-
-    def _columns(self) -> str:
-        names = list(map(shown, self.table.columns))
-        return f"its columns are {', '.join(names[:40])}{', ...' * (len(names) > 40)}"
 
     def _warn_of_several_models(self) -> None:
         if (column := self.roles.fields.get("model")) and len(set(self._cells(column).texts()) - {None}) > 1:
@@ -123,9 +129,8 @@ class _Reader:
         for name in self.roles.features if declared is None else declared:
             if (column := self.roles.features.get(name)) is None:
                 fix = f"; that name is reserved, so call it features.{name}" if is_reserved(name) else ""
-                raise InputError(
-                    f"{self.table.path} has no column for the feature {shown(name)}{fix}; {self._columns()}"
-                )
+                columns = list_names(self.table.columns)
+                raise InputError(f"{self.table.path} lacks the feature {shown(name)}{fix}; {columns}")
             cells = self._cells(column)
             if declared is not None:
                 numeric = declared[name] == "numeric"
