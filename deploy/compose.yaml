@@ -1,5 +1,5 @@
-# A demonstration on loopback ports, with no passwords: docker compose -f deploy/compose.yaml up --build
-name: tidegauge
+# A demonstration on loopback ports, with no passwords:
+# docker compose -p tidegauge -f deploy/compose.yaml up --build
 
 x-tidegauge: &tidegauge
   build: {context: .., dockerfile: deploy/Dockerfile}
