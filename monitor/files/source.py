@@ -113,12 +113,7 @@ def _refuse_document(path: Path, lines: list[bytes], arrays: bool) -> None:
             f"{path} is one JSON array, not one object a line; "
             "convert it with jq -c '.[]', or save it from pandas with lines=True"
         )
-    if (
-        first.startswith(b"{")
-        and not any(map(_is_json, lines[:2]))
-        and len(lines) > 1
-        and lines[1][:1].isspace()
-    ):
+    if first.startswith(b"{") and not _is_json(first) and re.match(rb'\s*"', b"".join(lines[1:2])):
         raise InputError(f"{path} spreads each JSON object over several lines; convert it with jq -c .")
 
 
