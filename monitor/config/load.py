@@ -29,7 +29,9 @@ class _Loader(yaml.SafeLoader):
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 key.tag = "tag:yaml.org,2002:str"
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+                    raise yaml.MarkedYAMLError(
+                        problem=f"{key.value} is given twice", problem_mark=key.start_mark
+                    )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -67,7 +69,9 @@ def _model(name: str, own: dict[str, Any], defaults: dict[str, Any], source: Pat
     inherited = {key: value for key, value in defaults.items() if key not in foreign}
     if isinstance(inherited.get("labels"), dict) and isinstance(own.get("labels"), dict):
         own["labels"] = inherited["labels"] | own["labels"]
-    model = _validated(ModelSettings, inherited | own, source, ("models", name), inherited.keys() - own.keys())
+    model = _validated(
+        ModelSettings, inherited | own, source, ("models", name), inherited.keys() - own.keys()
+    )
     for key in foreign:
         if key in own and getattr(model, key) != ModelSettings.model_fields[key].default:
             raise InputError(f"{source}: models.{name}.{key}: does not apply to a {model.task} model")

@@ -70,7 +70,7 @@ class ModelSettings(Settings):
     positive_label: Text | None = None
     beta: float = Field(2.0, gt=0, le=1000)
     mase_period: int = Field(1, ge=1)
-    detectors: dict[str, dict[str, Any]] = {"ddm": {}, "page_hinkley": {}}
+    detectors: dict[str, dict[str, Any]] = Field({"ddm": {}, "page_hinkley": {}})
 
     sensitivity: Annotated[Sensitivity, BeforeValidator(fold_case)] = "normal"
     never_alert_on: tuple[Text, ...] = ()

@@ -1,0 +1,1 @@
+"""From decoded events to figures. `run`, `replay` and `demo` share it."""

@@ -29,6 +29,20 @@ class Events:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def take(self, rows: list[int]) -> "Events":
+        def some(values: list[Any]) -> list[Any]:
+            return [values[row] for row in rows]
+
+        fields = {name: some(values) for name, values in self.fields.items()}
+        return Events(
+            some(self.ids),
+            self.times[rows],
+            self.records[rows],
+            some(self.versions),
+            some(self.features),
+            fields,
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Reject:

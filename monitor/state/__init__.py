@@ -1,0 +1,1 @@
+"""Durable state, and the containers that live in it."""

@@ -14,6 +14,11 @@ T = TypeVar("T")
 FORMAT = 1
 _FORMAT_KEY = b"format"
 _MIB = 1 << 20
+_ADVICE_WHEN_FULL = "Free some space and start again; the last commit is intact."
+_ADVICE_WHEN_DAMAGED = (
+    "If the disk and its permissions are sound, use `tidegauge state restore`, "
+    "or move the folder away to rebuild from what Kafka retains."
+)
 
 
 class StateError(ServiceError):
@@ -31,8 +36,11 @@ class Store:
         self._write_options = rocksdict.WriteOptions()
         self._write_options.sync = durable
         self._write_options.disable_wal = not durable  # type: ignore[assignment,method-assign]
+        options = _options()
+        # RocksDB would start afresh over data files whose index is lost.
+        options.create_if_missing(not any(path.glob("*.sst")) and not any(path.glob("*.log")))
         with self._explained("open"):
-            self._db = rocksdict.Rdict(str(path), _options())
+            self._db = rocksdict.Rdict(str(path), options)
         stored = self.get(_FORMAT_KEY)
         if stored is None:
             self.put(_FORMAT_KEY, str(FORMAT).encode())
@@ -95,13 +103,26 @@ class Store:
         self._dropped.clear()
 
     def size_bytes(self) -> int:
-        names = ("rocksdb.total-sst-files-size", "rocksdb.total-blob-file-size", "rocksdb.size-all-mem-tables")
+        names = (
+            "rocksdb.total-sst-files-size",
+            "rocksdb.total-blob-file-size",
+            "rocksdb.size-all-mem-tables",
+        )
         return sum(self._db.property_int_value(name) or 0 for name in names)
 
     def copy_to(self, path: Path) -> None:
         """Write what has been committed as a store of its own; files are hard-linked where they can be."""
         with self._explained("copy"):
             rocksdict.Checkpoint(self._db).create_checkpoint(str(path))
+
+    def verify(self) -> None:
+        """Read everything once, which checks every block's checksum."""
+        with self._explained("read"):
+            cursor = self._db.iter()
+            cursor.seek_to_first()
+            while cursor.valid():
+                cursor.next()
+            cursor.status()
 
     def close(self) -> None:
         """Uncommitted changes are discarded."""
@@ -116,7 +137,8 @@ class Store:
         try:
             yield
         except Exception as error:  # rocksdict raises nothing more specific
-            raise StateError(f"cannot {action} the state in {self.path}: {error}") from error
+            advice = _ADVICE_WHEN_FULL if "No space left" in str(error) else _ADVICE_WHEN_DAMAGED
+            raise StateError(f"cannot {action} the state in {self.path}: {error}. {advice}") from error
 
 
 class Space:
@@ -155,7 +177,6 @@ def _options() -> rocksdict.Options:
     table.set_block_cache(rocksdict.Cache(96 * _MIB))
     table.set_bloom_filter(10, False)
     options = rocksdict.Options(raw_mode=True)
-    options.create_if_missing(True)
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(32 * _MIB)

@@ -1,0 +1,47 @@
+"""The `tidegauge` command. Each subcommand is imported only when it is used."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from monitor.errors import InputError, ServiceError
+from monitor.logs import configure_logs
+from sinks.text import printable
+
+_COMMANDS = ("demo", "init", "check", "run", "replay", "send", "rebaseline", "state", "broker")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InputError, ServiceError, OSError) as error:
+            click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tidegauge")
+def cli() -> None:
+    """A streaming drift monitor for models in production. Start with `tidegauge demo`."""
+    configure_logs(as_json=False)
+
+
+def main() -> None:
+    # The arrays are too small for threads to help, and idle ones spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Batches make many short-lived containers and few cycles, so frequent collections only cost time.
+    gc.set_threshold(200_000, 20, 20)
+    cli(prog_name="tidegauge")

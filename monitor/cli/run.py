@@ -1,0 +1,19 @@
+import sys
+from pathlib import Path
+
+import click
+
+from monitor.cli.options import config_argument
+from monitor.daemon.process import Daemon
+from monitor.logs import configure_logs
+
+
+@click.command()
+@config_argument
+def run(config_path: Path) -> None:
+    """Monitor the configured Kafka topics.
+
+    Serves /metrics, /healthz, /readyz and a page at /. SIGTERM commits and exits; SIGHUP reloads CONFIG.
+    """
+    configure_logs(as_json=not sys.stderr.isatty())
+    Daemon(config_path).run()

@@ -1,0 +1,135 @@
+"""Reading Kafka into the engine, and knowing how far each partition has been taken in."""
+
+from collections.abc import Callable
+
+import msgspec
+import structlog
+
+from monitor.clock import Moment, read_clocks
+from monitor.config.schema import Config
+from monitor.config.types import SECOND
+from monitor.engine.engine import Engine
+from monitor.events.batch import Reject
+from monitor.events.errors import RegistryUnavailable
+from monitor.events.records import Records
+from monitor.kafka.clients import open_consumer
+from monitor.kafka.interface import Consumer, Loss, Partition, Position, Progress
+from monitor.kafka.settings import Start
+
+log = structlog.get_logger()
+LOSS_REASONS = ("retention", "topic_recreated", "truncated")
+_REGISTRY_RETRY = 2 * SECOND
+# Stands in for the partitions of a topic that does not exist, so that its silence counts as idle time.
+_NO_PARTITION = -1
+
+
+class TopicState(msgspec.Struct):
+    start: Start
+    positions: dict[int, Position] = {}
+    losses: dict[str, int] = {}
+    lost_offsets: int = 0
+
+
+class IntakeState(msgspec.Struct):
+    topics: dict[str, TopicState] = {}
+
+    @property
+    def positions(self) -> dict[Partition, Position]:
+        return {
+            (name, number): position
+            for name, topic in self.topics.items()
+            for number, position in topic.positions.items()
+        }
+
+    def following(self, config: Config) -> dict[str, TopicState]:
+        """The config's topics. `start` is for the first run; a topic added later begins at its end."""
+        start = "latest" if self.topics else config.kafka.start
+        return {name: self.topics.get(name) or TopicState(start) for name in sorted(config.topics)}
+
+
+def connect(config: Config, topics: dict[str, TopicState]) -> Consumer:
+    starts = {name: topic.start for name, topic in topics.items()}
+    return open_consumer(config.kafka, topics, IntakeState(topics).positions, starts)
+
+
+class Intake:
+    """`state` always describes exactly the records that the engine has taken in."""
+
+    def __init__(
+        self,
+        state: IntakeState,
+        consumer: Consumer,
+        engine: Engine,
+        on_rejects: Callable[[list[Reject], Records], None],
+    ) -> None:
+        self.state = state
+        self.consumer = consumer
+        self._engine = engine
+        self._on_rejects = on_rejects
+        self._held: list[Records] = []
+        self._held_losses: list[Loss] = []
+        self._retry_at = 0
+        self._caught_up: dict[str, dict[int, int | None]] = {}
+        self.progress: Progress = consumer.progress()
+
+    @property
+    def registry_ok(self) -> bool:
+        return not self._held
+
+    def read(self, timeout_seconds: float) -> bool:
+        """Take in one batch. Returns False, at once, while waiting for the schema registry."""
+        was_held = bool(self._held)
+        if not was_held:
+            self._held, self._held_losses = self.consumer.poll(self._engine.batch_size, timeout_seconds)
+        moment = read_clocks()
+        if moment.uptime < self._retry_at:
+            return False
+        self.progress = self.consumer.progress()
+        try:
+            while self._held:
+                self._on_rejects(self._engine.ingest(self._held[0], moment), self._held[0])
+                del self._held[0]
+        except RegistryUnavailable as error:
+            if not was_held:
+                log.error("paused until the schema registry answers", cause=str(error))
+            self._retry_at = read_clocks().uptime + _REGISTRY_RETRY
+        self._note_progress({records.topic for records in self._held}, moment)
+        self._engine.follow_topics(self._caught_up, moment)
+        return True
+
+    def _note_progress(self, held: set[str], moment: Moment) -> None:
+        progress, topics = self.progress, self.state.topics
+        for loss in self._held_losses:
+            if (name := loss.partition[0]) not in held:
+                log.error(
+                    "input was lost",
+                    topic=name,
+                    partition=loss.partition[1],
+                    reason=loss.reason,
+                    offsets=loss.offsets,
+                )
+                topics[name].losses[loss.reason] = topics[name].losses.get(loss.reason, 0) + 1
+                topics[name].lost_offsets += loss.offsets or 0
+        self._held_losses = [loss for loss in self._held_losses if loss.partition[0] in held]
+
+        positions: dict[str, dict[int, Position]] = {}
+        for (name, number), position in progress.positions.items():
+            positions.setdefault(name, {})[number] = position
+        for name in positions.keys() - held:
+            topics[name].positions = positions[name]
+
+        before, self._caught_up = self._caught_up, {name: {} for name in topics}
+        for (name, number), lag in progress.lag.items():
+            last = (
+                None
+                if lag is None or held
+                else moment.uptime
+                if lag == 0
+                else before.get(name, {}).get(number)
+            )
+            self._caught_up[name][number] = last
+        for name in progress.missing_topics:
+            topics[name].start = "earliest"
+            self._caught_up[name] = {
+                _NO_PARTITION: moment.uptime if progress.connected and not held else None
+            }

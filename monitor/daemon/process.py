@@ -1,0 +1,113 @@
+"""The daemon as a process: its lock, signals, probes, commands and reloads."""
+
+import signal
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from monitor.clock import read_clocks
+from monitor.config.load import load_config
+from monitor.config.types import SECOND
+from monitor.daemon import commands
+from monitor.daemon.control import ControlSocket, Rebaseline, Reopen, Request
+from monitor.daemon.session import Session
+from monitor.engine.engine import VERSION
+from monitor.errors import InputError
+from monitor.serving import serving
+from monitor.state.directory import StateDirectory
+from sinks.snapshot import Snapshot
+
+log = structlog.get_logger()
+_STUCK_AFTER = 120 * SECOND
+_NEED_A_RESTART = ("state_dir", "listen", "server", "max_series")
+
+
+class Daemon:
+    def __init__(self, config_path: Path) -> None:
+        self._config_path = config_path.absolute()
+        self._config = load_config(config_path)
+        self._snapshot: Snapshot | None = None
+        self._turned: int | None = None
+        self._reached_broker = False
+        self._stopping = self._reloading = self._reopening = False
+
+    def run(self) -> None:
+        """Returns after SIGTERM or SIGINT, with everything committed."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        directory = StateDirectory(self._config.state_dir)
+        with (
+            directory.locked(),
+            closing(ControlSocket(directory.path)) as control,
+            serving(self._config, self._latest, self._why_unhealthy, self._why_unready) as url,
+        ):
+            log.info("starting", version=VERSION, url=url, models=len(self._config.models))
+            while not self._stopping:
+                self._turned, self._reopening = None, False
+                with (
+                    closing(directory.open_store()) as store,
+                    closing(Session(self._config, store, self._publish)) as session,
+                ):
+                    self._loop(session, control)
+        log.info("stopped")
+
+    def _loop(self, session: Session, control: ControlSocket) -> None:
+        while not (self._stopping or self._reopening):
+            self._turned = read_clocks().uptime
+            session.turn()
+            self._reached_broker |= session.intake.progress.connected
+            control.serve(lambda request: self._obey(session, request))
+            if self._reloading:
+                self._reload(session)
+        session.finish()
+
+    def _obey(self, session: Session, request: Request) -> Any:
+        if isinstance(request, Reopen):
+            log.warning("restoring the state from a backup")
+            self._reopening = True
+            return None
+        if isinstance(request, Rebaseline):
+            answer = commands.rebaseline(session.ledger, request)
+            log.info(answer)
+            session.commit()
+            return answer
+        session.commit()
+        return commands.read_store(session.ledger.store, request)
+
+    def _reload(self, session: Session) -> None:
+        self._reloading = False
+        try:
+            config = load_config(self._config_path)
+            session.reconfigure(config)
+        except InputError as error:
+            log.error("the new config is refused; the old one stays", cause=str(error))
+            session.config_reload_ok = False
+        else:
+            if keys := [key for key in _NEED_A_RESTART if getattr(config, key) != getattr(self._config, key)]:
+                log.warning("some changes take effect only after a restart", keys=keys)
+            log.info("config reloaded", models=len(config.models))
+            self._config, session.config_reload_ok = config, True
+        session.commit()
+
+    def _on_signal(self, number: int, _frame: object) -> None:
+        if number == signal.SIGHUP:
+            self._reloading = True
+        else:
+            self._stopping = True
+
+    def _publish(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def _latest(self) -> Snapshot:
+        return self._snapshot or Snapshot(VERSION, read_clocks().wall / SECOND)
+
+    def _why_unhealthy(self) -> str | None:
+        turned = self._turned
+        return "the main loop is stuck" if turned and read_clocks().uptime - turned > _STUCK_AFTER else None
+
+    def _why_unready(self) -> str | None:
+        if self._turned is None:
+            return "loading the state and references"
+        return None if self._reached_broker else "waiting for a Kafka broker"

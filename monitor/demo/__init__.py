@@ -1,0 +1,1 @@
+"""Real flights with an injected incident, to try the monitor without any service."""

@@ -1,0 +1,44 @@
+"""What the parts of one model's monitor share."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from monitor.config.model import ModelSettings
+from monitor.engine.alerts import Alerts
+from monitor.engine.results import Reporter
+from monitor.limits import MAX_COLUMNS
+from monitor.reference.library import Library
+from monitor.tasks.interface import Task
+
+MAX_POINTS = 2_400
+
+
+class Tally(msgspec.Struct):
+    predictions: int = 0
+    outcomes: int = 0
+    matched: int = 0
+    duplicates: int = 0
+    late: int = 0
+    orphaned: int = 0
+    rejected: dict[str, int] = {}
+    invalid_values: dict[str, int] = {}
+    changes: dict[str, dict[str, int]] = {}
+    """By detector, then level."""
+
+    def count_invalid(self, column: str, count: int) -> None:
+        if column in self.invalid_values or len(self.invalid_values) < MAX_COLUMNS:
+            self.invalid_values[column] = self.invalid_values.get(column, 0) + count
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    name: str
+    settings: ModelSettings
+    task: Task
+    tally: Tally
+    reporter: Reporter
+    alerts: Alerts
+    library: Library
+    backtest: bool
+    """A backtest keeps the whole run for its report and totals, and stops at a bad reference."""

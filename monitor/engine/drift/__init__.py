@@ -1,0 +1,1 @@
+"""Predictions in closed steps: drift scores, evidence and history."""

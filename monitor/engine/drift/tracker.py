@@ -1,0 +1,260 @@
+"""Summarises predictions as their steps close, scores windows, and weighs the evidence of drift."""
+
+import msgspec
+import numpy as np
+import structlog
+
+from detectors.alerting.drift import DriftEvidence
+from detectors.column import Array
+from detectors.drift.summary import Summary
+from monitor.config.types import SECOND
+from monitor.engine.alerts import plain_cause
+from monitor.engine.context import Context
+from monitor.engine.drift.history import History, Window
+from monitor.engine.results import format_time
+from monitor.engine.rows import FeatureColumns
+from monitor.engine.watermark import BEFORE_TIME, has_begun
+from monitor.reference.inputs import Inputs
+from monitor.reference.library import Edition
+from monitor.reference.sample import merge_sample, sample_size
+from monitor.state.frame import Frame, runs
+from monitor.state.store import Space
+from monitor.state.table import Table
+from sinks.snapshot import ColumnView, Distribution, DriftView
+
+log = structlog.get_logger()
+_STATE = b"state"
+DRIFT_ALERTS = ("input_drift", "prediction_drift", "drift_threshold")
+
+
+class OpenStep(msgspec.Struct):
+    start: int
+    end: int
+    summary: Summary
+    counts: Array
+    """What the alert rule counted."""
+
+
+class DriftState(msgspec.Struct):
+    closed: int = BEFORE_TIME
+    reference: int | None = None
+    evidence: DriftEvidence | None = None
+    step: OpenStep | None = None
+    window: Window | None = None
+    learn_from: int = BEFORE_TIME
+
+
+class DriftTracker:
+    """Takes rows in order of time. What it reports depends on the rows alone, not on how they are cut."""
+
+    def __init__(self, space: Space, context: Context) -> None:
+        self._space = space
+        self._context = context
+        self._settings = context.settings
+        self._step = context.settings.step
+        self._state = space.load(_STATE, DriftState) or DriftState()
+        self._steps = Table(space.child("steps"), Summary)
+        self.history = History(space, context)
+        self.columns = FeatureColumns()
+        self.inputs: Inputs | None = None
+        self._view: DriftView | None = None
+        self._changed = False
+        self.follow_reference()
+
+    @property
+    def closed(self) -> int:
+        return self._state.closed
+
+    def follow_reference(self) -> None:
+        """Take up the library's current reference. Summaries and evidence do not carry over to another."""
+        state, edition = self._state, self._context.library.current
+        self.inputs = self._context.library.inputs(edition) if edition else None
+        self.columns.expect(self.inputs.features if self.inputs else self._settings.features)
+        version = edition.version if edition else None
+        if version != state.reference:
+            state.reference, state.evidence = version, None
+            state.learn_from = edition.start if edition else BEFORE_TIME
+            self.forget_steps()
+            for name in DRIFT_ALERTS:
+                self._context.alerts.update(name, (), state.closed + self._settings.lateness)
+        if self.inputs and state.evidence is None:
+            state.evidence = self.inputs.rule.start()
+
+    def forget_steps(self, *, and_window: bool = False) -> None:
+        self._steps.drop_before(None)
+        self._state.step = self._view = None
+        if and_window:
+            self._state.window = None
+        self._changed = True
+
+    def add(self, frame: Frame) -> None:
+        for rows in runs(frame.times // self._settings.window):
+            self._add_within_window(frame.take(rows))
+
+    def close(self, time: int) -> None:
+        """No more rows will come before `time`."""
+        state = self._state
+        if time <= state.closed:
+            return
+        if state.step is not None and state.step.end <= time:
+            self._close_step(state.step)
+        if state.window is not None and state.window.end <= time:
+            self._close_window(state.window)
+        state.closed = time
+        if self.inputs is None and (edition := self._context.library.current):
+            self._learn(edition)
+        self._view = None
+        self._changed = True
+
+    def finish(self) -> None:
+        """The input has ended: report the last window as far as it got."""
+        state = self._state
+        if state.window is not None:
+            last = state.step.end if state.step else state.closed
+            self.close(last)
+            if state.window is not None:
+                self._close_window(state.window)
+
+    def learning_ends(self) -> int | None:
+        state = self._state
+        first = self.history.windows.first_from(state.learn_from)
+        if first is None and state.window is not None:
+            first = state.window.start
+        return None if first is None else _ceil(first + self._settings.learn_for, self._settings.window)
+
+    def view(self) -> DriftView | None:
+        if self._view is None and self.inputs is not None and has_begun(self.closed):
+            start = self.closed - self._settings.window
+            summary = self._summary(start, self.closed)
+            grid, outputs = self.inputs.grid, self.inputs.outputs
+            scores = grid.scores(summary, self._settings.min_count) if summary.count else {}
+            columns = {
+                name: ColumnView(
+                    "output" if name in outputs else "feature", scores.get(name, {}), Distribution(*shares)
+                )
+                for name, shares in grid.distributions(summary).items()
+            }
+            self._view = DriftView(start / SECOND, self.closed / SECOND, int(summary.count), columns)
+        return self._view
+
+    def save(self) -> None:
+        if self._changed:
+            self._steps.drop_before(self.closed - self._settings.window)
+            self._space.save(_STATE, self._state)
+            self._changed = False
+        self._steps.save()
+        self.history.save()
+
+    def _add_within_window(self, frame: Frame) -> None:
+        state, settings = self._state, self._settings
+        steps = frame.times - frame.times % self._step
+        self.close(int(steps[0]))
+        if state.window is None:
+            start = int(steps[0] - steps[0] % settings.window)
+            size = sample_size(settings, learning=self.inputs is None)
+            state.window = Window(start, start + settings.window, size)
+        state.window.count += len(frame)
+        state.window.sample = merge_sample(state.window.sample, frame, state.window.sample_size)
+        self._changed = True
+        if self.inputs is None:
+            return
+
+        columns, invalid = self.inputs.convert(self.inputs.raw_columns(frame))
+        for name, mask in invalid.items():
+            self._context.tally.count_invalid(name, int(mask.sum()))
+        parts = list(runs(steps))
+        numbers = np.repeat(np.arange(len(parts)), [part.stop - part.start for part in parts])
+        located = self.inputs.grid.locate(columns)
+        for part, counts in zip(parts, self.inputs.rule.count(columns, numbers, len(parts)), strict=True):
+            start = int(steps[part.start])
+            self.close(start)
+            summary = self.inputs.grid.summarise(located[part])
+            if state.step is None:
+                # After a change of `step`, the first one may begin before what is already closed.
+                state.step = OpenStep(max(start, state.closed), start + self._step, summary, counts)
+            else:
+                state.step.summary = Summary.merge([state.step.summary, summary])
+                state.step.counts = state.step.counts + counts
+
+    def _close_step(self, step: OpenStep) -> None:
+        state, settings, alerts = self._state, self._settings, self._context.alerts
+        state.step = None
+        self._steps[step.start] = step.summary
+        if self.inputs is None or state.evidence is None:
+            return
+        causes = self.inputs.rule.update(
+            state.evidence, step.counts, step.start, step.end, settings.sensitivity
+        )
+        causes = tuple(cause for cause in causes if cause.column not in settings.never_alert_on)
+        outputs, time = self.inputs.outputs, step.end + settings.lateness
+        alerts.update("input_drift", [cause for cause in causes if cause.column not in outputs], time)
+        alerts.update("prediction_drift", [cause for cause in causes if cause.column in outputs], time)
+        self._apply_thresholds(self.inputs, step)
+
+    def _apply_thresholds(self, inputs: Inputs, step: OpenStep) -> None:
+        settings = self._settings
+        thresholds = [threshold for threshold in settings.thresholds if threshold.score]
+        causes = {}
+        if thresholds:
+            summary = self._summary(step.end - settings.window, step.end)
+            if summary.count < settings.min_count:
+                return
+            for name, scores in inputs.grid.scores(summary, settings.min_count).items():
+                for threshold in sorted(thresholds, key=lambda each: each.severity == "critical"):
+                    watched = (
+                        name in threshold.columns
+                        if threshold.columns
+                        else name not in settings.never_alert_on
+                    )
+                    if watched and (breach := threshold.breach(scores.get(str(threshold.score)))):
+                        causes[name] = plain_cause(
+                            name, breach, step.start, critical=threshold.severity == "critical"
+                        )
+        self._context.alerts.update("drift_threshold", list(causes.values()), step.end + settings.lateness)
+
+    def _close_window(self, window: Window) -> None:
+        self._state.window = None
+        scores: dict[str, dict[str, float]] = {}
+        if self.inputs is not None:
+            window.reference, window.summary = self._state.reference, self._summary(window.start, window.end)
+            if window.summary.count:
+                scores = self.inputs.grid.scores(window.summary, self._settings.min_count)
+            self._context.reporter.emit_window(
+                "drift", window.start, window.end, count=window.count, columns=scores
+            )
+        self.history.add(window, scores)
+        if self._settings.on_new_version == "relearn":
+            self._notice_version(window)
+
+    def _notice_version(self, window: Window) -> None:
+        library, version = self._context.library, window.main_version()
+        if version is None or library.current is None or window.count < self._settings.min_count:
+            return
+        if library.current.model_version not in (None, version):
+            log.info("learning a reference for a new version", model=self._context.name, version=version)
+            library.add("stream", "the stream", window.end).effective = window.end
+            self._state.closed = window.end
+            self.follow_reference()
+        library.current.model_version = version
+
+    def _learn(self, edition: Edition) -> None:
+        state, settings = self._state, self._settings
+        while (end := self.learning_ends()) is not None and end <= state.closed:
+            rows = self.history.rows(state.learn_from, end)
+            if len(rows) >= max(settings.min_count, 3) and rows.times is not None:
+                edition.source = f"the stream from {format_time(int(rows.times.min()))} to {format_time(end)}"
+                inputs = self._context.library.fit_inputs(edition, rows)
+                log.info("reference learned", model=self._context.name, rows=inputs.rows)
+                if inputs.rule.warning:
+                    log.warning(inputs.rule.warning, model=self._context.name)
+                self.follow_reference()
+                return
+            # Too few rows, as when a stray old timestamp began the period: begin with the next window.
+            state.learn_from = end - _ceil(settings.learn_for, settings.window) + 1
+
+    def _summary(self, start: int, end: int) -> Summary:
+        return Summary.merge([self._steps[key] for key in self._steps.between(start, end)])
+
+
+def _ceil(time: int, unit: int) -> int:
+    return -(-time // unit) * unit

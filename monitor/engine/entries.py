@@ -1,0 +1,124 @@
+"""What the join remembers of each id, in generations of event time that are dropped whole."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.state.store import Space
+
+StoredPrediction: TypeAlias = tuple[str, int, Any, int]
+"""Version, time, payload and the join's epoch."""
+StoredOutcome: TypeAlias = tuple[int, dict[str, Any], int]
+"""Time, fields, and the deadline until which it waits for a prediction (0 once it has met one)."""
+Entry: TypeAlias = tuple[list[StoredPrediction], list[StoredOutcome]]
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Entry).decode
+_serial_key = struct.Struct(">I").pack
+
+
+class Generation(msgspec.Struct, order=True):
+    end: int
+    start: int
+    serial: int
+
+
+class EntriesState(msgspec.Struct):
+    generations: list[Generation] = []
+    """Newest first."""
+    serial: int = 0
+
+
+class Entries:
+    """An entry lives in the generation of its latest event; a copy in an older one is shadowed.
+
+    `reach` is the furthest that two events of one entry can lie apart, and the length of a generation.
+    """
+
+    def __init__(self, space: Space, state: EntriesState, reach: int) -> None:
+        self._space = space
+        self._state = state
+        self._reach = reach
+        self.changed: dict[bytes, Entry] = {}
+
+    def fetch(self, digests: Sequence[bytes], times: Array) -> Iterable[tuple[int, bytes]]:
+        """Yields each row with its key in `changed`, where the id's entry is if it has one."""
+        starts = times - times % self._reach
+        if starts.min() == starts.max():
+            return enumerate(self._load(digests, int(starts[0])))
+        return chain.from_iterable(self._by_generation(digests, starts))
+
+    def expire(self, settled: int) -> None:
+        generations = self._state.generations
+        while generations and generations[-1].end + self._reach <= settled:
+            serial = generations.pop().serial
+            prefix = self._prefix(serial)
+            self.changed = {key: entry for key, entry in self.changed.items() if not key.startswith(prefix)}
+            self._space.drop(_serial_key(serial), _serial_key(serial + 1))
+
+    def save(self) -> None:
+        self._space.store.put_unread(zip(self.changed, map(_encode, self.changed.values()), strict=True))
+        self.changed = {}
+
+    def _by_generation(
+        self, digests: Sequence[bytes], starts: Array
+    ) -> Iterator[Iterable[tuple[int, bytes]]]:
+        # Lazy, so that each generation's rows see the entries which the earlier ones made.
+        for start in np.unique(starts).tolist():
+            rows = np.flatnonzero(starts == start).tolist()
+            yield zip(rows, self._load([digests[row] for row in rows], start), strict=True)
+
+    def _load(self, digests: Sequence[bytes], start: int) -> list[bytes]:
+        home = self._generation(start)
+        prefix = self._prefix(home.serial)
+        keys = [prefix + digest for digest in digests]
+        changed = self.changed
+        unfound: Sequence[int] = range(len(keys))
+        for generation in self._state.generations:
+            if generation.end <= start - self._reach or generation.start >= home.end + self._reach:
+                continue
+            prefix = self._prefix(generation.serial)
+            if generation is home:
+                candidates = {row: keys[row] for row in unfound}
+            else:
+                candidates = {row: prefix + digests[row] for row in unfound}
+            on_disk = [row for row, key in candidates.items() if key not in changed]
+            unfound = []
+            values = self._space.store.get_committed([candidates[row] for row in on_disk])
+            if generation is not home:
+                self._adopt(generation > home, candidates, keys)
+            for row, value in zip(on_disk, values, strict=True):
+                if value is None:
+                    unfound.append(row)
+                else:
+                    if generation > home:
+                        keys[row] = candidates[row]
+                    changed[keys[row]] = _decode(value)
+        return keys
+
+    def _adopt(self, newer: bool, candidates: dict[int, bytes], keys: list[bytes]) -> None:
+        """Point the rows at uncommitted entries of a newer generation, or bring along those of an older."""
+        for row, key in candidates.items():
+            if key in self.changed:
+                if newer:
+                    keys[row] = key
+                else:
+                    self.changed[keys[row]] = self.changed[key]
+
+    def _generation(self, start: int) -> Generation:
+        state = self._state
+        for generation in state.generations:
+            if (generation.start, generation.end) == (start, start + self._reach):
+                return generation
+        state.serial += 1
+        created = Generation(start + self._reach, start, state.serial)
+        state.generations = sorted([*state.generations, created], reverse=True)
+        return created
+
+    def _prefix(self, serial: int) -> bytes:
+        return self._space.prefix + _serial_key(serial)

@@ -1,0 +1,125 @@
+"""Opens a model's state under today's settings, resetting only what a change invalidates."""
+
+from collections.abc import Callable
+from hashlib import file_digest
+
+import structlog
+
+from monitor.config.model import ModelSettings
+from monitor.engine.alerts import plain_cause
+from monitor.engine.model import STATE, ModelMonitor, ModelState
+from monitor.engine.watermark import WatermarkState
+from monitor.errors import InputError
+from monitor.files.reference import read_reference
+from monitor.reference.data import ReferenceData
+from monitor.state.store import Space
+from sinks.results import Result
+
+log = structlog.get_logger()
+_SHAPING = (
+    "task",
+    "positive_label",
+    "window",
+    "step",
+    "missing_outcome",
+    "predictions_topic",
+    "outcomes_topic",
+)
+
+
+def open_model(
+    name: str,
+    settings: ModelSettings,
+    space: Space,
+    sink: Callable[[Result], None],
+    now: int,
+    *,
+    backtest: bool,
+) -> ModelMonitor:
+    """A reference that cannot be read is left in `reference_problem`, and raises the `reference` alert."""
+    shape = {key: str(getattr(settings, key)) for key in _SHAPING}
+    state = space.load(STATE, ModelState) or ModelState(shape)
+    changed = {key for key in _SHAPING if state.settings.get(key, shape[key]) != shape[key]}
+    state.settings = shape
+
+    def resets(what: str, *keys: str) -> bool:
+        if causes := sorted(changed.intersection(keys)):
+            log.warning(f"a change of {', '.join(causes)} resets {what}", model=name)
+        return bool(causes)
+
+    if resets("everything but the counters", "task", "positive_label"):
+        space.drop()
+        serial = state.join.entries.serial
+        state = ModelState(shape, state.tally, alerts=state.alerts)
+        # The dropped join stays readable until the next commit, so its generations' numbers are not reused.
+        state.join.entries.serial = serial
+        changed.clear()
+    if resets("what is known of the predictions' partitions", "predictions_topic"):
+        state.predictions = WatermarkState(mark=state.predictions.mark, first=state.predictions.first)
+    if resets("what is known of the outcomes' partitions", "outcomes_topic"):
+        state.outcomes = WatermarkState(mark=state.outcomes.mark, first=state.outcomes.first)
+
+    model = ModelMonitor(name, settings, space, state, sink, backtest=backtest)
+    if resets("the open window's drift figures", "window"):
+        model.drift.forget_steps(and_window=True)
+    if resets("performance; predictions made so far no longer count in it", "window", "missing_outcome"):
+        model.forget_pairs()
+    update_reference(model, now)
+    return model
+
+
+def update_reference(model: ModelMonitor, now: int) -> None:
+    """Follow the config's reference file, and refit the reference in use if its settings have changed."""
+    try:
+        _follow_config(model)
+        model.reference_problem = None
+    except InputError as error:
+        if model.context.backtest:
+            raise
+        log.error("the reference cannot be read", model=model.name, cause=str(error))
+        model.reference_problem = str(error)
+    problem = model.reference_problem
+    model.context.alerts.update("reference", [plain_cause("reference", problem, now)] if problem else [], now)
+    model.drift.follow_reference()
+    model.performance.follow_reference()
+    if inputs := model.drift.inputs:
+        if inputs.rule.warning:
+            log.warning(inputs.rule.warning, model=model.name)
+        named = {column for threshold in model.settings.thresholds for column in threshold.columns or ()}
+        if unknown := sorted(named.union(model.settings.never_alert_on) - inputs.grid.kinds.keys()):
+            log.warning(
+                "the config names columns that the reference lacks", model=model.name, columns=unknown
+            )
+
+
+def _follow_config(model: ModelMonitor) -> None:
+    library, settings, path = model.context.library, model.settings, model.settings.reference
+
+    def read() -> ReferenceData | None:
+        return None if path is None else read_reference(path, settings)
+
+    digest = _digest(settings)
+    if digest != library.state.file_digest:
+        data = read()
+        if library.current is not None:
+            log.warning("a change of reference resets the alerts' evidence", model=model.name)
+        library.add(
+            "config" if path else "stream", path.name if path else "the stream", model.drift.closed, data
+        )
+        library.state.file_digest = digest
+    elif library.current is not None and (stale := library.stale_halves()):
+        library.refit(model.drift.closed, read() if library.current.origin == "config" else None)
+        log.warning(
+            "changed settings refit the reference and reset its evidence", model=model.name, parts=stale
+        )
+
+
+def _digest(settings: ModelSettings) -> str:
+    if settings.reference is None:
+        return ""
+    try:
+        with settings.reference.open("rb") as file:
+            content = file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read the reference {settings.reference}: {error.strerror}") from None
+    return f"{content} {settings.timestamp_format} {settings.files.model_dump(exclude_defaults=True)}"

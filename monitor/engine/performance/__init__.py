@@ -1,0 +1,1 @@
+"""Matched pairs in closed steps: cohorts, evidence and change signals."""

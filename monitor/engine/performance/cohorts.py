@@ -1,0 +1,173 @@
+"""Cohorts: the predictions of one window, with the outcomes that have come for them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.config.types import SECOND
+from monitor.engine.context import Context
+from monitor.reference.data import Labelled
+from monitor.reference.sample import merge_sample
+from monitor.state.frame import Frame
+from monitor.state.store import Space
+from monitor.state.table import Table
+from monitor.tasks.binary import BinaryTask
+from monitor.tasks.interface import CohortSummary, Task
+
+S = TypeVar("S")
+# Delays are counted in bins an eighth of an octave wide, from a quarter of a second to two years.
+_DELAY_EDGES = 2.0 ** (np.arange(-16, 209) / 8)
+_NEGATIVE = BinaryTask().negative_outcome
+_SAMPLED = ("key", "id", "version", "payload", "outcome", "revision")
+
+
+class Cohort(msgspec.Struct):
+    start: int
+    end: int
+    threshold: float
+    """As it was when the cohort began, so that a correction takes back exactly what was added."""
+    predictions: int = 0
+    matched: int = 0
+    labelled: int = 0
+    """The matched predictions whose step has closed."""
+    mature: bool = False
+    expired: bool = False
+    headline: dict[str, float] = {}
+    delays: Array | None = None
+
+
+class Contents(msgspec.Struct, Generic[S]):
+    sample_size: int
+    summary: S | None = None
+    unanswered: S | None = None
+    """With `missing_outcome: negative`: the predictions that have no outcome yet, as negatives."""
+    sample: Frame | None = None
+
+
+class Cohorts:
+    """Pairs are gathered cheaply, and summarised only when their cohort is read or saved."""
+
+    def __init__(self, space: Space, context: Context) -> None:
+        self._context = context
+        self.table = Table(space.child("cohorts"), Cohort, resident=True)
+        kind: Any = Contents
+        self._contents: Table[Contents[Any]] = Table(space.child("contents"), kind[context.task.summary_type])
+        self._gathered: dict[int, list[Frame]] = {}
+        self._tasks = {context.settings.threshold: context.task}
+        self.fills_missing = context.settings.missing_outcome == "negative"
+
+    def between(self, start: int | None = None, stop: int | None = None) -> Iterator[Cohort]:
+        return map(self.table.__getitem__, self.table.between(start, stop))
+
+    def gather(self, cohort: Cohort, pairs: Frame, sample_size: int) -> None:
+        if cohort.start not in self._gathered and cohort.start not in self._contents:
+            self._contents[cohort.start] = Contents(sample_size)
+        self._gathered.setdefault(cohort.start, []).append(pairs)
+
+    def assume_negative(self, cohort: Cohort, predictions: Frame, sample_size: int) -> None:
+        contents = self._contents.get(cohort.start) or Contents(sample_size)
+        self._count_unanswered(cohort, contents, predictions, np.ones(len(predictions), np.int64))
+        negatives = np.full(len(predictions), _NEGATIVE, object)
+        assumed = {"outcome": negatives, "revision": np.zeros(len(predictions), np.int64)}
+        sampled = Frame(predictions.times, predictions.columns | assumed)
+        contents.sample = merge_sample(contents.sample, sampled, contents.sample_size)
+        self._contents[cohort.start] = contents
+
+    def fill_missing(self, cohort: Cohort) -> Frame | None:
+        """Count the unanswered predictions as negatives from now on. Returns the cohort's sample."""
+        contents = self.contents(cohort)
+        if contents is None:
+            return None
+        contents.summary, contents.unanswered = merged([contents.summary, contents.unanswered]), None
+        cohort.labelled = cohort.predictions
+        self._contents[cohort.start] = contents
+        return contents.sample
+
+    def contents(self, cohort: Cohort) -> Contents[Any] | None:
+        contents = self._contents.get(cohort.start)
+        if contents is not None and (gathered := self._gathered.pop(cohort.start, None)):
+            self._summarise(cohort, contents, Frame.concat(gathered))
+        return contents
+
+    def summary(self, cohort: Cohort) -> CohortSummary | None:
+        contents = self.contents(cohort)
+        return contents.summary if contents else None
+
+    def labelled_sample(self, cohorts: Sequence[Cohort]) -> Labelled | None:
+        samples = [
+            (contents.sample, cohort.labelled)
+            for cohort in cohorts
+            if (contents := self.contents(cohort)) and contents.sample is not None and len(contents.sample)
+        ]
+        if not samples:
+            return None
+        frame = Frame.concat([sample for sample, _ in samples])
+        weights = np.concatenate([np.full(len(each), max(1, count / len(each))) for each, count in samples])
+        return Labelled(
+            frame["payload"], frame["outcome"], frame.times, None if (weights == 1).all() else weights
+        )
+
+    def drop_before(self, stop: int | None, *, keep_counts: bool = False) -> None:
+        self._contents.drop_before(stop)
+        if not keep_counts:
+            self.table.drop_before(stop)
+
+    def summarise_gathered(self) -> None:
+        for start in list(self._gathered):
+            self.contents(self.table[start])
+
+    def save(self) -> None:
+        self.summarise_gathered()
+        self.table.save()
+        self._contents.save()
+
+    def _summarise(self, cohort: Cohort, contents: Contents[Any], pairs: Frame) -> None:
+        task = self._task(cohort)
+        added = task.summarise(pairs["payload"].tolist(), pairs["outcome"].tolist(), pairs["weight"])
+        contents.summary = merged([contents.summary, added])
+        first = pairs["first"]
+        if contents.unanswered is not None:
+            self._count_unanswered(cohort, contents, pairs.take(first), -pairs["weight"][first])
+        sampled = Frame(pairs["predicted"], {name: pairs[name] for name in _SAMPLED})
+        contents.sample = merge_sample(
+            contents.sample, sampled.take(pairs["revision"] > 0), contents.sample_size
+        )
+        bins = np.searchsorted(_DELAY_EDGES[:-1], pairs["delay"][first] / SECOND)
+        delays = np.bincount(bins, pairs["weight"][first], len(_DELAY_EDGES)).astype(np.int32)
+        cohort.delays = delays if cohort.delays is None else cohort.delays + delays
+        self._contents[cohort.start] = contents
+        self.table[cohort.start] = cohort
+
+    def _count_unanswered(self, cohort: Cohort, contents: Contents[Any], rows: Frame, weights: Array) -> None:
+        added = self._task(cohort).summarise(rows["payload"].tolist(), [_NEGATIVE] * len(rows), weights)
+        contents.unanswered = merged([contents.unanswered, added])
+
+    def _task(self, cohort: Cohort) -> Task:
+        if cohort.threshold not in self._tasks:
+            settings = self._context.settings.model_copy(update={"threshold": cohort.threshold})
+            self._tasks[cohort.threshold] = settings.create_task()
+        return self._tasks[cohort.threshold]
+
+
+def merged(summaries: Sequence[CohortSummary | None]) -> CohortSummary | None:
+    present = [summary for summary in summaries if summary is not None]
+    return present[0].merged(present[1:]) if len(present) > 1 else next(iter(present), None)
+
+
+def delay_percentiles(cohorts: Sequence[Cohort]) -> dict[int, float]:
+    totals = np.cumsum(
+        sum(
+            (each.delays.astype(np.int64) for each in cohorts if each.delays is not None),
+            np.zeros(len(_DELAY_EDGES), np.int64),
+        )
+    )
+    if not totals[-1]:
+        return {}
+    middles = _DELAY_EDGES * 2 ** (-1 / 16)
+    return {
+        percent: float(middles[np.searchsorted(totals, totals[-1] * percent / 100)])
+        for percent in (50, 90, 99)
+    }

@@ -1,0 +1,49 @@
+"""Which model reads what from which topic."""
+
+from collections.abc import Iterator
+
+from monitor.config.model import ModelSettings
+from monitor.config.schema import Config
+from monitor.events.batch import Side
+from monitor.events.decoder import Subscription
+
+
+def topics_of(settings: ModelSettings) -> Iterator[tuple[Side, str]]:
+    yield "predictions", settings.predictions_topic
+    if settings.outcomes_topic is not None:
+        yield "outcomes", settings.outcomes_topic
+
+
+def subscriptions(config: Config) -> dict[str, list[Subscription]]:
+    by_topic: dict[str, list[Subscription]] = {}
+    for name, settings in config.models.items():
+        task = settings.create_task()
+        for side, topic in topics_of(settings):
+            predictions = side == "predictions"
+            by_topic.setdefault(topic, []).append(
+                Subscription(
+                    model=name,
+                    side=side,
+                    fields=task.prediction_fields if predictions else task.outcome_fields,
+                    layout=settings.predictions if predictions else settings.outcomes,
+                    needs_id=settings.has_outcomes,
+                    timezone=settings.timezone,
+                    timestamp_format=settings.timestamp_format,
+                    max_future=settings.max_future,
+                )
+            )
+    return by_topic
+
+
+def for_files(config: Config, *, with_outcomes: bool) -> Config:
+    """The same models, reading the files that are named after the two sides instead of their topics."""
+    models = {
+        name: settings.model_copy(
+            update={
+                "predictions_topic": "predictions",
+                "outcomes_topic": "outcomes" if with_outcomes and settings.has_outcomes else None,
+            }
+        )
+        for name, settings in config.models.items()
+    }
+    return config.model_copy(update={"models": models})

@@ -1,0 +1,155 @@
+"""A model's monitor as a snapshot and as a line of totals."""
+
+from typing import Literal
+
+from monitor.config.types import SECOND, format_duration
+from monitor.engine.model import ModelMonitor
+from monitor.engine.performance.cohorts import delay_percentiles
+from monitor.engine.results import format_time
+from monitor.engine.watermark import has_begun
+from monitor.events.reasons import REASONS
+from sinks.snapshot import Counts, ModelSnapshot, ReferenceView
+
+
+def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
+    """Call it after `save`, which brings the cohorts' figures up to date."""
+    settings, gauges, closed = model.settings, model.performance.gauges, model.performance.closed
+    performance = gauges.view(closed) if settings.has_outcomes else "This model has no outcomes."
+    notes = {
+        "reference": _reference_note(model),
+        "drift": _drift_note(model),
+        "performance": performance if isinstance(performance, str) else _baseline_note(model),
+    }
+    open_cohorts = gauges.open_cohorts(closed)
+    marks = {side: model.watermarks[side].state.mark for side in model.sides}
+    return ModelSnapshot(
+        name=model.name,
+        task=settings.task,
+        status=_status(model),
+        window_seconds=settings.window / SECOND,
+        labels=settings.labels,
+        has_outcomes=settings.has_outcomes,
+        counts=_counts(model),
+        watermarks={side: mark / SECOND for side, mark in marks.items() if has_begun(mark)},
+        pending=sum(cohort.predictions - cohort.matched for cohort in open_cohorts),
+        label_coverage=gauges.coverage(closed),
+        label_delay_seconds=delay_percentiles(open_cohorts),
+        reference=reference_view(model),
+        drift=model.drift.view(),
+        performance=None if isinstance(performance, str) else performance,
+        alerts=model.context.alerts.views(alert_names(model)),
+        notes={subject: note for subject, note in notes.items() if note},
+        drift_history=model.drift.history.points(),
+        performance_history=gauges.points(max(closed, model.drift.closed)),
+        alert_history=model.context.alerts.history(),
+    )
+
+
+def report_totals(model: ModelMonitor) -> None:
+    tally = model.state.tally
+    report = model.performance.gauges.report(model.performance.total, curves=True)
+    details = {
+        "classes": report.classes,
+        "confusion": report.confusion,
+        "reliability": report.reliability,
+        "roc": report.roc,
+        "precision_recall": report.precision_recall,
+        "invalid_values": tally.invalid_values,
+    }
+    model.context.reporter.emit(
+        "totals",
+        (),
+        predictions=tally.predictions,
+        outcomes=tally.outcomes,
+        matched=tally.matched,
+        duplicates=tally.duplicates,
+        rejected=sum(tally.rejected.values()),
+        late=tally.late,
+        orphaned=tally.orphaned,
+        metrics=report.metrics,
+        **{name: detail for name, detail in details.items() if detail},
+    )
+
+
+def alert_names(model: ModelMonitor) -> list[str]:
+    """The kinds of alert that the model's settings allow."""
+    settings = model.settings
+    possible = {
+        "input_drift": True,
+        "prediction_drift": True,
+        "performance": settings.has_outcomes,
+        "calibration": settings.has_outcomes and model.context.task.loss_is_binary,
+        "drift_threshold": any(threshold.score for threshold in settings.thresholds),
+        "performance_threshold": settings.has_outcomes
+        and any(threshold.metric for threshold in settings.thresholds),
+        "no_outcomes": settings.has_outcomes,
+        "reference": True,
+    }
+    return [name for name, allowed in possible.items() if allowed]
+
+
+def _status(model: ModelMonitor) -> Literal["learning", "monitoring", "disabled"]:
+    if model.context.library.current is None:
+        return "disabled"
+    return "monitoring" if model.drift.inputs else "learning"
+
+
+def _counts(model: ModelMonitor) -> Counts:
+    tally = model.state.tally
+    return Counts(
+        tally.predictions,
+        tally.outcomes,
+        tally.matched,
+        tally.duplicates,
+        tally.late,
+        tally.orphaned,
+        dict.fromkeys(REASONS, 0) | tally.rejected,
+        dict(tally.invalid_values),
+        {
+            (name, level): tally.changes.get(name, {}).get(level, 0)
+            for name in (model.settings.detectors if model.settings.has_outcomes else ())
+            for level in ("warning", "drift")
+        },
+    )
+
+
+def reference_view(model: ModelMonitor) -> ReferenceView | None:
+    edition, inputs, baseline = (
+        model.context.library.current,
+        model.drift.inputs,
+        model.performance.judge.baseline,
+    )
+    if edition is None or inputs is None:
+        return None
+    return ReferenceView(edition.version, edition.source, inputs.rows, baseline.metrics if baseline else {})
+
+
+def _reference_note(model: ModelMonitor) -> str | None:
+    if model.reference_problem:
+        return model.reference_problem
+    if model.drift.inputs:
+        return model.drift.inputs.rule.warning
+    end = model.drift.learning_ends()
+    until = "" if end is None else f", until {format_time(end)}"
+    return f"Learning the reference from {format_duration(model.settings.learn_for)} of predictions{until}."
+
+
+def _drift_note(model: ModelMonitor) -> str | None:
+    view, settings = model.drift.view(), model.settings
+    if model.drift.inputs is None:
+        return "There are no drift scores without a reference."
+    if view is None:
+        return (
+            "No step has closed yet." if model.state.tally.predictions else "No prediction has arrived yet."
+        )
+    if view.count < settings.min_count:
+        window = format_duration(settings.window)
+        needed = f"scores need {settings.min_count:,} (min_count)"
+        return f"Only {view.count:,} predictions in the last {window}; {needed}."
+    return None
+
+
+def _baseline_note(model: ModelMonitor) -> str | None:
+    if model.performance.judge.baseline is not None:
+        return None
+    return "Normal performance is still being learned from the stream, so it raises no alert yet."

@@ -1,0 +1,68 @@
+"""The half of a reference that needs no labels: what features and outputs normally look like."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from detectors.alerting.drift import DriftRule
+from detectors.column import Array, Column
+from detectors.drift.grid import Grid
+from monitor.config.model import ModelSettings
+from monitor.engine.rows import FEATURE, OUTPUT, fold_name, with_prefix
+from monitor.events.values import to_categories, to_numbers
+from monitor.limits import MAX_COLUMNS
+from monitor.reference.data import ColumnKind, Rows, infer_kind
+from monitor.state.frame import Frame
+
+
+class Inputs(msgspec.Struct):
+    grid: Grid
+    rule: DriftRule
+    outputs: list[str]
+    rows: int
+
+    @classmethod
+    def fit(cls, rows: Rows, settings: ModelSettings) -> Self:
+        kinds = settings.features
+        if kinds is None:
+            kinds = {name: infer_kind(rows.features[name]) for name in list(rows.features)[:MAX_COLUMNS]}
+        raw = pick(rows.features, kinds, len(rows)) | rows.outputs
+        kinds = kinds | {
+            name: "categorical" if column.dtype == object else "numeric"
+            for name, column in rows.outputs.items()
+        }
+        columns = {name: _convert(raw[name], kind)[0] for name, kind in kinds.items()}
+        rule = DriftRule.fit(columns, rows.times, rows.weights, settings.timezone)
+        return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows))
+
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.grid.kinds if name not in self.outputs]
+
+    def raw_columns(self, frame: Frame) -> dict[str, Array]:
+        """The frame's values as they came, for each of the reference's columns."""
+        outputs = {name: frame.column_or_missing(OUTPUT + name) for name in self.outputs}
+        return pick(with_prefix(frame, FEATURE), dict.fromkeys(self.features), len(frame)) | outputs
+
+    def convert(self, raw: Mapping[str, Array]) -> tuple[dict[str, Column], dict[str, Array]]:
+        """Each column in its kind, and masks of the values that were invalid for it."""
+        converted = {name: _convert(raw[name], kind) for name, kind in self.grid.kinds.items()}
+        return (
+            {name: column for name, (column, _) in converted.items()},
+            {name: invalid for name, (_, invalid) in converted.items() if invalid.any()},
+        )
+
+
+def pick(columns: Mapping[str, Array], names: Mapping[str, object], count: int) -> dict[str, Array]:
+    """The named columns, all missing where absent. A name matches exactly, or else whatever its case."""
+    if all(name in columns for name in names):
+        return {name: columns[name] for name in names}
+    folded = {fold_name(name): column for name, column in columns.items() if name not in names}
+    absent = np.full(count, np.nan)
+    return {name: columns[name] if name in columns else folded.get(fold_name(name), absent) for name in names}
+
+
+def _convert(values: Array, kind: ColumnKind) -> tuple[Column, Array]:
+    return to_numbers(values) if kind == "numeric" else to_categories(values)

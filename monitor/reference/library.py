@@ -1,0 +1,165 @@
+"""A model's references, by version: the one in use, and those that an undo can bring back."""
+
+from typing import Literal, TypeAlias, TypeVar
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.config.model import ModelSettings
+from monitor.engine.watermark import BEFORE_TIME
+from monitor.errors import InputError
+from monitor.reference.baseline import Baseline
+from monitor.reference.data import Labelled, ReferenceData, Rows
+from monitor.reference.inputs import Inputs
+from monitor.state.store import Space
+
+T = TypeVar("T")
+Origin: TypeAlias = Literal["config", "stream", "chosen"]
+_EDITIONS_KEPT = 6
+_STORED_VALUES = 2_000_000
+
+
+class Edition(msgspec.Struct):
+    """One version of what is normal. A half that is not stored yet is being learned from the stream."""
+
+    version: int
+    baseline: int
+    """The version under which the labelled half is stored; refitting only the features keeps it."""
+    origin: Origin
+    source: str
+    start: int
+    """The earliest event time that may be learned from, or judged against it."""
+    end: int | None = None
+    """The end of the period to learn from, where a user chose one."""
+    effective: int = BEFORE_TIME
+    """The event time at which it replaces the one before."""
+    model_version: str | None = None
+    fitted_with: dict[str, str] = {}
+    """For each half, a digest of the settings that shaped it."""
+
+
+class LibraryState(msgspec.Struct):
+    editions: list[Edition] = []
+    versions: int = 0
+    file_digest: str | None = None
+
+
+class Library:
+    def __init__(self, space: Space, state: LibraryState, settings: ModelSettings) -> None:
+        self._space = space
+        self.state = state
+        self._settings = settings
+
+    @property
+    def current(self) -> Edition | None:
+        return self.state.editions[-1] if self.state.editions else None
+
+    def at(self, time: int) -> Edition | None:
+        editions = self.state.editions
+        return next(
+            (each for each in reversed(editions) if each.effective <= time), editions[0] if editions else None
+        )
+
+    def add(self, origin: Origin, source: str, start: int, data: ReferenceData | None = None) -> Edition:
+        self.state.versions += 1
+        edition = Edition(self.state.versions, self.state.versions, origin, source, start)
+        edition.fitted_with = self._digests()
+        if data is not None:
+            self.fit_inputs(edition, data.rows)
+            if data.labelled is not None:
+                self.fit_baseline(edition, data.labelled)
+        self.state.editions.append(edition)
+        if len(self.state.editions) > _EDITIONS_KEPT:
+            self._forget(self.state.editions.pop(0))
+        return edition
+
+    def undo(self) -> Edition:
+        if len(self.state.editions) < 2:
+            raise InputError("there is no earlier reference to go back to")
+        self._forget(self.state.editions.pop())
+        return self.state.editions[-1]
+
+    def stale_halves(self) -> list[str]:
+        """The halves of the current edition that were fitted under other settings than today's."""
+        fitted = self.current.fitted_with if self.current else self._digests()
+        return [half for half, digest in self._digests().items() if fitted.get(half) != digest]
+
+    def refit(self, start: int, data: ReferenceData | None) -> None:
+        """Replace the current edition with one fitted under today's settings, on `data` or its own rows."""
+        stale = self.stale_halves()
+        old = self.state.editions.pop()
+        self.state.versions += 1
+        new = msgspec.structs.replace(old, fitted_with=self._digests())
+        if "inputs" in stale:
+            new.version = self.state.versions
+            if (rows := data.rows if data else self._load(old.version, "rows", Rows)) is not None:
+                self.fit_inputs(new, rows)
+        if "baseline" in stale:
+            new.baseline = self.state.versions
+            if pairs := (data and data.labelled) or self._load(old.baseline, "pairs", Labelled):
+                self.fit_baseline(new, pairs)
+                new.start = max(new.start, start)
+        self.state.editions.append(new)
+        self._forget(old)
+
+    def inputs(self, edition: Edition) -> Inputs | None:
+        return self._load(edition.version, "inputs", Inputs)
+
+    def baseline(self, edition: Edition) -> Baseline | None:
+        return self._load(edition.baseline, "baseline", Baseline)
+
+    def fit_inputs(self, edition: Edition, rows: Rows) -> Inputs:
+        inputs = Inputs.fit(rows, self._settings)
+        kept = _spread(len(rows), len(rows.features) + len(rows.outputs))
+        features, outputs = (
+            {name: column[kept] for name, column in part.items()} for part in (rows.features, rows.outputs)
+        )
+        self._save(edition.version, "rows", Rows(features, outputs, *_context(rows, kept)))
+        self._save(edition.version, "inputs", inputs)
+        return inputs
+
+    def fit_baseline(self, edition: Edition, pairs: Labelled) -> Baseline | None:
+        baseline = Baseline.fit(pairs, self._settings)
+        if baseline is not None:
+            kept = _spread(len(pairs.payloads), 20)
+            stored = Labelled(pairs.payloads[kept], pairs.outcomes[kept], *_context(pairs, kept))
+            self._save(edition.baseline, "pairs", stored)
+            self._save(edition.baseline, "baseline", baseline)
+        return baseline
+
+    def _digests(self) -> dict[str, str]:
+        settings = self._settings
+        return {
+            "inputs": repr((settings.timezone, settings.features and sorted(settings.features.items()))),
+            "baseline": repr((settings.timezone, settings.threshold, settings.mase_period, settings.beta)),
+        }
+
+    def _forget(self, edition: Edition) -> None:
+        if all(each.version != edition.version for each in self.state.editions):
+            self._delete(edition.version, "rows", "inputs")
+        if all(each.baseline != edition.baseline for each in self.state.editions):
+            self._delete(edition.baseline, "pairs", "baseline")
+
+    def _load(self, version: int, part: str, kind: type[T]) -> T | None:
+        return self._space.load(f"{version}/{part}".encode(), kind)
+
+    def _save(self, version: int, part: str, value: object) -> None:
+        self._space.save(f"{version}/{part}".encode(), value)
+
+    def _delete(self, version: int, *parts: str) -> None:
+        for part in parts:
+            self._space.delete(f"{version}/{part}".encode())
+
+
+def _spread(rows: int, columns: int) -> Array:
+    """Evenly spaced rows, few enough to store for a later refit."""
+    count = min(rows, max(10_000, _STORED_VALUES // max(1, columns)))
+    return np.arange(count) * rows // max(1, count)
+
+
+def _context(source: Rows | Labelled, kept: Array) -> tuple[Array | None, Array | None]:
+    return (
+        None if source.times is None else source.times[kept],
+        None if source.weights is None else source.weights[kept],
+    )

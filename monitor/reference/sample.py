@@ -1,0 +1,34 @@
+"""Row samples that merge, and that do not depend on batching: the rows with the lowest keys."""
+
+import numpy as np
+
+from monitor.config.model import ModelSettings
+from monitor.state.frame import Frame
+
+SAMPLE_ROWS = 200
+_ROWS_TO_LEARN_FROM = 30_000
+
+
+def sample_size(settings: ModelSettings, *, learning: bool) -> int:
+    """A reference that is learned from few windows needs more rows from each."""
+    windows = -(-settings.learn_for // settings.window)
+    return max(SAMPLE_ROWS, _ROWS_TO_LEARN_FROM // windows) if learning else SAMPLE_ROWS
+
+
+def merge_sample(sample: Frame | None, rows: Frame, size: int) -> Frame:
+    """Where the rows have a `revision`, only the highest of each key is kept."""
+    if sample is not None and len(sample) >= size:
+        rows = rows.take(rows["key"] <= sample["key"][-1])
+        if not len(rows):
+            return sample
+    if "revision" not in rows.columns and len(rows) > size:
+        rows = rows.take(np.argpartition(rows["key"], size)[:size])
+    if sample is not None:
+        rows = Frame.concat([sample, rows])
+    if "revision" in rows.columns:
+        order = np.lexsort((rows["revision"], rows["key"]))
+        keys = rows["key"][order]
+        order = order[np.append(keys[1:] != keys[:-1], True)]
+    else:
+        order = np.argsort(rows["key"], kind="stable")
+    return rows.take(order[:size])

@@ -1,0 +1,153 @@
+"""A replay's results as tables for a person."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from sinks.results import Result
+from sinks.snapshot import ModelSnapshot, Snapshot
+from sinks.text import printable
+
+_COLUMNS_SHOWN = 15
+_ALERTS_SHOWN = 30
+_COUNTS = ("predictions", "outcomes", "matched", "duplicates", "rejected", "late", "orphaned")
+_CONFUSION = ("tp", "fp", "fn", "tn")
+
+
+@dataclass(slots=True)
+class _Column:
+    rows: int = 0
+    missing: float = 0.0
+    scored_rows: int = 0
+    psi: float = 0.0
+    worst: tuple[float, str] = (-1.0, "")
+
+    @property
+    def mean_psi(self) -> float | None:
+        return self.psi / self.scored_rows if self.scored_rows else None
+
+
+@dataclass(slots=True)
+class _Model:
+    columns: dict[str, _Column] = field(default_factory=dict)
+    alerts: deque[Result] = field(default_factory=lambda: deque(maxlen=_ALERTS_SHOWN))
+    alert_count: int = 0
+    totals: Result = field(default_factory=dict)
+
+
+class Tables:
+    """Collects results in bounded memory, and prints them at the end."""
+
+    def __init__(self) -> None:
+        self._models: dict[str, _Model] = {}
+
+    def __call__(self, result: Result) -> None:
+        model = self._models.setdefault(result["model"], _Model())
+        if result["kind"] == "totals":
+            model.totals = result
+        elif result["kind"] == "alert":
+            model.alerts.append(result)
+            model.alert_count += 1
+        elif result["kind"] == "drift":
+            for name, scores in result["columns"].items():
+                column = model.columns.setdefault(name, _Column())
+                column.rows += result["count"]
+                column.missing += result["count"] * scores["missing_share"]
+                if "psi" in scores:
+                    column.scored_rows += result["count"]
+                    column.psi += result["count"] * scores["psi"]
+                    column.worst = max(column.worst, (scores["psi"], result["start"]))
+
+    def print(self, snapshot: Snapshot) -> None:
+        console = Console(highlight=False, markup=False, emoji=False)
+        for view in snapshot.models:
+            model = self._models[view.name]
+            console.print(printable(f"{view.name} ({view.task})"), style="bold")
+            console.print(", ".join(f"{model.totals[name]:,} {name}" for name in _COUNTS), soft_wrap=True)
+            for note in _notes(view, model):
+                console.print(printable(note), soft_wrap=True)
+            for table in (_metrics(view, model), _drift(model), _alerts(model)):
+                if table.row_count:
+                    console.print(table)
+            if not model.alerts:
+                console.print("No alerts.\n")
+
+
+def _notes(view: ModelSnapshot, model: _Model) -> Iterable[str]:
+    if "reference" in view.notes:
+        yield view.notes["reference"]
+    if not model.totals["metrics"] and "performance" in view.notes:
+        yield view.notes["performance"]
+    if invalid := view.counts.invalid_values:
+        yield "Invalid values, counted as missing: " + ", ".join(
+            f"{n:,} in {name}" for name, n in invalid.items()
+        )
+    if signals := [
+        f"{name} {n:,}" for (name, level), n in view.counts.changes.items() if level == "drift" and n
+    ]:
+        yield "Change signals, which page nobody: " + ", ".join(signals)
+
+
+def _metrics(view: ModelSnapshot, model: _Model) -> Table:
+    reference = view.reference.metrics if view.reference else {}
+    rows = [
+        (name, _number(value), _number(reference.get(name)))
+        for name, value in model.totals["metrics"].items()
+        if name not in _CONFUSION
+    ]
+    return _table(("metric", "whole run", "reference"), rows, numeric=(1, 2))
+
+
+def _drift(model: _Model) -> Table:
+    ranked = sorted(model.columns.items(), key=lambda item: -(item[1].mean_psi or 0))
+    rows = [
+        (
+            name,
+            _number(column.mean_psi),
+            _number(column.worst[0] if column.scored_rows else None),
+            _time(column.worst[1]),
+            f"{column.missing / column.rows:.1%}",
+        )
+        for name, column in ranked[:_COLUMNS_SHOWN]
+    ]
+    table = _table(
+        ("column", "mean PSI", "worst PSI", "worst window (UTC)", "missing"), rows, numeric=(1, 2, 4)
+    )
+    if len(ranked) > _COLUMNS_SHOWN:
+        table.caption = f"The {_COLUMNS_SHOWN} most drifted of {len(ranked):,} columns"
+    return table
+
+
+def _alerts(model: _Model) -> Table:
+    alerts = sorted(model.alerts, key=lambda alert: alert["time"])
+    rows = [(_time(each["time"]), each["name"], each["state"], each["summary"]) for each in alerts]
+    table = _table(("time (UTC)", "alert", "state", "what moved"), rows)
+    for column in table.columns[:3]:
+        column.no_wrap = True
+    if model.alert_count > len(alerts):
+        table.caption = f"The last {len(alerts)} of {model.alert_count:,}; --json prints all"
+    return table
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[int] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for place, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if place in numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:#.4g}"
+
+
+def _time(text: str) -> str:
+    return text[:16].replace("T", " ")
