@@ -5,9 +5,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from monitor.config.types import ConfigPath, Secret, Settings
+from monitor.config.types import Secret, Settings
 from monitor.events.mapping.paths import parse_path
 from monitor.events.values import canonical_text
+from monitor.kafka.settings import TlsSettings
 
 _READING_KEYS = {"format", "preset", "where", "rows", "feature_names", "class_names", "decimals", "fields"}
 
@@ -139,19 +140,6 @@ def _registry_url(urls: str) -> str:
     return urls
 
 
-class RegistryTls(Settings):
-    ca_file: ConfigPath | None = None
-    cert_file: ConfigPath | None = None
-    key_file: ConfigPath | None = None
-    key_password: Secret | None = None
-
-    @model_validator(mode="after")
-    def _key_has_certificate(self) -> Self:
-        if (self.key_file or self.key_password) and not self.cert_file:
-            raise ValueError("key_file and key_password need cert_file")
-        return self
-
-
 class RegistrySettings(Settings):
     """A Confluent-compatible schema registry. `url` may list several, with commas between them."""
 
@@ -159,7 +147,9 @@ class RegistrySettings(Settings):
     username: str | None = None
     password: Secret | None = None
     token: Secret | None = None
-    tls: RegistryTls | None = None
+    logical_cluster: str = ""
+    """Confluent Cloud wants the registry's `lsrc-` id beside a token."""
+    tls: TlsSettings | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -87,7 +87,7 @@ def _read_alike(values: Sequence[Any], zone: ZoneInfo) -> Array | None:
         seconds = np.fromiter(map(timedelta.total_seconds, spans), float, len(values))
     except TypeError:  # pandas' NaT passes for a datetime
         return None
-    return np.rint(seconds * 1e6).astype(np.int64)
+    return np.asarray(np.rint(seconds * 1e6), np.int64)
 
 
 def _read_epochs(values: Sequence[Any]) -> Array | None:
@@ -100,8 +100,9 @@ def _read_epochs(values: Sequence[Any]) -> Array | None:
         return None
     unit = np.searchsorted(_UNIT_BOUNDS, numbers, "right")
     scaled = numbers * np.array([1_000_000, 1000, 1, 1])[unit]
-    whole = scaled if kinds == {int} else np.rint(scaled).astype(np.int64)
-    return np.where(unit == 3, whole // 1000, whole)
+    micros: Array = scaled if kinds == {int} else np.rint(scaled).astype(np.int64)
+    micros[unit == 3] //= 1000
+    return micros
 
 
 def _read(value: Any, zone: ZoneInfo, format: str | None) -> int:

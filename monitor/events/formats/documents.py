@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from monitor.events.errors import Refusal
-from monitor.events.limits import MAX_MESSAGE_BYTES
+from monitor.events.limits import MAX_MESSAGE_BYTES, MAX_ROWS
 from monitor.events.records import Envelope, Records
 
 
@@ -70,6 +70,11 @@ def check_size(value: bytes) -> None:
         raise Refusal(
             "too_large", f"the message has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}"
         )
+
+
+def check_rows(count: int) -> None:
+    if count > MAX_ROWS:
+        raise Refusal("too_many_rows", f"the message has {count:,} rows; the limit is {MAX_ROWS:,}")
 
 
 def raw_headers(envelope: Envelope | None) -> dict[str, bytes | None]:

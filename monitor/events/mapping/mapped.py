@@ -8,9 +8,8 @@ import numpy as np
 
 from detectors.column import Array
 from monitor.events.errors import Refusal
-from monitor.events.formats.documents import Document
+from monitor.events.formats.documents import Document, check_rows
 from monitor.events.layout import Layout
-from monitor.events.limits import MAX_ROWS
 from monitor.events.mapping.paths import ABSENT, Path, key_path, opened, parse_path
 from monitor.events.mapping.rows import IDENTITY, group_rows, pick
 from monitor.events.values import canonical_text
@@ -61,22 +60,21 @@ class Documents:
         rows, empty = list(self.refused), []
         for whole in self.readable:
             items = opened(path.find(whole))
-            if not isinstance(items, list):
-                rows.append(replace(whole, refusal=Refusal("bad_rows", f"rows: {path.explain(whole)}")))
-            elif len(items) > MAX_ROWS:
-                rows.append(replace(whole, refusal=too_many_rows(len(items))))
-            elif not items:
+            try:
+                if not isinstance(items, list):
+                    raise Refusal("bad_rows", f"rows: {path.explain(whole)}")
+                check_rows(len(items))
+            except Refusal as refusal:
+                rows.append(replace(whole))
+                rows[-1].refuse(refusal)
+                continue
+            if not items:
                 empty.append(whole.record)
-            else:
-                rows += (
-                    Document(whole.record, whole.envelope, item, whole.message, whole.event, row, len(items))
-                    for row, item in enumerate(items)
-                )
+            rows += (
+                Document(whole.record, whole.envelope, item, whole.message, whole.event, row, len(items))
+                for row, item in enumerate(items)
+            )
         return self.of(rows), empty
-
-
-def too_many_rows(count: int) -> Refusal:
-    return Refusal("too_many_rows", f"the message has {count:,} rows; the limit is {MAX_ROWS:,}")
 
 
 class FieldMap:

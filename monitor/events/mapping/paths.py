@@ -60,9 +60,9 @@ class Path:
             inner = _descend(value, step, document.row)
             if inner is ABSENT:
                 whole = "the message" if document.body is document.message else "the row"
-                return f"`{self.text}` found nothing: {place.lstrip('.') or whole} {_describe(opened(value))}"
+                return f"`{self.text}` found nothing: {place.lstrip('.') or whole} {describe(opened(value))}"
             value, place = inner, place + spelling
-        return f"`{self.text}` {_describe(value)}"
+        return f"`{self.text}` {describe(value)}"
 
 
 @lru_cache(4096)
@@ -132,7 +132,7 @@ def _descend(value: Any, step: Step, row: int) -> Any:
     return value[position] if -len(value) <= position < len(value) else ABSENT
 
 
-def _describe(value: Any) -> str:
+def describe(value: Any) -> str:
     if isinstance(value, dict) and value:
         keys = [key if re.fullmatch(r"[\w-]{1,60}", key) else shown(key) for key in list(value)[:_KEYS_SHOWN]]
         more = f" and {len(value) - _KEYS_SHOWN} more" if len(value) > _KEYS_SHOWN else ""

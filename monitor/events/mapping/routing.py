@@ -112,7 +112,7 @@ class Router:
         if self.layout.preset == "debezium" and to.side == "outcomes":
             # A row is often inserted before its label is known.
             waiting = ~_has_any(rows, to.fields)
-            waiting[waiting] = [not rows.misplaced(to.fields, row) for row in waiting.nonzero()[0]]
+            waiting[waiting] = [not rows.misplaced(to.fields, row) for row in waiting.nonzero()[0].tolist()]
             verdict.ignored.append(rows.records[waiting])
             rows = rows.take((~waiting).nonzero()[0])
         if len(rows.records):

@@ -1,14 +1,49 @@
 """The reader for each format and preset."""
 
-from monitor.events.formats.documents import Document, Reader, read_each
+from functools import partial
+from importlib import import_module
+
+from monitor.errors import InputError
+from monitor.events.formats.documents import Document, Opener, Parser, Reader, read_each
 from monitor.events.formats.json import parse_json
 from monitor.events.layout import Layout, RegistrySettings
+from monitor.events.presets.cloudevents import open_cloudevent
+from monitor.events.presets.debezium import open_change
+from monitor.events.presets.kserve import KServeReader
+from monitor.events.records import Records
 from monitor.state.store import Space
 
 
 def make_reader(layout: Layout, registry: RegistrySettings | None, space: Space | None) -> Reader:
-    def open_bare(document: Document, value: bytes) -> bool:
-        document.body = document.message = parse_json(value)
-        return True
+    if layout.preset == "kserve":
+        return KServeReader(space)
+    if registry is None or not layout.needs_registry:
+        opener = _opener(layout, parse_json)
+        return lambda records, now: read_each(records, opener)
+    try:
+        import_module(f"confluent_kafka.schema_registry.{layout.format}")
+        from monitor.events.formats.registry import RegistryParser
+    except ImportError as error:
+        advice = "install tidegauge[registry]"
+        raise InputError(f"format: {layout.format} needs an extra; {advice} ({error})") from None
+    parser = RegistryParser(layout.format, registry)
+    opener = _opener(layout, parser.parse)
 
-    return lambda records, now: read_each(records, open_bare)
+    def read(records: Records, now: int) -> tuple[list[Document], list[int]]:
+        parser.expect(records, now)
+        return read_each(records, opener)
+
+    return read
+
+
+def _opener(layout: Layout, parse: Parser) -> Opener:
+    if layout.preset == "cloudevents":
+        return partial(open_cloudevent, parse)
+    if layout.preset == "debezium":
+        return partial(open_change, parse, layout.decimals)
+    return partial(_open_bare, parse)
+
+
+def _open_bare(parse: Parser, document: Document, value: bytes) -> bool:
+    document.body = document.message = parse(value, document.envelope)
+    return True
