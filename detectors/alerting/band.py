@@ -17,7 +17,7 @@ from detectors.column import Array
 ALL_DAY = 24  # the row that follows those of the hours of the day
 _TINY = 1e-12
 # Variances between days and between hours, as shares of pq, assumed where a reference cannot show them.
-_ASSUMED_WANDER = 0.02
+_ASSUMED_WANDER = 0.024
 _ASSUMED_CLUMPING = 0.02
 
 
@@ -59,6 +59,8 @@ class Band(msgspec.Struct, frozen=True):
             errors[:24] += doubt
             residual = (k - n * centre[timeline.hours_of_day]) / scale
             clumpings[:24], wanders[:24] = _dispersion(residual, n, noise, timeline)
+            # A small reference cannot show that its days differ by less than the error of that estimate.
+            wanders = np.maximum(wanders, error * np.sqrt(len(timeline.hours) / 12))
         spread = np.sqrt(9 * errors + np.maximum(clumpings, margins.days**2 * wanders))
         edge = np.maximum(
             raised(centre, margins.deviations + spread), raised(centre, spread) + margins.points

@@ -1,8 +1,7 @@
 """The mechanism that all rules share: evidence builds while a share is above its band.
 
 Evidence is Page's CUSUM (Biometrika 41, 1954) of the binomial likelihood ratio against the band's
-edge, at several sizes of shift. A share that has fired is held until a second CUSUM, of its centre
-against its edge, shows that it is back. Memory is 32 bytes a share.
+edge, at several sizes of shift. Memory is 32 bytes a share, and 72 more while it fires.
 """
 
 import math
@@ -15,20 +14,19 @@ import numpy as np
 
 from detectors.alerting.band import ALL_DAY, Band
 from detectors.alerting.cause import Cause, Sensitivity
+from detectors.alerting.hold import Hold, recovery_weights
 from detectors.alerting.timeline import DAY, HOUR, MINUTE, hour_of_day
 from detectors.column import Array
 
 _SHIFTS = np.array([[0.04], [0.14], [0.45], [1.5]], np.float32)  # in log odds
 # The factors on the band's width and on the evidence needed.
 _SENSITIVITY: dict[Sensitivity, tuple[float, float]] = {
-    "low": (1.4, 1.5),
+    "low": (1.3, 1.3),
     "normal": (1.0, 1.0),
-    "high": (0.8, 0.7),
+    "high": (0.85, 0.8),
 }
 _STIRRING = 1.0  # evidence below this is no sign yet of an onset
 _UNREACHABLE = 100.0  # an edge that not even an adjusted share can pass
-_RECOVERED = 4.0
-_CALM = 25 * MINUTE
 _REVIEW_EVENTS = 300
 
 
@@ -49,8 +47,7 @@ class Evidence(msgspec.Struct):
     sums: Array  # a row for each size of shift
     tally: Array  # k and n since the onset
     onset: Array
-    held: Array  # the shares that are firing
-    recovery: Array  # for each held share, the evidence that it is back, and the hours it has been so
+    hold: Hold
     causes: tuple[Cause, ...] = ()
     last_end: int = 0
     unreviewed: float = 0.0  # events since the causes were worded
@@ -62,8 +59,7 @@ class Evidence(msgspec.Struct):
             sums=np.zeros((len(_SHIFTS), shares), np.float32),
             tally=np.zeros((2, shares), np.float32),
             onset=np.zeros(shares, np.int64),
-            held=np.zeros(0, np.int64),
-            recovery=np.zeros((2, 0)),
+            hold=Hold(),
         )
 
 
@@ -73,7 +69,7 @@ class _Limits(NamedTuple):
     centre: Array
     cost: Array  # the evidence that each event takes away, for each size of shift
     clumping: Array
-    recovery: Array  # the evidence of recovery that each of k and each of n gives
+    recovery: Array
 
 
 class Watch(msgspec.Struct, frozen=True, dict=True):
@@ -120,15 +116,17 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         sums -= limits.cost * (n * weight)
         np.maximum(sums, 0, out=sums)
 
-        changed = False
-        if len(evidence.held):
+        hold, changed = evidence.hold, False
+        if len(hold.shares):
             # Pinned, so that a long break leaves no debt to work off.
-            sums[:, evidence.held] = _STIRRING
-            changed = self._release(evidence, counts, limits, hours)
+            sums[:, hold.shares] = _STIRRING
+            released = hold.release(counts, limits.recovery, hours)
+            if released is not None:
+                self._forget(evidence, released)
+                changed = True
         if sums.max() > threshold:
             fired = np.flatnonzero(sums.max(0) > threshold)
-            evidence.held = np.concatenate([evidence.held, fired])
-            evidence.recovery = np.hstack([evidence.recovery, np.zeros((2, len(fired)))])
+            hold.add(fired, (end - evidence.onset[fired]) / HOUR, hours, self.group_size)
             changed = True
         if evidence.causes:
             evidence.unreviewed += float(n.max())
@@ -137,29 +135,15 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
             self._review(evidence, limits, describe)
         return evidence.causes
 
-    def _release(self, evidence: Evidence, counts: Array, limits: _Limits, hours: float) -> bool:
-        """Let go of the held shares that are back in their band, and say whether there were any."""
-        held = evidence.held
-        back, calm_hours = evidence.recovery
-        back += (limits.recovery.take(held, 1) * counts.take(held, 1)).sum(0)
-        calm_hours += hours
-        evidence.recovery *= back > 0
-        np.minimum(back, 2 * _RECOVERED, out=back)
-        if back.max() < _RECOVERED:
-            return False
-        done = (back >= _RECOVERED) & (calm_hours >= _CALM / HOUR - 1e-9)
-        if not done.any():
-            return False
-        evidence.held, evidence.recovery = held[~done], evidence.recovery[:, ~done]
-        evidence.sums[:, held[done]] = 0
+    def _forget(self, evidence: Evidence, released: Array) -> None:
+        evidence.sums[:, released] = 0
         # What a column's other shares gathered during the break must not fire it again.
-        for group in np.setdiff1d(held // self.group_size, evidence.held // self.group_size):
+        for group in np.setdiff1d(released // self.group_size, evidence.hold.shares // self.group_size):
             evidence.sums[:, group * self.group_size : (group + 1) * self.group_size] = 0
-        return True
 
     def _review(self, evidence: Evidence, limits: _Limits, describe: Callable[[Reading], Cause]) -> None:
         """Word each firing column by its most telling share. A cause keeps its onset and stays broken."""
-        held = evidence.held
+        held = evidence.hold.shares
         k, n = evidence.tally[:, held].astype(float)
         share, normal = np.clip(k / np.maximum(n, 1e-9), 0, 1), limits.centre[held]
         strength = np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(normal))
@@ -191,16 +175,13 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         centres, edges = self.band.centre[rows].astype(float), self.band.edge[rows]
         # A band that reaches 100% says that anything is normal, at any sensitivity.
         edge = np.where(edges >= 1, 1, np.minimum(centres + width * (edges - centres), 1)).max(0)
-        high = np.clip(edge, 1e-4, 1 - 1e-4)
-        low = np.clip(centres.max(0), high / 20, high - 1e-5)
-        each_event = np.log((1 - low) / (1 - high))
         clumping = self.band.clumping[rows].max(0)
         return _Limits(
             centre=centres.mean(0),
             cost=np.log1p(np.where(edge >= 1, _UNREACHABLE, edge) * np.expm1(_SHIFTS)).astype(np.float32),
             # Where hours differ much, as with weather, odd hours come several in a row.
             clumping=clumping * np.minimum(3, 1 + clumping / 0.04),
-            recovery=np.array([np.log(low / high) - each_event, each_event], np.float32),
+            recovery=recovery_weights(centres.max(0), edge),
         )
 
 

@@ -1,0 +1,1 @@
+"""False pages, time to alert and time to clear of the alert rules, beside common detectors."""
