@@ -18,7 +18,7 @@ _DIAGONAL = ((0, 0), (1, 1))
 _MOST_DOTS = 60
 _PADDING = 2
 """pygal pads each side of a plot by this percentage of its range."""
-_LONGEST_BRIDGE = 0.02
+_LONGEST_BRIDGE = 0.03
 """A line crosses gaps up to this share of the axis, such as nights without traffic."""
 
 

@@ -1,12 +1,12 @@
 """Which columns, bins and classes to show first, where there are too many for a page."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sinks.page import health
 from sinks.snapshot import ColumnView, Distribution, ModelSnapshot
 
-_MOST_BINS = 12
+_MOST_BINS = 16
 
 
 def alerting(model: ModelSnapshot) -> set[str]:
@@ -38,7 +38,8 @@ def by_quality(model: ModelSnapshot) -> list[tuple[str, Mapping[str, float]]]:
 
 def bins(distribution: Distribution) -> list[tuple[str, float, float]]:
     """Name, reference share and current share. Of many bins, the largest are kept and the rest summed."""
-    rows = list(zip(distribution.bins, distribution.reference, distribution.current, strict=False))
+    every_bin = zip(distribution.bins, distribution.reference, distribution.current, strict=True)
+    rows = [row for row in every_bin if any(row[1:])]
     if len(rows) <= _MOST_BINS:
         return rows
     by_size = sorted(range(len(rows)), key=lambda index: -max(rows[index][1:]))
@@ -51,3 +52,9 @@ def classes(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
     """Every class that was a label or was predicted, the most frequent label first."""
     names = dict.fromkeys([*confusion, *(name for row in confusion.values() for name in row)])
     return sorted(names, key=lambda name: -sum(confusion.get(name, {}).values()))
+
+
+def figure_names(rows: Iterable[tuple[str, Mapping[str, float]]]) -> list[str]:
+    """A table's headings, in the order of its fullest row."""
+    fullest_first = sorted((figures for _, figures in rows), key=len, reverse=True)
+    return list(dict.fromkeys(name for figures in fullest_first for name in figures))

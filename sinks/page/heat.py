@@ -25,6 +25,7 @@ SURGE_FACTOR = 3
 
 _SHADES = ("unscored", "quiet", *LEVELS, "surge")
 _USUAL_BINS = 10
+_MOST_EPISODES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +54,7 @@ def build(model: ModelSnapshot, axis: Axis) -> HeatMap | None:
     if not names:
         return None
     shades = np.where(np.isnan(excess), 0, 1 + np.digitize(excess, list(LEVELS.values())))
-    usual = np.nanmedian(peaks, axis=1, keepdims=True)
-    surges = (excess >= SURGE_FLOOR) & (peaks >= SURGE_FACTOR * usual)
+    surges = _surges(peaks, excess)
     shades[surges] = _SHADES.index("surge")
 
     causes = columns.alerting(model)
@@ -82,6 +82,17 @@ def _measure(model: ModelSnapshot, grouped: list[list[DriftPoint]]) -> tuple[lis
         excess[:, slot] = np.fmax.reduce(np.maximum(psi - np.outer(scale, noise), 0))
     scored = np.flatnonzero(~np.isnan(peaks).all(axis=1))
     return [table.names[row] for row in scored], peaks[scored], excess[scored]
+
+
+def _surges(peaks: Array, excess: Array) -> Array:
+    usual = np.fmax(np.nanmedian(peaks, axis=1, keepdims=True), peaks - excess)
+    surges: Array = (excess >= SURGE_FLOOR) & (peaks >= SURGE_FACTOR * usual)
+    for row in np.flatnonzero(surges.any(axis=1)):
+        scored = surges[row, ~np.isnan(peaks[row])].astype(int)
+        if np.count_nonzero(np.diff(scored, prepend=0) == 1) > _MOST_EPISODES:
+            # What keeps coming back, like rain, is part of the column's usual level.
+            surges[row] &= peaks[row] >= SURGE_FACTOR * np.median(peaks[row, surges[row]])
+    return surges
 
 
 class _ScoreTable:
@@ -116,7 +127,8 @@ def _scored_names(points: Iterable[DriftPoint]) -> set[str]:
 
 def _bin_count(model: ModelSnapshot, name: str) -> int:
     column = model.drift.columns.get(name) if model.drift else None
-    return len(column.distribution.bins) if column and column.distribution.bins else _USUAL_BINS
+    shares = column.distribution.reference if column else ()
+    return sum(share > 0 for share in shares) or _USUAL_BINS
 
 
 def _cells(starts: Sequence[float], seconds: float, shades: Array, peaks: Array) -> list[Cell]:

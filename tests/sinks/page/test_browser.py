@@ -145,7 +145,7 @@ def test_a_refresh_keeps_the_readers_place_and_can_be_paused(page, site):
     assert page.evaluate("window.loadedFirst")
 
     page.evaluate("scrollTo(0, 1500)")
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.clock.fast_forward(REFRESH_SECONDS * 1000)
     expect(page.locator(".taken")).to_contain_text("15:06:42")
     expect(page.locator("[data-fold=scores] table")).to_be_visible()

@@ -69,7 +69,7 @@ def test_only_the_incident_surges(count):
     during = [cell for name, cell in surges if name == "distance" and INCIDENT[0] - HOUR <= cell.start]
     assert sum(cell.end - cell.start for cell in during) >= 20 * HOUR
     assert during[-1].end <= INCIDENT[1] + HOUR
-    assert len(surges) - len(during) <= 2  # By chance, among some 1,300 cells.
+    assert len(surges) == len(during)
     assert {cell.shade for cell in rows["feature_1"]} == {"strong", "unscored"}
 
 
@@ -83,6 +83,13 @@ def test_the_same_psi_is_noise_in_a_small_window_and_drift_in_a_large_one():
         (2, 3, "unscored", None),
         (4, 5, "unscored", None),
     ]
+
+
+def test_what_keeps_coming_back_surges_only_when_it_is_far_worse():
+    history = [DriftPoint(n * HOUR, 1000, {"rain": 1.0 if n % 10 == 0 else 0.01}) for n in range(100)]
+    history[55] = DriftPoint(55 * HOUR, 1000, {"rain": 6.0})
+    cells = heat_rows(rich_model(drift_history=tuple(history), alerts=()))["rain"]
+    assert [cell.psi for cell in cells if cell.shade == "surge"] == [6]
 
 
 def test_one_bad_window_of_one_column_is_found_at_the_limits():
@@ -139,7 +146,7 @@ def test_any_window_length_and_any_size_of_figure_is_drawn(window, value):
 def test_of_many_bins_the_largest_on_either_side_are_kept():
     shares = (1 / 19,) * 19
     bins = columns.bins(Distribution(tuple("abcdefghijklmnopqrst"), (*shares, 0), (0,) * 19 + (1,)))
-    assert bins[-2:] == [("t", 0, 1), ("9 others", pytest.approx(9 / 19), 0)]
+    assert bins[-2:] == [("t", 0, 1), ("5 others", pytest.approx(5 / 19), 0)]
 
 
 def test_the_heat_map_follows_columns_that_come_and_go_between_snapshots():
