@@ -95,5 +95,6 @@ def open_backtest(
     with (
         tempfile.TemporaryDirectory(prefix="tidegauge-") as scratch,
         closing(Store(Path(scratch), durable=False)) as store,
+        closing(Engine(config, store, sink, read_clocks().wall, backtest=True)) as engine,
     ):
-        yield Backtest(Engine(config, store, sink, read_clocks().wall, backtest=True), store, files)
+        yield Backtest(engine, store, files)

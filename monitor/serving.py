@@ -33,9 +33,7 @@ def serving(config: Config, snapshot: Callable[[], Snapshot], healthy: Probe, re
             token=settings.token.reveal() if settings.token else None,
         )
     except ssl.SSLError as error:
-        raise InputError(
-            f"server: certificate and key must be a matching, unencrypted PEM pair ({error.reason})"
-        ) from None
+        raise InputError(f"server: certificate and key must match, as unencrypted PEM: {error}") from None
     except OSError as error:
         raise ServiceError(f"cannot listen on {host}:{port}: {error.strerror or error}") from None
     server.start()

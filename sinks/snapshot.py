@@ -3,9 +3,9 @@
 Times are seconds since the epoch. A figure that is undefined is None or left out, never NaN.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from detectors.performance.report import Report
 
@@ -132,6 +132,11 @@ class QualityView:
     vanished_columns: tuple[str, ...] = ()
 
 
+class AnalysisView(Protocol):
+    def series(self, model: str) -> Iterable[tuple[Any, tuple[str, ...], float | None]]:
+        """As `sinks.prometheus.collector.Series`."""
+
+
 @dataclass(frozen=True, slots=True)
 class ModelSnapshot:
     name: str
@@ -152,6 +157,8 @@ class ModelSnapshot:
     drift: DriftView | None = None
     performance: PerformanceView | None = None
     quality: QualityView | None = None
+    analyses: Mapping[str, AnalysisView] = field(default_factory=dict)
+    """By the names of `sinks.analyses.ANALYSES`."""
     alerts: tuple[AlertView, ...] = ()
     """Every kind that the model can raise, firing or not."""
     notes: Mapping[str, str] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from detectors.alerting.cause import Sensitivity
 from detectors.sequential.registry import create
+from monitor.analyses.keys import AnalysisKeys
 from monitor.config.thresholds import Threshold
 from monitor.config.types import (
     DAY,
@@ -15,7 +16,6 @@ from monitor.config.types import (
     SECOND,
     ConfigPath,
     Duration,
-    Settings,
     Text,
     TimeZone,
     TopicName,
@@ -36,7 +36,7 @@ Span = Annotated[Duration, Field(ge=SECOND)]
 _BINARY_ONLY = ("threshold", "positive_label", "missing_outcome")
 
 
-class ModelSettings(Settings):
+class ModelSettings(AnalysisKeys):
     task: Annotated[Literal["binary", "multiclass", "regression"], BeforeValidator(fold_case)]
 
     # A topic that is left out is the one named under `kafka`; loading fills it in.
@@ -53,7 +53,6 @@ class ModelSettings(Settings):
     history: Span = 35 * DAY
     on_new_version: Annotated[Literal["keep", "relearn"], BeforeValidator(fold_case)] = "keep"
     features: Annotated[dict[Text, Kind], Field(max_length=MAX_COLUMNS)] | None = None
-    segments: tuple[Text, ...] = ()
 
     window: Span = HOUR
     chosen_step: Span | None = Field(None, alias="step")

@@ -26,7 +26,9 @@ def submit(config: Config, request: Request) -> Any:
     try:
         with directory.locked(), closing(directory.open_store()) as store:
             if isinstance(request, Rebaseline):
-                return rebaseline(Ledger(config, store), request)
+                ledger = Ledger(config, store)
+                with closing(ledger.engine):
+                    return rebaseline(ledger, request)
             return read_store(store, request) if isinstance(request, Checkpoint | Inspect) else None
     except StateInUse:
         return ask(config.state_dir, request)

@@ -90,6 +90,7 @@ class Session:
         self.commit()
 
     def close(self) -> None:
+        self.ledger.engine.close()
         self.ledger.results.close()
         self.ledger.dead_letters.close()
         self._disconnect()

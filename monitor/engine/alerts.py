@@ -1,6 +1,6 @@
 """One alert for each model and kind, which stands for as long as it has causes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
@@ -28,6 +28,7 @@ class Alerts:
     def __init__(self, state: AlertsState, reporter: Reporter) -> None:
         self._state = state
         self._reporter = reporter
+        self.listeners: list[Callable[[str, Sequence[Cause], int], None]] = []
         self.muted = False
         """Set when the input ends, since that raises no alert."""
 
@@ -89,6 +90,8 @@ class Alerts:
             summary=summary,
             since=format_time(min(cause.since for cause in causes)),
         )
+        for listener in self.listeners:
+            listener(name, causes if firing else (), time)
 
 
 def _severity(name: str, causes: Sequence[Cause]) -> Severity:

@@ -1,9 +1,10 @@
 """What the parts of one model's monitor share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
+from monitor.analyses.base import Analysis
 from monitor.config.model import ModelSettings
 from monitor.engine.alerts import Alerts
 from monitor.engine.results import Reporter
@@ -42,3 +43,4 @@ class Context:
     library: Library
     backtest: bool
     """A backtest keeps the whole run for its report and totals, and stops at a bad reference."""
+    analyses: list[Analysis] = field(default_factory=list)

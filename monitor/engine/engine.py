@@ -68,6 +68,9 @@ class Engine:
                 self.models[name] = open_model(
                     name, settings, space, self._sink, now, backtest=self._backtest
                 )
+        for name, model in running.items():
+            if self.models.get(name) is not model:
+                model.close()
         self._state.models = sorted({*self._state.models, *self.models})
 
     @property
@@ -110,6 +113,10 @@ class Engine:
             model.save()
         self._store.space("engine").save(_STATE, self._state)
         self._unsaved_events = 0
+
+    def close(self) -> None:
+        for model in self.models.values():
+            model.close()
 
     def snapshot(self, now: int, daemon: DaemonView | None = None) -> Snapshot:
         return Snapshot(

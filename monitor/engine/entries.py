@@ -11,8 +11,8 @@ import numpy as np
 from detectors.column import Array
 from monitor.state.store import Space
 
-StoredPrediction: TypeAlias = tuple[str, int, Any, int]
-"""Version, time, payload and the join's epoch."""
+StoredPrediction: TypeAlias = tuple[str, int, Any, int, Any]
+"""Version, time, payload, the join's epoch and the analyses' tags."""
 StoredOutcome: TypeAlias = tuple[int, dict[str, Any], int]
 """Time, fields, and the deadline until which it waits for a prediction (0 once it has met one)."""
 Entry: TypeAlias = tuple[list[StoredPrediction], list[StoredOutcome]]

@@ -19,10 +19,10 @@ from monitor.tasks.interface import Outcome, Payload
 # On disk, for a matched binary or regression prediction.
 BYTES_PER_ENTRY = 60
 
-Pair: TypeAlias = tuple[int, int, int, str, Payload, Outcome, int, bool, int]
+Pair: TypeAlias = tuple[int, int, int, str, Payload, Outcome, int, bool, int, Any]
 """Its time (the later of the two), the prediction's time, the row in the batch, the version, the payload,
-the outcome, a weight of +1 or -1, whether this is the prediction's first outcome, and a revision number
-that is highest for the outcome that stands."""
+the outcome, a weight of +1 or -1, whether this is the prediction's first outcome, a revision number
+that is highest for the outcome that stands, and the prediction's tags."""
 
 
 class JoinState(msgspec.Struct):
@@ -55,7 +55,12 @@ class Join:
         return time - time % self._window + self._window + self._horizon
 
     def add_predictions(
-        self, digests: Sequence[bytes], times: Array, versions: Sequence[str], payloads: Sequence[Payload]
+        self,
+        digests: Sequence[bytes],
+        times: Array,
+        versions: Sequence[str],
+        payloads: Sequence[Payload],
+        tags: Sequence[Any],
     ) -> Joined:
         joined = Joined()
         entries, epoch = self.entries.changed, self.state.epoch
@@ -63,7 +68,7 @@ class Join:
         is_open = (self.deadline(times) > self.state.settled).tolist()
         for row, key in self.entries.fetch(digests, times):
             entry = entries.get(key)
-            prediction = (versions[row], listed[row], payloads[row], epoch)
+            prediction = (versions[row], listed[row], payloads[row], epoch, tags[row])
             if entry is None:
                 if is_open[row]:
                     entries[key] = ([prediction], [])
@@ -86,10 +91,10 @@ class Join:
                 entry = entries[key] = ([], [])
             elif not entry[1] and len(entry[0]) == 1:
                 # The usual case, kept apart for speed: one prediction's first outcome, well in time.
-                version, predicted, payload, epoch = entry[0][0]
+                version, predicted, payload, epoch, tags = entry[0][0]
                 if 0 <= time - predicted <= horizon and predicted > surely_open and epoch == state.epoch:
                     entry[1].append((time, outcome, 0))
-                    pair((time, predicted, row, version, payload, outcome, 1, True, 1))
+                    pair((time, predicted, row, version, payload, outcome, 1, True, 1, tags))
                     joined.matched += 1
                     continue
             self._add_outcome(entry, time, outcome, row, joined)
@@ -157,12 +162,12 @@ class Join:
         joined: Joined,
     ) -> None:
         """Take back all that a prediction's outcomes said, and say it anew, so arrival order is forgotten."""
-        version, predicted, payload, epoch = prediction
+        version, predicted, payload, epoch, tags = prediction
         old, new = (list(self._changes(predicted, outcomes)) for outcomes in (before, after))
         joined.matched += bool(new) and not old
         if epoch == self.state.epoch and old != new:
             joined.pairs += [
-                (time, predicted, row, version, payload, outcome, sign * weight, first, revision)
+                (time, predicted, row, version, payload, outcome, sign * weight, first, revision, tags)
                 for sign, changes in ((-1, old), (1, new))
                 for place, (time, outcome, weight, first) in enumerate(changes, 1)
                 for revision in [len(after) * 2 * MAX_OUTCOMES_OF_AN_ID + place if sign == weight == 1 else 0]

@@ -12,6 +12,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from detectors.column import Array
+from monitor.analyses.base import Analysis
 from monitor.config.model import ModelSettings
 from monitor.engine.alerts import Alerts, AlertsState, plain_cause
 from monitor.engine.context import Context, Tally
@@ -42,6 +43,8 @@ class ModelState(msgspec.Struct):
     join: JoinState = msgspec.field(default_factory=JoinState)
     library: LibraryState = msgspec.field(default_factory=LibraryState)
     alerts: AlertsState = msgspec.field(default_factory=AlertsState)
+    analyses: list[str] = []
+    """Those that have state."""
 
 
 class ModelMonitor:
@@ -84,6 +87,12 @@ class ModelMonitor:
         self.performance = PerformanceTracker(space.child("performance"), self.context)
         self.reference_problem: str | None = None
         self._ended: set[Side] = set()
+        self.analyses: dict[str, Analysis] = {}
+
+    def attach(self, name: str, analysis: Analysis) -> None:
+        self.analyses[name] = analysis
+        self.context.analyses.append(analysis)
+        self.context.alerts.listeners.append(analysis.explain)
 
     def add_predictions(self, events: Events, partitions: Array, uptime: int) -> None:
         tally, times = self.state.tally, events.times
@@ -113,10 +122,16 @@ class ModelMonitor:
         self._take_pairs(joined, events, digests)
         columns = self.drift.columns.read(events.features)
         columns |= {OUTPUT + name: column for name, column in outputs.columns.items()}
+        for analysis in self.context.analyses:
+            columns |= {OUTPUT + name: column for name, column in analysis.output_columns(events).items()}
+            analysis.see_predictions(events, kept, late)
         self._rows.push(_where(Frame(times, about | columns), kept & ~late))
 
     def add_outcomes(self, events: Events, partitions: Array, uptime: int) -> list[Reject]:
         self.watermarks["outcomes"].observe(events.times, partitions, uptime)
+        if claimed := {row for analysis in self.context.analyses for row in analysis.see_outcomes(events)}:
+            self.state.tally.outcomes += len(claimed)
+            events = events.take([row for row in range(len(events)) if row not in claimed])
         outcomes = self.context.task.read_outcomes(events.fields)
         usable = [outcome for outcome in outcomes if not isinstance(outcome, str)]
         rejects = []
@@ -139,6 +154,8 @@ class ModelMonitor:
     def advance(self) -> bool:
         """Do a bounded part of the work that the watermarks allow. Returns whether more is waiting."""
         state = self.state
+        for analysis in self.context.analyses:
+            analysis.poll()
         if "predictions" not in self._ended:
             state.closed = max(state.closed, self._closing(state.predictions.mark))
             if self._release(self._rows, self.drift, state.closed):
@@ -177,6 +194,8 @@ class ModelMonitor:
             self._flush(self._pairs, self.performance)
             self.state.tally.orphaned += sum(self.state.join.waiting.values())
             self.state.join.waiting.clear()
+            for analysis in self.context.analyses:
+                analysis.finish()
 
     def forget_pairs(self) -> None:
         """Start the cohorts afresh. Earlier predictions still join, but count in no cohort."""
@@ -184,11 +203,19 @@ class ModelMonitor:
         while self._pairs.release(END_OF_TIME) is not None:
             pass
         self.performance.forget_cohorts()
+        for analysis in self.context.analyses:
+            analysis.forget()
 
     def save(self) -> None:
+        for analysis in self.context.analyses:
+            analysis.save()
         for part in (self.join.entries, self._rows, self._pairs, self.drift, self.performance):
             part.save()
         self._space.save(STATE, self.state)
+
+    def close(self) -> None:
+        for analysis in self.context.analyses:
+            analysis.close()
 
     def _closing(self, mark: Any) -> Any:
         """The end of the last step that a watermark closes."""
@@ -197,7 +224,9 @@ class ModelMonitor:
     def _join_predictions(self, events: Events, payloads: list[Any]) -> tuple[list[bytes], Joined]:
         if None not in events.ids:
             digests = _digests(events.ids)
-            return digests, self.join.add_predictions(digests, events.times, events.versions, payloads)
+            return digests, self.join.add_predictions(
+                digests, events.times, events.versions, payloads, self._tags(events)
+            )
         # Only a model without outcomes gets here. A row's content stands in for its id when sampling.
         contents = zip(events.times.tolist(), events.features, payloads, strict=True)
         digests = [
@@ -210,6 +239,12 @@ class ModelMonitor:
         _, joined = self._join_predictions(events.take(rows), [None] * len(rows))
         return digests, Joined([rows[row] for row in joined.duplicates])
 
+    def _tags(self, events: Events) -> list[dict[str, Any] | None]:
+        tags = {name: own for name, analysis in self.analyses.items() if (own := analysis.tags(events))}
+        if not tags:
+            return [None] * len(events)
+        return [dict(zip(tags, values, strict=True)) for values in zip(*tags.values(), strict=True)]
+
     def _take_pairs(self, joined: Joined, events: Events, digests: list[bytes]) -> None:
         tally = self.state.tally
         tally.duplicates += len(joined.duplicates)
@@ -217,7 +252,7 @@ class ModelMonitor:
         tally.orphaned += joined.orphaned
         if not joined.pairs:
             return
-        times, predicted, rows, versions, payloads, outcomes, weights, first, revisions = zip(
+        times, predicted, rows, versions, payloads, outcomes, weights, first, revisions, tags = zip(
             *joined.pairs, strict=True
         )
         ready, predicted_at = np.array(times), np.array(predicted)
@@ -229,6 +264,7 @@ class ModelMonitor:
             "version": boxed(versions),
             "payload": boxed(payloads),
             "outcome": boxed(outcomes),
+            "tags": boxed(tags),
             "weight": np.array(weights, np.int64),
             "first": np.array(first, bool),
             "revision": np.array(revisions, np.int64),

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from hashlib import file_digest
+from importlib import import_module
 
 import structlog
 
 from monitor.config.model import ModelSettings
 from monitor.engine.alerts import plain_cause
 from monitor.engine.model import STATE, ModelMonitor, ModelState
+from monitor.engine.views import alert_names
 from monitor.engine.watermark import WatermarkState
 from monitor.errors import InputError
 from monitor.files.reference import read_reference
 from monitor.reference.data import ReferenceData
 from monitor.state.store import Space
+from sinks.analyses import ANALYSES
 from sinks.results import Result
 
 log = structlog.get_logger()
@@ -60,11 +63,20 @@ def open_model(
         state.outcomes = WatermarkState(mark=state.outcomes.mark, first=state.outcomes.first)
 
     model = ModelMonitor(name, settings, space, state, sink, backtest=backtest)
+    for kind in ANALYSES:
+        own = space.child("analyses").child(kind)
+        if analysis := import_module(f"monitor.analyses.{kind}.analysis").create(model, own):
+            model.attach(kind, analysis)
+        elif kind in state.analyses:
+            own.drop()
+    state.analyses = list(model.analyses)
     if resets("the open window's drift figures", "window"):
         model.drift.forget_steps(and_window=True)
     if resets("performance; predictions made so far no longer count in it", "window", "missing_outcome"):
         model.forget_pairs()
     update_reference(model, now)
+    for alert in set(model.context.alerts.standing()) - set(alert_names(model)):
+        model.context.alerts.update(alert, (), model.drift.closed + settings.lateness)
     return model
 
 

@@ -20,11 +20,12 @@ def subscriptions(config: Config) -> dict[str, list[Subscription]]:
         task = settings.create_task()
         for side, topic in topics_of(settings):
             predictions = side == "predictions"
+            fields = task.prediction_fields if predictions else task.outcome_fields
             by_topic.setdefault(topic, []).append(
                 Subscription(
                     model=name,
                     side=side,
-                    fields=task.prediction_fields if predictions else task.outcome_fields,
+                    fields=tuple(dict.fromkeys(fields + settings.extra_fields(side))),
                     layout=settings.predictions if predictions else settings.outcomes,
                     needs_id=settings.has_outcomes,
                     timezone=settings.timezone,

@@ -37,6 +37,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         reference=reference_view(model),
         drift=model.drift.view(),
         performance=None if isinstance(performance, str) else performance,
+        analyses={name: view for name, analysis in model.analyses.items() if (view := analysis.view())},
         alerts=model.context.alerts.views(alert_names(model)),
         notes={subject: note for subject, note in notes.items() if note},
         drift_history=model.drift.history.points(),
@@ -68,6 +69,7 @@ def report_totals(model: ModelMonitor) -> None:
         orphaned=tally.orphaned,
         metrics=report.metrics,
         **{name: detail for name, detail in details.items() if detail},
+        **{name: value for analysis in model.context.analyses for name, value in analysis.totals().items()},
     )
 
 
@@ -85,7 +87,8 @@ def alert_names(model: ModelMonitor) -> list[str]:
         "no_outcomes": settings.has_outcomes,
         "reference": True,
     }
-    return [name for name, allowed in possible.items() if allowed]
+    own = [name for name, allowed in possible.items() if allowed]
+    return own + [name for analysis in model.context.analyses for name in analysis.alerts]
 
 
 def _status(model: ModelMonitor) -> Literal["learning", "monitoring", "disabled"]:

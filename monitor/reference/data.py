@@ -19,6 +19,8 @@ class Rows(msgspec.Struct):
     times: Array | None = None
     weights: Array | None = None
     """How many events each row stands for, where the rows are a sample."""
+    keys: Array | None = None
+    """uint64; a labelled row has the key of its row here. In a file, it is the row's number."""
 
     def __len__(self) -> int:
         return max(map(len, (self.features | self.outputs).values()), default=0)
@@ -31,6 +33,7 @@ class Labelled(msgspec.Struct):
     outcomes: Array
     times: Array | None = None
     weights: Array | None = None
+    keys: Array | None = None
 
 
 class ReferenceData(msgspec.Struct):

@@ -18,6 +18,7 @@ T = TypeVar("T")
 Origin: TypeAlias = Literal["config", "stream", "chosen"]
 _EDITIONS_KEPT = 6
 _STORED_VALUES = 2_000_000
+_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Edition(msgspec.Struct):
@@ -93,11 +94,11 @@ class Library:
         new = msgspec.structs.replace(old, fitted_with=self._digests())
         if "inputs" in stale:
             new.version = self.state.versions
-            if (rows := data.rows if data else self._load(old.version, "rows", Rows)) is not None:
+            if (rows := data.rows if data else self.rows(old)) is not None:
                 self.fit_inputs(new, rows)
         if "baseline" in stale:
             new.baseline = self.state.versions
-            if pairs := (data and data.labelled) or self._load(old.baseline, "pairs", Labelled):
+            if pairs := (data and data.labelled) or self.pairs(old):
                 self.fit_baseline(new, pairs)
                 new.start = max(new.start, start)
         self.state.editions.append(new)
@@ -109,21 +110,29 @@ class Library:
     def baseline(self, edition: Edition) -> Baseline | None:
         return self._load(edition.baseline, "baseline", Baseline)
 
+    def rows(self, edition: Edition) -> Rows | None:
+        """The rows behind `inputs`; of a very large reference, a sample."""
+        return self._load(edition.version, "rows", Rows)
+
+    def pairs(self, edition: Edition) -> Labelled | None:
+        """The rows behind `baseline`, likewise."""
+        return self._load(edition.baseline, "pairs", Labelled)
+
     def fit_inputs(self, edition: Edition, rows: Rows) -> Inputs:
         inputs = Inputs.fit(rows, self._settings)
-        kept = _spread(len(rows), len(rows.features) + len(rows.outputs))
+        kept, times, weights, keys = _stored_rows(rows, len(rows), len(rows.features) + len(rows.outputs))
         features, outputs = (
             {name: column[kept] for name, column in part.items()} for part in (rows.features, rows.outputs)
         )
-        self._save(edition.version, "rows", Rows(features, outputs, *_context(rows, kept)))
+        self._save(edition.version, "rows", Rows(features, outputs, times, weights, keys))
         self._save(edition.version, "inputs", inputs)
         return inputs
 
     def fit_baseline(self, edition: Edition, pairs: Labelled) -> Baseline | None:
         baseline = Baseline.fit(pairs, self._settings)
         if baseline is not None:
-            kept = _spread(len(pairs.payloads), 20)
-            stored = Labelled(pairs.payloads[kept], pairs.outcomes[kept], *_context(pairs, kept))
+            kept, times, weights, keys = _stored_rows(pairs, len(pairs.payloads), 20)
+            stored = Labelled(pairs.payloads[kept], pairs.outcomes[kept], times, weights, keys)
             self._save(edition.baseline, "pairs", stored)
             self._save(edition.baseline, "baseline", baseline)
         return baseline
@@ -152,14 +161,15 @@ class Library:
             self._space.delete(f"{version}/{part}".encode())
 
 
-def _spread(rows: int, columns: int) -> Array:
-    """Evenly spaced rows, few enough to store for a later refit."""
-    count = min(rows, max(10_000, _STORED_VALUES // max(1, columns)))
-    return np.arange(count) * rows // max(1, count)
+def _stored_rows(
+    source: Rows | Labelled, count: int, columns: int
+) -> tuple[Array, Array | None, Array | None, Array]:
+    """Which rows to keep for refits and analyses, then their times, weights and keys.
 
-
-def _context(source: Rows | Labelled, kept: Array) -> tuple[Array | None, Array | None]:
-    return (
-        None if source.times is None else source.times[kept],
-        None if source.weights is None else source.weights[kept],
-    )
+    They are chosen by key, so that the two halves of a reference keep the same rows.
+    """
+    keys = np.arange(count, dtype=np.uint64) if source.keys is None else source.keys.astype(np.uint64)
+    size = max(10_000, _STORED_VALUES // max(1, columns))
+    kept = np.sort(np.argsort(keys * _SCRAMBLER, kind="stable")[:size])
+    times, weights = (None if values is None else values[kept] for values in (source.times, source.weights))
+    return kept, times, weights, keys[kept]

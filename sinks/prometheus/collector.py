@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from sinks.prometheus import metrics as m
+from sinks.prometheus.declaration import Metric
 from sinks.snapshot import DaemonView, DriftView, ModelSnapshot, PerformanceView, QualityView, Snapshot
 
-Series: TypeAlias = tuple[m.Metric, tuple[str, ...], float | None]
+Series: TypeAlias = tuple[Metric, tuple[str, ...], float | None]
 """A metric, the values of its labels, and its value. A series whose value is None is left out."""
 
 MAX_SUMMARY_CHARACTERS = 400
@@ -34,6 +35,8 @@ def collect_model(model: ModelSnapshot) -> Iterator[Series]:
         yield from _drift(name, model.drift)
     if model.quality:
         yield from _quality(name, model.quality)
+    for view in model.analyses.values():
+        yield from view.series(name)
 
 
 def collect_shared(snapshot: Snapshot) -> Iterator[Series]:
@@ -46,11 +49,11 @@ def collect_shared(snapshot: Snapshot) -> Iterator[Series]:
         yield from _daemon(snapshot.daemon)
 
 
-def _each(metric: m.Metric, values: Mapping[str, float], *labels: str) -> list[Series]:
+def _each(metric: Metric, values: Mapping[str, float], *labels: str) -> list[Series]:
     return [(metric, (*labels, key), value) for key, value in values.items()]
 
 
-def _with_own_labels(metric: m.Metric, model: ModelSnapshot) -> m.Metric:
+def _with_own_labels(metric: Metric, model: ModelSnapshot) -> Metric:
     return replace(metric, labels=(*metric.labels, *model.labels))
 
 

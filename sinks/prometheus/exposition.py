@@ -9,7 +9,8 @@ from itertools import chain
 from prometheus_client import ProcessCollector, generate_latest
 
 from sinks.prometheus.collector import Series, collect_model, collect_shared
-from sinks.prometheus.metrics import METRICS, SERIES_DROPPED, Rank
+from sinks.prometheus.declaration import METRICS, Rank
+from sinks.prometheus.metrics import SERIES_DROPPED
 from sinks.snapshot import ModelSnapshot, Snapshot
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -14,7 +14,7 @@ VARIABLES = {"model": "flights", "metric": "accuracy", "method": "psi", "__rate_
 
 
 def test_the_committed_dashboards_are_the_generated_ones():
-    assert dashboards() == COMMITTED, "run python deploy/grafana/generate.py"
+    assert dashboards() == COMMITTED, "run python -m deploy.grafana.generate"
 
 
 def test_dashboards_use_only_declared_names():

@@ -1,8 +1,11 @@
 """Made-up snapshots with every part filled in."""
 
 from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 
 from detectors.performance.report import ReliabilityBin, Report
+from sinks.analyses import ANALYSES
 from sinks.snapshot import (
     AlertCause,
     AlertView,
@@ -50,6 +53,14 @@ def alerts(**causes):
     return tuple(AlertView(kind, level, tuple(causes.get(kind, ()))) for kind, level in ALERT_KINDS.items())
 
 
+def sample_views():
+    """Each analysis's view with everything filled in."""
+    modules = {name: f"tests.support.views.{name}" for name in ANALYSES}
+    return {
+        name: import_module(module).sample_view() for name, module in modules.items() if find_spec(module)
+    }
+
+
 def rich_model(name="flights", columns=3, tick=1, **changes):
     """Counters grow with `tick`."""
     names = ["distance", *(f"feature_{number}" for number in range(1, columns))]
@@ -62,6 +73,7 @@ def rich_model(name="flights", columns=3, tick=1, **changes):
         ),
     )
     model = ModelSnapshot(
+        analyses=sample_views(),
         name=name,
         task="binary",
         status="monitoring",

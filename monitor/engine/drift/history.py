@@ -85,7 +85,7 @@ class History:
             }
             for prefix in (FEATURE, OUTPUT)
         )
-        return Rows(features, outputs, frame.times, None if (weights == 1).all() else weights)
+        return Rows(features, outputs, frame.times, None if (weights == 1).all() else weights, frame["key"])
 
     def points(self) -> tuple[DriftPoint, ...]:
         return tuple(self._points.values())

@@ -7,6 +7,7 @@ import structlog
 from detectors.alerting.drift import DriftEvidence
 from detectors.column import Array
 from detectors.drift.summary import Summary
+from monitor.analyses.base import WindowRows
 from monitor.config.types import SECOND
 from monitor.engine.alerts import plain_cause
 from monitor.engine.context import Context
@@ -59,7 +60,6 @@ class DriftTracker:
         self.inputs: Inputs | None = None
         self._view: DriftView | None = None
         self._changed = False
-        self.follow_reference()
 
     @property
     def closed(self) -> int:
@@ -79,6 +79,8 @@ class DriftTracker:
                 self._context.alerts.update(name, (), state.closed + self._settings.lateness)
         if self.inputs and state.evidence is None:
             state.evidence = self.inputs.rule.start()
+        for analysis in self._context.analyses:
+            analysis.follow_inputs(edition, self.inputs)
 
     def forget_steps(self, *, and_window: bool = False) -> None:
         self._steps.drop_before(None)
@@ -96,6 +98,11 @@ class DriftTracker:
         state = self._state
         if time <= state.closed:
             return
+        if state.window is not None and state.window.end < time:
+            # Whatever the jump, the analyses see a window's steps close, then the window, then later steps.
+            self.close(state.window.end)
+        for analysis in self._context.analyses:
+            analysis.close_rows(time)
         if state.step is not None and state.step.end <= time:
             self._close_step(state.step)
         if state.window is not None and state.window.end <= time:
@@ -110,10 +117,9 @@ class DriftTracker:
         """The input has ended: report the last window as far as it got."""
         state = self._state
         if state.window is not None:
-            last = state.step.end if state.step else state.closed
-            self.close(last)
-            if state.window is not None:
-                self._close_window(state.window)
+            self.close(state.step.end if state.step else state.closed)
+        if state.window is not None:
+            self._close_window(state.window)
 
     def learning_ends(self) -> int | None:
         state = self._state
@@ -157,6 +163,7 @@ class DriftTracker:
         state.window.sample = merge_sample(state.window.sample, frame, state.window.sample_size)
         self._changed = True
         if self.inputs is None:
+            self._share(WindowRows(frame, steps, {}, {}, None))
             return
 
         columns, invalid = self.inputs.convert(self.inputs.raw_columns(frame))
@@ -165,6 +172,7 @@ class DriftTracker:
         parts = list(runs(steps))
         numbers = np.repeat(np.arange(len(parts)), [part.stop - part.start for part in parts])
         located = self.inputs.grid.locate(columns)
+        self._share(WindowRows(frame, steps, columns, invalid, located))
         for part, counts in zip(parts, self.inputs.rule.count(columns, numbers, len(parts)), strict=True):
             start = int(steps[part.start])
             self.close(start)
@@ -175,6 +183,10 @@ class DriftTracker:
             else:
                 state.step.summary = Summary.merge([state.step.summary, summary])
                 state.step.counts = state.step.counts + counts
+
+    def _share(self, rows: WindowRows) -> None:
+        for analysis in self._context.analyses:
+            analysis.add_rows(rows)
 
     def _close_step(self, step: OpenStep) -> None:
         state, settings, alerts = self._state, self._settings, self._context.alerts
@@ -223,6 +235,8 @@ class DriftTracker:
                 "drift", window.start, window.end, count=window.count, columns=scores
             )
         self.history.add(window, scores)
+        for analysis in self._context.analyses:
+            analysis.close_window(window, scores)
         if self._settings.on_new_version == "relearn":
             self._notice_version(window)
 

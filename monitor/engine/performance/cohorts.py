@@ -107,7 +107,11 @@ class Cohorts:
         frame = Frame.concat([sample for sample, _ in samples])
         weights = np.concatenate([np.full(len(each), max(1, count / len(each))) for each, count in samples])
         return Labelled(
-            frame["payload"], frame["outcome"], frame.times, None if (weights == 1).all() else weights
+            frame["payload"],
+            frame["outcome"],
+            frame.times,
+            None if (weights == 1).all() else weights,
+            frame["key"],
         )
 
     def drop_before(self, stop: int | None, *, keep_counts: bool = False) -> None:

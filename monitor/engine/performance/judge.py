@@ -47,16 +47,12 @@ class Judge:
             since = time if edition.effective == BEFORE_TIME else edition.effective
             for name in ("performance", "calibration"):
                 context.alerts.update(name, (), since + context.settings.lateness)
+        self._share()
 
     def weigh(self, cohort: Cohort, time: int) -> None:
         state, settings, baseline = self._state, self._context.settings, self.baseline
         summary = self._cohorts.summary(cohort)
-        if (
-            baseline is None
-            or summary is None
-            or cohort.start < state.start
-            or cohort.threshold != settings.threshold
-        ):
+        if baseline is None or summary is None or not self.judges(cohort):
             return
         expected = cohort.predictions * (1 if self._cohorts.fills_missing else settings.expected_coverage)
         about = (expected, cohort.start, cohort.end, settings.sensitivity)
@@ -93,6 +89,16 @@ class Judge:
             else:
                 log.info("normal performance learned", model=self._context.name)
                 self._start_afresh(end)
+                self._share()
+
+    def judges(self, cohort: Cohort) -> bool:
+        """Whether a cohort may be held against the baseline: it is later, and under the same threshold."""
+        same_threshold = cohort.threshold == self._context.settings.threshold
+        return self.baseline is not None and cohort.start >= self._state.start and same_threshold
+
+    def _share(self) -> None:
+        for analysis in self._context.analyses:
+            analysis.follow_baseline(self._edition, self.baseline)
 
     def _start_afresh(self, start: int | None) -> None:
         state, baseline = self._state, self.baseline

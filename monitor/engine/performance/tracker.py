@@ -52,7 +52,6 @@ class PerformanceTracker:
             if not cohort.expired:
                 heapq.heappush(self._due, (self._deadline(cohort), cohort.start))
                 self._schedule_if_covered(cohort)
-        self.follow_reference()
 
     @property
     def closed(self) -> int:
@@ -109,6 +108,8 @@ class PerformanceTracker:
             self.cohorts.gather(cohort, own, self._sample_size())
             if not self.cohorts.fills_missing:
                 self._errors.add(own)
+            for analysis in self._context.analyses:
+                analysis.add_pairs(cohort, own)
             self._touch(cohort)
             self._schedule_if_covered(cohort)
         self._errors.flush()
@@ -180,6 +181,8 @@ class PerformanceTracker:
         self._touch(cohort)
         self.judge.weigh(cohort, time)
         self._apply_thresholds(time)
+        for analysis in self._context.analyses:
+            analysis.mature(cohort, time)
 
     def _expire(self, cohort: Cohort, time: int) -> None:
         if self.cohorts.fills_missing:
@@ -211,6 +214,8 @@ class PerformanceTracker:
             mature=cohort.mature,
             metrics=self.gauges.report(summary, curves=False).metrics,
         )
+        for analysis in self._context.analyses:
+            analysis.close_cohort(cohort)
         if self._context.backtest:
             self.total = merged([self.total, summary])
 

@@ -12,8 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sinks.prometheus import exposition
 from sinks.prometheus.collector import MAX_DESCRIBED_CAUSES, MAX_SUMMARY_CHARACTERS
+from sinks.prometheus.declaration import METRICS, Rank
 from sinks.prometheus.exposition import Exposition, render
-from sinks.prometheus.metrics import METRICS, RESERVED_LABELS, Rank
+from sinks.prometheus.metrics import RESERVED_LABELS
 from sinks.snapshot import AlertCause, ModelSnapshot, Snapshot
 from tests.support.programs import require
 from tests.support.snapshots import ALERT_KINDS, CAUSE, NOW, SENTENCE, alerts, rich_model, rich_snapshot
@@ -63,7 +64,12 @@ def test_a_figure_has_its_public_name_and_labels(name, labels, value):
 
 def test_every_declared_metric_is_rendered_and_documented():
     declared = {metric.name for metric in METRICS}
-    page = (Path(__file__).parents[3] / "docs" / "metrics.md").read_text()
+    pages = [path.read_text() for path in (Path(__file__).parents[3] / "docs").glob("*.md")]
+    page = "".join(
+        table
+        for text in pages
+        for table in re.findall(r"^\| metric \| labels.*?\n(?!\|)", text, re.M | re.S | re.I)
+    )
     assert {sample.name for sample in samples(EVERYTHING)} == declared
     assert {f"tidegauge_{name}" for name in re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)} == declared
 

@@ -1,0 +1,5 @@
+from deploy.grafana.builders import Panel
+
+
+def panels() -> list[Panel]:
+    return []

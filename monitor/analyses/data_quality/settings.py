@@ -1,0 +1,5 @@
+from monitor.config.types import Settings
+
+
+class DataQualityKeys(Settings):
+    pass
