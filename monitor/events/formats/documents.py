@@ -11,7 +11,7 @@ from monitor.events.records import Envelope, Records
 
 @dataclass(slots=True)
 class Document:
-    """One would-be event. Paths start at `body`, `message`, `event`, `key` or `headers`."""
+    """One would-be event. Paths start at `body`, `message`, `event`, `key`, `headers` or `time`."""
 
     record: int
     envelope: Envelope | None
@@ -31,6 +31,10 @@ class Document:
     @property
     def headers(self) -> dict[str, str | None]:
         return {name: _text(value) for name, value in raw_headers(self.envelope).items()}
+
+    @property
+    def time(self) -> int | None:
+        return record_time(self.envelope)
 
     def refuse(self, refusal: Refusal) -> None:
         # A traceback would keep every frame's values alive.

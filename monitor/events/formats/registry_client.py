@@ -30,11 +30,11 @@ class RegistryClient(SchemaRegistryClient):
         if isinstance(id, UUID):
             # An older registry has no GUIDs, and answers with a bare 404.
             with self._answered(also_unknown=404):
-                return self.get_schema_by_guid(str(id), form)
+                return _whole(self.get_schema_by_guid(str(id), form))
         if id >= 2**31:
             raise Refusal("unknown_schema", "is past the largest id that a registry gives")
         with self._answered():
-            return self.get_schema(id, None, form)
+            return _whole(self.get_schema(id, None, form))
 
     def get_version(self, *args: Any, **kwargs: Any) -> RegisteredSchema:
         """The deserialisers call this to follow a schema's references."""
@@ -53,11 +53,18 @@ class RegistryClient(SchemaRegistryClient):
             answer = f"HTTP {error.http_status_code} {shown(error.error_message)}"
             raise RegistryUnavailable(f"the schema registry at {self._url} answered {answer}") from None
         except Exception as error:  # the HTTP library's, or an answer that is not a registry's
+            self.clear_caches()  # type: ignore[no-untyped-call]
             # A header that cannot be sent is quoted in its error, and may hold the token.
             cause = type(error).__name__ if "Bearer" in str(error) else f"{type(error).__name__}: {error}"
             raise RegistryUnavailable(
                 f"no answer from the schema registry at {self._url} ({cause})"
             ) from None
+
+
+def _whole(schema: Schema) -> Schema:
+    if not schema.schema_str:
+        raise ValueError("the answer holds no schema")
+    return schema
 
 
 def _conf(settings: RegistrySettings) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """One subscription's rows as events: ids, times and features are checked, and the rest passes through."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from monitor.events.batch import Events, Reject
 from monitor.events.errors import shown
 from monitor.events.formats.documents import record_time
 from monitor.events.limits import MAX_FEATURES, MAX_ID_LENGTH
+from monitor.events.mapping.mapped import MappedRows
 from monitor.events.mapping.rows import Rows, pick
 from monitor.events.reasons import Reason
 from monitor.events.records import Records
@@ -22,7 +24,8 @@ def assemble(wanted: Subscription, rows: Rows, records: Records, now: int) -> tu
     checks = _Checks(wanted, rows)
     fields = {name: rows.column(name) for name in wanted.fields}
     ids, times, features = checks.ids(), checks.times(records, now), checks.features()
-    checks.content(features, fields)
+    if isinstance(rows, MappedRows):
+        checks.content(features, fields)
     events = Events(ids, times, rows.records, _versions(rows.column("version")), features, fields)
     if not checks.faults:
         return events, []
@@ -64,7 +67,7 @@ class _Checks:
             pass
         ids = [text if text and len(text) <= MAX_ID_LENGTH else None for text in map(canonical_text, values)]
         if self.wanted.needs_id and None in ids:
-            for row in _rows_without(ids):
+            for row in (row for row, text in enumerate(ids) if text is None):
                 if _is_missing(values[row]):
                     self._fault(row, "missing_id", f"no id: {self.rows.explain('id', row)}")
                 else:
@@ -82,10 +85,7 @@ class _Checks:
         for row, record in zip(unread.tolist(), self.rows.records[unread].tolist(), strict=True):
             if not _is_missing(values[row]):
                 self._fault(row, "bad_timestamp", explain_time(values[row]))
-            elif (
-                self.rows.misplaced(["timestamp"], row)
-                or (time := record_time(records.envelopes[record])) is None
-            ):
+            elif (time := record_time(records.envelopes[record])) is None or self._misplaces_time(row):
                 self._fault(row, "missing_timestamp", f"no timestamp: {self.rows.explain('timestamp', row)}")
             else:
                 times[row] = time
@@ -118,22 +118,21 @@ class _Checks:
 
     def content(self, features: list[Any], fields: dict[str, list[Any]]) -> None:
         """A missing value is no fault, but a mapping that finds nothing at all is."""
-        if not self.wanted.layout.places():
-            return
+        stated = self.wanted.layout.places()
         names = self.wanted.content
         for row, (found, *values) in enumerate(zip(features, *fields.values(), strict=True)):
-            if not found and values.count(None) == len(values) and self.rows.misplaced(names, row):
-                stated = [name for name in names if self.wanted.layout.places().get(name)]
-                detail = "; ".join(f"{name}: {self.rows.explain(name, row)}" for name in stated)
+            if not found and values.count(None) == len(values) and self.rows.lacks(names, row):
+                telling = [name for name in names if stated.get(name)] or names[:2]
+                detail = "; ".join(f"{name}: {self.rows.explain(name, row)}" for name in telling)
                 self._fault(row, "missing_fields", detail)
+
+    def _misplaces_time(self, row: int) -> bool:
+        """The record's time would hide a wrong path."""
+        return bool(self.wanted.layout.timestamp) and self.rows.lacks(["timestamp"], row)
 
     def _fault(self, row: int, reason: Reason, detail: str) -> None:
         self.faults.setdefault(row, (reason, detail))
 
 
-def _rows_without(values: list[Any]) -> list[int]:
-    return [row for row, value in enumerate(values) if value is None]
-
-
 def _is_missing(value: Any) -> bool:
-    return value is None or value == "" or (isinstance(value, float) and not np.isfinite(value))
+    return value is None or value == "" or (isinstance(value, float) and not math.isfinite(value))

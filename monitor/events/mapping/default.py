@@ -47,7 +47,7 @@ class DefaultRows:
             return refusal.detail
         return key_path(field).explain(Document(0, None, body, body))
 
-    def misplaced(self, fields: Sequence[str], row: int) -> bool:
+    def lacks(self, fields: Sequence[str], row: int) -> bool:
         return False
 
 

@@ -82,13 +82,13 @@ class FieldMap:
 
     def __init__(self, layout: Layout, fields: Iterable[str]) -> None:
         self._layout = layout
-        self.stated = layout.places()
-        places = (_ROW_PLACES if layout.rows else {}) | _PRESET_PLACES[layout.preset] | self.stated
+        stated = layout.places()
+        places = (_ROW_PLACES if layout.rows else {}) | _PRESET_PLACES[layout.preset] | stated
         where = dict(layout.where)
         if layout.preset == "kserve":
             if _COMPONENT not in where:
                 where[_COMPONENT] = ["predictor", None]
-            if self.stated.keys() <= {*IDENTITY, "features"}:
+            if stated.keys() <= {*IDENTITY, "features"}:
                 places["prediction"] = ["prediction", "output"]
         self.where = [(_choices(path), accepted) for path, accepted in where.items()]
         self.choices: dict[str, Choices] = {}
@@ -164,11 +164,9 @@ class MappedRows:
         paths = self.fields.choices[field][:3]
         return "; ".join(path.explain(self.documents[row]) for path in paths) or "the layout sets it to false"
 
-    def misplaced(self, fields: Sequence[str], row: int) -> bool:
-        paths = (path for name in fields for path in self.fields.choices[name])
-        return any(self.fields.stated.get(name) for name in fields) and all(
-            path.find(self.documents[row]) is ABSENT for path in paths
-        )
+    def lacks(self, fields: Sequence[str], row: int) -> bool:
+        paths = [path for name in fields for path in self.fields.choices[name]]
+        return bool(paths) and all(path.find(self.documents[row]) is ABSENT for path in paths)
 
 
 def _choices(place: Any) -> Choices:

@@ -13,7 +13,7 @@ from monitor.events.values import canonical_text
 ABSENT: Final = object()
 _THIS_ROW: Final = object()
 _KEYS_SHOWN = 20
-_ROOTS = {"$": "message", "$key": "key", "$headers": "headers", "$event": "event"}
+_ROOTS = {"$": "message", "$key": "key", "$headers": "headers", "$time": "time", "$event": "event"}
 _NAME = r"""[^.\[\]"'|$*\s](?:[^.\[\]"'|]*[^.\[\]"'|\s])?"""
 _STEP = re.compile(
     rf"""\.(?P<name>{_NAME})

@@ -50,14 +50,13 @@ class Router:
             len(everyone) == 1 or layout.model is False or (len(self._models) == 1 and bool(layout.where))
         )
         self._other_side = {
-            own.model: other
+            (own.model, own.side): other
             for own in self._subscriptions
             for other in topic
             if other.model == own.model and other.side != own.side
             if other.layout.preset == layout.preset
             and (not layout.where or layout.where == other.layout.where)
         }
-        self._content_of = {(each.model, each.side): each.content for each in topic}
 
     def route_default(
         self, rows: DefaultRows, refused: list[Document], records: Records, now: int
@@ -107,12 +106,12 @@ class Router:
         return verdict
 
     def _deliver(self, to: Subscription, rows: Rows, verdict: Verdict, records: Records, now: int) -> None:
-        if to.model in self._other_side:
+        if (to.model, to.side) in self._other_side:
             rows = self._own_side(to, rows, verdict)
         if self.layout.preset == "debezium" and to.side == "outcomes":
             # A row is often inserted before its label is known.
             waiting = ~_has_any(rows, to.fields)
-            waiting[waiting] = [not rows.misplaced(to.fields, row) for row in waiting.nonzero()[0].tolist()]
+            waiting[waiting] = [not rows.lacks(to.fields, row) for row in waiting.nonzero()[0].tolist()]
             verdict.ignored.append(rows.records[waiting])
             rows = rows.take((~waiting).nonzero()[0])
         if len(rows.records):
@@ -124,14 +123,14 @@ class Router:
 
     def _own_side(self, to: Subscription, rows: Rows, verdict: Verdict) -> Rows:
         """Where no filter tells the sides apart, their fields do. A row may be of both."""
-        theirs = self._content_of[to.model, "outcomes" if to.side == "predictions" else "predictions"]
-        telling = [name for name in to.content if name not in theirs]
+        other = self._other_side[to.model, to.side]
+        telling = [name for name in to.content if name not in other.content]
         own = _has_any(rows, telling)
-        if self._other_side[to.model].layout != self.layout:
+        if other.layout != self.layout:
             others = (~own).nonzero()[0]
             verdict.doubts.append((rows.records[others], partial(_without_side, to, rows, others)))
         elif to.side == "outcomes":
-            own |= ~_has_any(rows, [name for name in theirs if name not in to.content])
+            own |= ~_has_any(rows, [name for name in other.content if name not in to.content])
         return rows.take(own.nonzero()[0])
 
     def _refuse(self, document: Document, verdict: Verdict) -> None:
@@ -175,7 +174,6 @@ def _without_side(to: Subscription, rows: Rows, among: Array, nth: int) -> Rejec
 
 def settle(verdicts: list[Verdict], count: int) -> Decoded:
     """Each layout sees the others' messages too, so only its best reading of a record counts."""
-    decoded = Decoded()
     if len(verdicts) == 1:
         (verdict,) = verdicts
         decoded = verdict.decoded
@@ -183,6 +181,7 @@ def settle(verdicts: list[Verdict], count: int) -> Decoded:
         decoded.rejects += verdict.refused
         decoded.rejects += (reject(nth) for records, reject in verdict.doubts for nth in range(len(records)))
         return decoded
+    decoded = Decoded()
     # The last place stands for record -1, an expired half of a pair, and is never settled.
     unsettled = np.ones(count + 1, bool)
 

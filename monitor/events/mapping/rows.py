@@ -24,8 +24,8 @@ class Rows(Protocol):
     def explain(self, field: str, row: int) -> str:
         """What stands where the field was looked for."""
 
-    def misplaced(self, fields: Sequence[str], row: int) -> bool:
-        """Whether the config says where these fields are, and not one of them is there."""
+    def lacks(self, fields: Sequence[str], row: int) -> bool:
+        """Whether not one of these fields is there, even as null. The default layout never says so."""
 
 
 def pick(items: list[T], rows: Array) -> list[T]:

@@ -9,7 +9,7 @@ from xxhash import xxh3_128_digest
 
 from monitor.config.types import format_duration
 from monitor.events.errors import Refusal, shown
-from monitor.events.formats.documents import Document, check_rows, read_each, record_time
+from monitor.events.formats.documents import Document, check_rows, read_each
 from monitor.events.formats.json import parse_json
 from monitor.events.mapping.paths import describe, opened
 from monitor.events.presets.cloudevents import open_cloudevent
@@ -47,14 +47,14 @@ class KServeReader:
             elif event.get("type") not in (_REQUEST, _RESPONSE):
                 ignored.append(document.record)
             else:
-                time = min(record_time(document.envelope) or now, now)
+                time = min(document.time or now, now)
                 latest_times[partitions[document.record]] = time
                 documents += self._pair(document, event, time)
         return documents + list(map(_unpaired, self._pairing.expire(latest_times, now))), ignored
 
     def _pair(self, document: Document, event: dict[str, Any], time: int) -> list[Document]:
         half = Half(event["type"] == _REQUEST, event, opened(document.body))
-        event.setdefault("time", record_time(document.envelope))
+        event.setdefault("time", document.time)
         try:
             if not event.get("id"):
                 raise Refusal("missing_id", f"the CloudEvent has no id: it {describe(event)}")
@@ -119,7 +119,8 @@ def _tensor_rows(request: dict[str, Any], response: dict[str, Any]) -> list[dict
     rows = []
     for given, answered in zip(_split(inputs, count), _split(outputs, count), strict=True):
         vector = _sole_value(given)
-        row = _row(given, answered, vector if isinstance(vector, list) else given, _sole_value(answered))
+        output = None if "score" in answered else _sole_value(answered)
+        row = _row(given, answered, vector if isinstance(vector, list) else given, output)
         rows.append({"version": response.get("model_version"), **row})
     return rows
 

@@ -1,6 +1,6 @@
 """Halves of a pair waiting for each other, in state that is committed with the offsets."""
 
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -43,6 +43,14 @@ class _Queue(msgspec.Struct):
     size: int = 0
 
 
+class _Clock(NamedTuple):
+    """A partition's record time, and how long reading had gone on when it last delivered."""
+
+    agreed: int
+    latest: int
+    seen: int
+
+
 class _Memory(dict[bytes, Any]):
     """Stands in for a `Space` where nothing is kept."""
 
@@ -63,8 +71,7 @@ class Pairing:
         self._arrivals = _Group(0, [])
         self._last_call: int | None = None
         self._time_reading = 0
-        # Each partition's latest record time, and when it last delivered.
-        self._clocks = {_NOT_YET_SEEN: (0, 0)}
+        self._clocks = {_NOT_YET_SEEN: _Clock(0, 0, 0)}
 
     def offer(self, key: bytes, half: Half, time: int) -> Half | None:
         """The other half, if it was waiting. Otherwise this one waits."""
@@ -112,8 +119,12 @@ class Pairing:
         pause = 0 if self._last_call is None else now - self._last_call
         self._time_reading += min(max(pause, 0), _LONGEST_PAUSE)
         self._last_call = now
-        self._clocks |= {partition: (time, self._time_reading) for partition, time in latest_times.items()}
-        return min(time for time, seen in self._clocks.values() if self._time_reading - seen < _IDLE_AFTER)
+        for partition, time in latest_times.items():
+            # Two batches must agree, so that one wild time expires nothing.
+            previous = self._clocks.get(partition, _Clock(0, 0, 0)).latest
+            self._clocks[partition] = _Clock(min(previous, time), time, self._time_reading)
+        clocks = self._clocks.values()
+        return min(clock.agreed for clock in clocks if self._time_reading - clock.seen < _IDLE_AFTER)
 
 
 def _group_key(number: int) -> bytes:
