@@ -1,6 +1,8 @@
 """The driver for confluent-kafka, which wraps librdkafka."""
 
+import ctypes
 import struct
+import sys
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import compress, groupby
@@ -82,10 +84,9 @@ class Cluster:
                 if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                     self._access.warn("not authorized to read a topic", name)
                 continue
-            uuid, partitions = answer.result().topic_id, answer.result().partitions
-            halves = struct.pack(">qq", uuid.get_most_significant_bits(), uuid.get_least_significant_bits())
+            partitions = answer.result().partitions
             leaderless = frozenset(p.id for p in partitions if p.leader is None or p.leader.id < 0)
-            found[name] = Topic(driver.topic_id(halves), len(partitions), leaderless)
+            found[name] = Topic(_take_topic_id(answer.result()), len(partitions), leaderless)
         return found
 
     def offsets(
@@ -252,6 +253,15 @@ class Producer:
         if (seconds_left := deadline - time.monotonic()) <= 0:
             raise self._access.failure("the messages were not acknowledged in time")
         wait(min(seconds_left, 0.1))
+
+
+def _take_topic_id(description: Any) -> str:
+    uuid, unshared = vars(description).pop("topic_id"), object()
+    halves = struct.pack(">qq", uuid.get_most_significant_bits(), uuid.get_least_significant_bits())
+    # confluent-kafka 2.16 leaks a reference to each id, and we ask for ids several times a second.
+    if sys.getrefcount(uuid) == sys.getrefcount(unshared) + 1:
+        ctypes.pythonapi.Py_DecRef(ctypes.py_object(uuid))
+    return driver.topic_id(halves)
 
 
 def _topic_partitions(offsets: Mapping[Partition, int]) -> list[TopicPartition]:

@@ -68,11 +68,8 @@ class ClusterConsumer:
         positions = dict(self._positions.current)
         placed = Counter(name for name, _ in positions)
         # A topic is not caught up while one of its partitions has yet to be placed.
-        whole = (
-            {name for name, topic in survey.topics.items() if placed[name] >= topic.partitions}
-            if survey
-            else ()
-        )
+        topics = survey.topics if survey else {}
+        whole = {name for name, topic in topics.items() if placed[name] >= topic.partitions}
         lag = {p: self._lag(p, survey) if survey and p[0] in whole else None for p in positions}
         return Progress(
             positions, lag, self._missing, connected=survey is not None and self._surveys_after > 0

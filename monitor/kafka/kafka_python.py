@@ -37,7 +37,6 @@ _UNDELIVERABLE = (
     errors.InvalidRecordError,
     errors.InvalidTopicError,
 )
-_COORDINATOR_STARTING = (errors.CoordinatorNotAvailableError, errors.CoordinatorLoadInProgressError)
 # The producer's buffer has no limit of its own.
 _MESSAGES_IN_FLIGHT = 10_000
 
@@ -59,8 +58,16 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         connection = super().get_connection(node_id, *arguments, **options)
         if self._watched.get(node_id) is not connection:
             self._watched[node_id] = connection
-            connection.close_future.add_errback(lambda error: self._access.note(str(error)))
+            connection.close_future.add_errback(self._note, connection, self.broker_version_data is None)
         return connection
+
+    def _note(self, connection: Any, first_contact: bool, error: Exception) -> None:
+        # The library discards a broker's refusal if the hang-up that follows arrives in the same read.
+        greeted = first_contact and connection.broker_version_data is not None
+        if greeted and connection.sasl_enabled and connection.init_future.failed():
+            self._access.note(f"the broker ended the SASL handshake: {error}")
+        else:
+            self._access.note(str(error))
 
 
 def _check_properties(access: Access) -> None:
@@ -143,17 +150,11 @@ class Cluster:
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         committed = {TopicPartition(*p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()}
         group = self._access.settings.group_id
-        for _ in range(10):
-            with self._connected(driver.REQUEST_SECONDS) as admin:
-                try:
-                    results = set(admin.alter_group_offsets(group, committed).values())
-                except (errors.CoordinatorNotAvailableError, errors.GroupAuthorizationFailedError) as error:
-                    results = {type(error)}
-                if errors.NotCoordinatorError in results:
-                    raise errors.NotCoordinatorError
-            if results.isdisjoint(_COORDINATOR_STARTING):
-                return
-            time.sleep(0.2)
+        # These two refusals say nothing against the connection, which surveys share.
+        refusals = errors.CoordinatorNotAvailableError, errors.GroupAuthorizationFailedError
+        with self._connected(driver.REQUEST_SECONDS) as admin, suppress(*refusals):
+            if errors.NotCoordinatorError in admin.alter_group_offsets(group, committed).values():
+                raise errors.NotCoordinatorError
 
     def open_reader(self, offsets: Mapping[Partition, int]) -> "Reader":
         consumer = _connect(

@@ -101,14 +101,20 @@ def test_the_group_hears_only_published_positions(broker, topic, settings, read)
     write(broker, name, numbered(0, 5))
     reading = read(settings, name)
     topic_id = reading.until_caught_up(5).positions[name, 0].topic_id
-    reading.consumer.publish_positions({(name, 0): Position(topic_id, 2)})
-    reading.consumer.publish_positions({(name, 0): Position(topic_id, 3)})
-    reading.consumer.close()
+
+    def publish(offset):
+        reading.consumer.publish_positions({(name, 0): Position(topic_id, offset)})
 
     def committed():
         answers = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(settings.group_id)])
-        return [p.offset for p in answers[settings.group_id].result().topic_partitions]
+        answer = answers[settings.group_id]
+        return [] if answer.exception() else [p.offset for p in answer.result().topic_partitions]
 
+    # A new cluster refuses commits until it has appointed a coordinator.
+    wait_for(lambda: publish(1) or committed() == [1], "the first published offset")
+    publish(2)
+    publish(3)
+    reading.consumer.close()
     wait_for(lambda: committed() == [3], "the published offset", seconds=30)
     assert admin.describe_consumer_groups([settings.group_id])[settings.group_id].result().members == []
 
