@@ -12,7 +12,7 @@ from monitor.events.errors import shown
 from monitor.events.formats.documents import record_time
 from monitor.events.limits import MAX_FEATURES, MAX_ID_LENGTH
 from monitor.events.mapping.mapped import MappedRows
-from monitor.events.mapping.rows import Rows, pick
+from monitor.events.mapping.rows import Rows
 from monitor.events.reasons import Reason
 from monitor.events.records import Records
 from monitor.events.subscription import Subscription
@@ -30,15 +30,7 @@ def assemble(wanted: Subscription, rows: Rows, records: Records, now: int) -> tu
     if not checks.faults:
         return events, []
     rejects = [Reject(wanted.model, *fault, int(rows.records[row])) for row, fault in checks.faults.items()]
-    kept = np.delete(np.arange(len(ids)), list(checks.faults))
-    return Events(
-        pick(ids, kept),
-        times[kept],
-        rows.records[kept],
-        pick(events.versions, kept),
-        pick(features, kept),
-        {name: pick(values, kept) for name, values in fields.items()},
-    ), rejects
+    return events.take([row for row in range(len(ids)) if row not in checks.faults]), rejects
 
 
 def _versions(values: list[Any]) -> list[str]:

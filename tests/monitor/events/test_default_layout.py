@@ -116,7 +116,8 @@ def test_two_broken_messages_do_not_make_a_whole_one():
 
 @either_path
 def test_an_odd_value_costs_that_value_alone(layout):
-    odd = b'{"id":"NaN","score":NaN,"features":{"a":-Infinity,"b":1e999,"c":%d,"d\\ud800":"x\\udc00","e":[{}],"f":2}}'
+    odd = b'{"id":"NaN","score":NaN,"features":{"a":-Infinity,"b":1e999,"c":%d,'
+    odd += b'"d\\ud800":"x\\udc00","e":[{}],"f":2}}'
     (row,) = rows(decode([b"\xef\xbb\xbf" + odd % 2**70], wanting(layout=layout)))
     assert row["id"] == "NaN"
     assert math.isnan(row["score"])

@@ -96,7 +96,8 @@ def test_protobuf_values_become_json_like(registry):
     fields = {
         "zero": "int32", "unset": "optional double", "big": "uint64", "single": "float", "nan": "double",
         "many": "repeated float", "colour": ".air.Colour", "wrapped": ".google.protobuf.Int64Value",
-        "free": ".google.protobuf.Struct", "price": ".confluent.type.Decimal", "counts": "repeated .air.Event.Inner.CountsEntry",
+        "free": ".google.protobuf.Struct", "price": ".confluent.type.Decimal",
+        "counts": "repeated .air.Event.Inner.CountsEntry",
     }  # fmt: skip
     standard = [wrappers_pb2, struct_pb2, decimal_pb2]
     file = proto_file(
