@@ -4,6 +4,7 @@ They are given numbers and our own words only. Users' text goes through the temp
 """
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from markupsafe import Markup
@@ -15,7 +16,6 @@ from sinks.page.trends import Trend
 Line = Sequence[tuple[float, float | None]]
 
 _DIAGONAL = ((0, 0), (1, 1))
-_MOST_DOTS = 60
 _PADDING = 2
 """pygal pads each side of a plot by this percentage of its range."""
 _LONGEST_BRIDGE = 0.03
@@ -24,19 +24,10 @@ _LONGEST_BRIDGE = 0.03
 
 def over_time(trend: Trend, axis: Axis) -> Markup:
     """Stretches to fill its box, so that it lines up with the heat map at any width."""
-    line: list[tuple[float, float | None]] = []
-    reach = max(trend.slot_seconds * 1.5, (axis.end - axis.start) * _LONGEST_BRIDGE)
-    previous = None
-    for start, value in trend.values.items():
-        position = (axis.position(start) + axis.position(start + trend.slot_seconds)) / 2
-        if previous is not None and start - previous > reach:
-            line.append((position, None))
-        line.append((position, _height(trend, value)))
-        previous = start
     level = None if trend.reference is None else _height(trend, trend.reference)
     size = 100 + 2 * _PADDING
     return _draw(
-        line,
+        _broken_line(trend, axis),
         [] if level is None else [(0, level), (100, level)],
         {"viewBox": f"{_PADDING} {_PADDING} 100 100", "preserveAspectRatio": "none", "class": "stretched"},
         width=size,
@@ -45,8 +36,7 @@ def over_time(trend: Trend, axis: Axis) -> Markup:
         xrange=(0, 100),
         show_x_labels=False,
         show_y_labels=False,
-        show_dots=len(line) <= _MOST_DOTS or len(line) > len(trend.values),  # A gap can leave a lone point.
-        dots_size=0.001,  # The style sheet gives dots a stroke, which stays round when stretched.
+        show_dots=False,
     )
 
 
@@ -69,6 +59,21 @@ def precision_recall(report: Report) -> Markup:
     counts = [report.metrics.get(name, 0) for name in ("tp", "fn", "fp", "tn")]
     chance = [(recall, sum(counts[:2]) / sum(counts)) for recall in (0, 1)] if any(counts) else []
     return _unit_square(report.precision_recall, chance, "Recall", "Precision")
+
+
+def _broken_line(trend: Trend, axis: Axis) -> Line:
+    """Broken at gaps. A lone point would not show, so it becomes a dash as wide as its slot."""
+    reach = max(trend.slot_seconds * 1.5, (axis.end - axis.start) * _LONGEST_BRIDGE)
+    starts = list(trend.values)
+    line: list[tuple[float, float | None]] = []
+    for before, start, after in zip([-inf, *starts], starts, [*starts[1:], inf], strict=False):
+        left, right = axis.position(start), axis.position(start + trend.slot_seconds)
+        opens, closes = start - before > reach, after - start > reach
+        positions = (left, right) if opens and closes else ((left + right) / 2,)
+        line += [(position, _height(trend, trend.values[start])) for position in positions]
+        if closes:
+            line.append((right, None))
+    return line
 
 
 def _height(trend: Trend, value: float) -> float:

@@ -94,9 +94,11 @@ def test_the_dip_in_performance_lines_up_with_the_surge(page, site, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(f"{site.url}?model=flights")
     surges = [each.bounding_box() for each in page.locator(".heat").first.locator(".surge").all()]
-    dots = [each.bounding_box() for each in page.locator(".tall .dot").all()]
-    lowest = max(dots, key=lambda box: box["y"])
-    assert surges[0]["x"] < lowest["x"] < surges[-1]["x"] + surges[-1]["width"]
+    lowest = page.locator(".tall .serie-1 path").evaluate(
+        """path => Array.from({length: path.getTotalLength()}, (_, along) => path.getPointAtLength(along))
+            .reduce((a, b) => a.y > b.y ? a : b).matrixTransform(path.getScreenCTM()).x"""
+    )
+    assert surges[0]["x"] < lowest < surges[-1]["x"] + surges[-1]["width"]
 
     track = page.locator(".tall .track").bounding_box()
     high, low = map(float, page.locator(".tall .scale span").all_inner_texts())

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from sinks.page import columns, heat, render, timeline, trends
+from sinks.page import charts, columns, heat, render, timeline, trends
 from sinks.page.render import render_page, render_report
 from sinks.snapshot import AlertEvent, Distribution, DriftPoint, PerformancePoint, Snapshot
 from tests.sinks.page.fleet import END, HOUR, INCIDENT, binary, every_state, with_history
@@ -157,3 +157,10 @@ def test_the_heat_map_follows_columns_that_come_and_go_between_snapshots():
         {"a": [1, None], "b": [None, 2]},
         {"b": [2]},
     ]
+
+
+def test_a_line_breaks_at_a_gap_and_a_lone_point_still_shows():
+    trend = trends.Trend({0: 1, 10: 0, 50: 0.5}, slot_seconds=10, low=0, high=1)
+    paths = re.findall(' d="(M.*?)"', charts.over_time(trend, timeline.Axis(0, 100, 10)))
+    drawn = [[float(each) - 2 for each in re.findall(r"[\d.]+", path)] for path in paths]
+    assert drawn == [pytest.approx([5, 0, 15, 100]), pytest.approx([50, 50, 60, 50])]
