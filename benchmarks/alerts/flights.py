@@ -20,8 +20,7 @@ _NOT_COLUMNS = {"id", "model", "timestamp", "label", "labelled", "time", "day", 
 def load(folder: Path) -> pd.DataFrame:
     """The reference, marked `learn`, then the stream. `time` and `labelled` are in microseconds."""
     stream, outcomes = (
-        pd.read_json(folder / f"{name}.jsonl.gz", lines=True, convert_dates=False)
-        for name in ("predictions", "outcomes")
+        pd.read_json(folder / f"{name}.jsonl.gz", lines=True) for name in ("predictions", "outcomes")
     )
     stream = stream.join(pd.DataFrame(stream.pop("features").tolist()))
     outcomes["labelled"] = _microseconds(outcomes.timestamp)

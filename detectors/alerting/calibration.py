@@ -75,7 +75,8 @@ class CalibrationRule(msgspec.Struct, frozen=True):
         mean = promised / np.maximum(n, 1e-9)
         trust = np.minimum(1, (usual * (1 - usual) + 0.02) / (np.abs(mean * (1 - mean)) + 0.02))
         shares = (np.array([[k, n - k], n + awaited]) * trust).reshape(2, -1).astype(np.float32)
-        return self.watch.update(evidence, shares, start, end, sensitivity, self._describe)
+        seen = np.concatenate([k, n - k, n, n]).reshape(2, -1)
+        return self.watch.update(evidence, shares, start, end, sensitivity, self._describe, seen)
 
     def _describe(self, reading: Reading) -> Cause:
         too_few, index = divmod(reading.position, len(self.usual_confidence))

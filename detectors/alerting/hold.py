@@ -7,10 +7,12 @@ A share that is back at its centre leaves soon. One that is only just inside its
 import msgspec
 import numpy as np
 
+from detectors.alerting.timeline import DAY
 from detectors.column import Array
 
 _RETURNS = np.array([[0.0], [0.7]])  # the level that each way out looks for, from centre (0) to edge (1)
 _LEAST_HOURS, _MOST_HOURS, _SETTLED_HOURS = 0.4, 3.0, 24.0
+_RELAPSE, _SHARP_HOURS, _RELAPSE_HOURS = 5 * DAY, 1.5, 12.0
 _LEAST_EVIDENCE, _MOST_EVIDENCE = 1.2, 6.0
 
 
@@ -28,10 +30,20 @@ class Hold(msgspec.Struct):
     shares: Array = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
     progress: Array = msgspec.field(default_factory=lambda: np.zeros((2, 2, 0)))
     goal: Array = msgspec.field(default_factory=lambda: np.zeros((2, 2, 0)))
+    cleared_at: dict[int, int] = {}  # when each column last stopped firing
 
-    def add(self, shares: Array, delays: Array, step_hours: float, group_size: int) -> None:
+    @property
+    def returning(self) -> Array:
+        """Whether each share has lately been inside its band."""
+        inside: Array = self.progress[0, 1] > 0
+        return inside
+
+    def add(self, shares: Array, delays: Array, step_hours: float, now: int, group_size: int) -> None:
         """Hold shares that took `delays` hours to fire. A slow one is marginal, and so is held longer."""
         hours = np.clip(delays / 4, _LEAST_HOURS, max(_MOST_HOURS, 3 * step_hours))
+        cleared = np.array([self.cleared_at.get(group, -np.inf) for group in (shares // group_size).tolist()])
+        relapsed = (now - cleared < _RELAPSE) & (delays > _SHARP_HOURS)
+        hours = np.maximum(hours, relapsed * _RELAPSE_HOURS)
         evidence = np.minimum(_LEAST_EVIDENCE * hours / _LEAST_HOURS, _MOST_EVIDENCE)
         settled = np.full(len(shares), max(_SETTLED_HOURS, 14 * step_hours))
         self.shares = np.concatenate([self.shares, shares])

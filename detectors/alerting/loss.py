@@ -60,10 +60,12 @@ class LossRule(msgspec.Struct, frozen=True):
         sensitivity: Sensitivity,
     ) -> tuple[Cause, ...]:
         """Take one mature cohort, as distinct losses with counts, out of `expected` labels in the end."""
+        seen = np.full((2, len(self.cuts)), counts.sum(), np.float32)
+        seen[0] = (losses > self.cuts[:, None]) @ counts
         # Bad news may travel first, so the labels still to come are taken to be good.
-        shares = np.full((2, len(self.cuts)), max(expected, counts.sum()), np.float32)
-        shares[0] = (losses > self.cuts[:, None]) @ counts
-        return self.watch.update(evidence, shares, start, end, sensitivity, self._describe)
+        shares = seen.copy()
+        shares[1] = max(expected, seen[1, 0])
+        return self.watch.update(evidence, shares, start, end, sensitivity, self._describe, seen)
 
     def _describe(self, reading: Reading) -> Cause:
         now = percent(reading.share)

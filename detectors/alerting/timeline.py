@@ -52,7 +52,8 @@ class Timeline:
         first, last = np.full(bin_count, self.hours[-1] + 1), np.full(bin_count, self.hours[0])
         np.minimum.at(first, bins, hours)
         np.maximum.at(last, bins, hours)
-        return last - first
+        spans: Array = last - first
+        return spans
 
     def rolling_days(self, hourly: Array) -> Array:
         """The sums over each span of 24 hours that starts at an hour with rows and ends in the reference."""
@@ -68,7 +69,9 @@ class Timeline:
         values, weights = values[present], self.weights[present]
         if not len(values):
             return np.zeros(len(levels))
-        if np.ptp(weights) == 0:
-            return np.sort(values)[np.ceil(levels * len(values)).astype(int) - 1]
-        quantiles: Array = np.quantile(values, levels, weights=weights, method="inverted_cdf")
+        quantiles: Array = (
+            np.quantile(values, levels, weights=weights, method="inverted_cdf")
+            if np.ptp(weights)
+            else np.sort(values)[np.ceil(levels * len(values)).astype(int) - 1]  # the same, but far quicker
+        )
         return quantiles

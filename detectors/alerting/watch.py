@@ -27,6 +27,7 @@ _SENSITIVITY: dict[Sensitivity, tuple[float, float]] = {
 }
 _STIRRING = 1.0  # evidence below this is no sign yet of an onset
 _UNREACHABLE = 100.0  # an edge that not even an adjusted share can pass
+_NO_ONSET = np.iinfo(np.int64).max
 _REVIEW_EVENTS = 300
 
 
@@ -48,7 +49,7 @@ class Evidence(msgspec.Struct):
     tally: Array  # k and n since the onset
     onset: Array
     hold: Hold
-    causes: tuple[Cause, ...] = ()
+    causes: dict[int, Cause] = {}  # by the share that each tells of, strongest first
     last_end: int = 0
     unreviewed: float = 0.0  # events since the causes were worded
     reviewed_at: int = 0
@@ -58,7 +59,7 @@ class Evidence(msgspec.Struct):
         return cls(
             sums=np.zeros((len(_SHIFTS), shares), np.float32),
             tally=np.zeros((2, shares), np.float32),
-            onset=np.zeros(shares, np.int64),
+            onset=np.full(shares, _NO_ONSET),
             hold=Hold(),
         )
 
@@ -67,6 +68,7 @@ class _Limits(NamedTuple):
     """The band at one time of day, in the form in which steps use it."""
 
     centre: Array
+    edge: Array
     cost: Array  # the evidence that each event takes away, for each size of shift
     clumping: Array
     recovery: Array
@@ -93,8 +95,12 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         end: int,
         sensitivity: Sensitivity,
         describe: Callable[[Reading], Cause],
+        seen: Array | None = None,
     ) -> tuple[Cause, ...]:
-        """Take one step's k and n, of shape (2, shares), and return the causes now firing."""
+        """Take one step's k and n, of shape (2, shares), and return the causes now firing.
+
+        Where `counts` allow for labels still to come, `seen` has those without, for the sentences.
+        """
         if not self.shares:
             return ()
         limits = self._limits(start, end, sensitivity)
@@ -102,60 +108,64 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         # Steps of a few seconds are often empty, so one step's rate would overstate the traffic.
         hours = max(end - start, min(end - evidence.last_end, 5 * MINUTE)) / HOUR
         evidence.last_end = end
-        k, n = counts
-        rate = n / hours
-        weight = 1 / np.maximum(rate / self.hourly_cap, 1 + rate * limits.clumping)
-
-        sums = evidence.sums
-        calm = sums.max(0) < _STIRRING
-        np.putmask(evidence.onset, calm, start)
-        np.minimum(evidence.onset, start, out=evidence.onset)  # cohorts may come out of order
-        evidence.tally *= ~calm
-        evidence.tally += counts
-        sums += _SHIFTS * (k * weight)
-        sums -= limits.cost * (n * weight)
+        rate = counts[1] / hours
+        weighted = counts / np.maximum(rate / self.hourly_cap, 1 + rate * limits.clumping)
+        sums, hold = evidence.sums, evidence.hold
+        sums += _SHIFTS * weighted[0]
+        sums -= limits.cost * weighted[1]
         np.maximum(sums, 0, out=sums)
+        evidence.tally += counts if seen is None else seen
+        np.minimum(evidence.onset, start, out=evidence.onset)
 
-        hold, changed = evidence.hold, False
-        if len(hold.shares):
-            # Pinned, so that a long break leaves no debt to work off.
-            sums[:, hold.shares] = _STIRRING
-            released = hold.release(counts, limits.recovery, hours)
-            if released is not None:
-                self._forget(evidence, released)
-                changed = True
-        if sums.max() > threshold:
-            fired = np.flatnonzero(sums.max(0) > threshold)
-            hold.add(fired, (end - evidence.onset[fired]) / HOUR, hours, self.group_size)
-            changed = True
+        released = hold.release(counts, limits.recovery, hours) if evidence.causes else None
+        if released is not None:
+            self._forget(evidence, released)
+        peak = sums.max(0)
+        peak[hold.shares] = _STIRRING
+        fired = (peak > threshold).nonzero()[0]
+        if len(fired):
+            hold.add(fired, (end - evidence.onset[fired]) / HOUR, hours, end, self.group_size)
+        calm = peak < _STIRRING
+        np.putmask(evidence.onset, calm, _NO_ONSET)
+        evidence.tally *= ~calm
+
         if evidence.causes:
-            evidence.unreviewed += float(n.max())
+            evidence.unreviewed += counts.item(1, -1)
         due = evidence.unreviewed >= _REVIEW_EVENTS and abs(end - evidence.reviewed_at) >= 30 * MINUTE
-        if changed or due:
+        if due or len(fired) or released is not None:
             self._review(evidence, limits, describe)
-        return evidence.causes
+        return tuple(evidence.causes.values())
 
     def _forget(self, evidence: Evidence, released: Array) -> None:
+        """Drop what was gathered during a break, so that it leaves no debt and cannot fire again."""
         evidence.sums[:, released] = 0
-        # What a column's other shares gathered during the break must not fire it again.
-        for group in np.setdiff1d(released // self.group_size, evidence.hold.shares // self.group_size):
-            evidence.sums[:, group * self.group_size : (group + 1) * self.group_size] = 0
+        size = self.group_size
+        for group in np.setdiff1d(released // size, evidence.hold.shares // size).tolist():
+            evidence.sums[:, group * size : (group + 1) * size] = 0
+            evidence.hold.cleared_at[group] = evidence.last_end
 
     def _review(self, evidence: Evidence, limits: _Limits, describe: Callable[[Reading], Cause]) -> None:
-        """Word each firing column by its most telling share. A cause keeps its onset and stays broken."""
+        """Word each firing column by its most telling share."""
         held = evidence.hold.shares
         k, n = evidence.tally[:, held].astype(float)
         share, normal = np.clip(k / np.maximum(n, 1e-9), 0, 1), limits.centre[held]
         strength = np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(normal))
         fields = held, share, normal, n, evidence.onset[held], strength
-        found = [describe(Reading(*row)) for row in zip(*(field.tolist() for field in fields), strict=True)]
-        best = {cause.column: cause for cause in sorted(found, key=lambda c: (c.broken, c.strength))}
-        for old in evidence.causes:
-            if new := best.get(old.column):
-                stays = old.broken and not new.broken
-                since = new.since if new.broken and not old.broken else old.since
-                best[old.column] = old if stays else msgspec.structs.replace(new, since=since)
-        evidence.causes = tuple(sorted(best.values(), key=lambda cause: -cause.strength))
+        readings = map(Reading._make, zip(*(field.tolist() for field in fields), strict=True))
+        earlier = {cause.column: cause for cause in evidence.causes.values()}
+        found = []
+        returning = (share <= limits.edge[held]) | evidence.hold.returning
+        for reading, back in zip(readings, returning.tolist(), strict=True):
+            cause, own = describe(reading), reading.position in evidence.causes
+            before = earlier.get(cause.column)
+            # On its way back, a column keeps the words that say why it fired.
+            if before and (back or (own and before.broken > cause.broken)):
+                cause = before
+            elif before and before.broken >= cause.broken:
+                cause = msgspec.structs.replace(cause, since=before.since)
+            found.append((own or not back, cause.broken, cause.strength, reading.position, cause))
+        best = {cause.column: (position, cause) for *_, position, cause in sorted(found)}
+        evidence.causes = dict(sorted(best.values(), key=lambda pair: -pair[1].strength))
         evidence.tally[:, held] *= np.minimum(1, _REVIEW_EVENTS / 3 / np.maximum(n, 1))
         evidence.unreviewed, evidence.reviewed_at = 0.0, evidence.last_end
 
@@ -178,6 +188,7 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         clumping = self.band.clumping[rows].max(0)
         return _Limits(
             centre=centres.mean(0),
+            edge=edge,
             cost=np.log1p(np.where(edge >= 1, _UNREACHABLE, edge) * np.expm1(_SHIFTS)).astype(np.float32),
             # Where hours differ much, as with weather, odd hours come several in a row.
             clumping=clumping * np.minimum(3, 1 + clumping / 0.04),
