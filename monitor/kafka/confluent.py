@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import compress, groupby
@@ -69,6 +70,8 @@ class Cluster:
     def __init__(self, access: Access) -> None:
         self._access = access
         self._admin = _create(AdminClient, access, {"allow.auto.create.topics": False})
+        self._committer: Any = None
+        self._commit_lock = threading.Lock()
         # Some properties are checked only by a consumer.
         self._consumer({"bootstrap.servers": None}).close()
 
@@ -106,16 +109,27 @@ class Cluster:
         }
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
-        group = ck.ConsumerGroupTopicPartitions(self._access.settings.group_id, _topic_partitions(offsets))
-        answers = self._admin.alter_consumer_group_offsets([group], request_timeout=driver.REQUEST_SECONDS)
-        if error := self._error(*answers.values()):
-            raise self._access.failure(error.str())
+        # The admin client's requests to a group's coordinator can crash the process when it moves.
+        with self._commit_lock:
+            if self._committer is None:
+                self._committer = self._consumer({})
+            try:
+                self._committer.commit(offsets=_topic_partitions(offsets), asynchronous=False)
+            except KafkaException as error:
+                raise self._access.failure(error.args[0].str()) from None
+            finally:
+                # Connection errors queue up until they are taken.
+                self._committer.consume(1000, 0)
 
     def open_reader(self, offsets: Mapping[Partition, int]) -> "Reader":
         return Reader(self._consumer({}), offsets, self._access)
 
     def close(self) -> None:
-        """librdkafka's admin client closes when it is dropped."""
+        """The admin client closes when it is dropped."""
+        with self._commit_lock:
+            committer, self._committer = self._committer, None
+            if committer is not None:
+                committer.close()
 
     def _consumer(self, overrides: Mapping[str, Any]) -> Any:
         # librdkafka insists on a fetch at least as large as this producer's limit.

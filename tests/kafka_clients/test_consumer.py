@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter
+from contextlib import closing
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from monitor.kafka.clients import open_consumer
@@ -106,9 +107,12 @@ def test_the_group_hears_only_published_positions(broker, topic, settings, read)
         reading.consumer.publish_positions({(name, 0): Position(topic_id, offset)})
 
     def committed():
-        answers = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(settings.group_id)])
-        answer = answers[settings.group_id]
-        return [] if answer.exception() else [p.offset for p in answer.result().topic_partitions]
+        # Not through librdkafka's admin client, which crashes on a coordinator that is not ready.
+        with closing(Consumer({"bootstrap.servers": broker.address, "group.id": settings.group_id})) as tool:
+            try:
+                return [p.offset for p in tool.committed([TopicPartition(name, 0)], 30)]
+            except KafkaException:
+                return []
 
     # A new cluster refuses commits until it has appointed a coordinator.
     wait_for(lambda: publish(1) or committed() == [1], "the first published offset")
@@ -116,7 +120,8 @@ def test_the_group_hears_only_published_positions(broker, topic, settings, read)
     publish(3)
     reading.consumer.close()
     wait_for(lambda: committed() == [3], "the published offset", seconds=30)
-    assert admin.describe_consumer_groups([settings.group_id])[settings.group_id].result().members == []
+    groups = {group.group_id: group for group in admin.list_consumer_groups().result().valid}
+    assert groups[settings.group_id].is_simple_consumer_group
 
 
 def test_latest_skips_only_what_was_there_at_the_first_look(broker, topic, settings, read):

@@ -31,6 +31,7 @@ def test_outages_lose_and_repeat_nothing_and_a_cut_log_is_reported(tmp_path, rea
                 producer.deliver([Outgoing("events", b"never sent")], 0.3)
         for reading in readings:
             progress = reading.until(lambda now: not now.connected)
+            reading.consumer.publish_positions(progress.positions)
             assert reading.consumer.poll(10, 0.05) == ([], [])
             assert (offsets(progress), progress.lag) == (positions, dict.fromkeys(positions))
 
