@@ -28,6 +28,7 @@ from monitor.events.values import to_categories, to_numbers
 from monitor.files.reference import events_per_hour, read_reference
 from monitor.kafka.sample import TopicSample, sample_topics
 from monitor.reference.data import Rows
+from sinks.text import printable
 
 _SAMPLED_MESSAGES = 1000
 _NAMES_SHOWN = 20
@@ -63,7 +64,7 @@ def check(path: Path, offline: bool, timeout: float) -> None:
         _ModelCheck(report, name, settings, topics).run()
     if report.errors:
         unsampled = [f"the topics were not checked: {outage}"] if outage else []
-        raise InputError("\n".join(map(_printable, report.errors + unsampled)))
+        raise InputError("\n".join(map(printable, report.errors + unsampled)))
     if outage:
         raise outage
     report.heading(
@@ -78,11 +79,11 @@ class _Report:
         self._subject = ""
 
     def heading(self, text: str) -> None:
-        click.echo("\n" * bool(self._subject) + _printable(text))
+        click.echo("\n" * bool(self._subject) + printable(text))
         self._subject = text
 
     def fact(self, label: str, text: str) -> None:
-        click.echo(f"  {label:<12} {_printable(text)}")
+        click.echo(f"  {label:<12} {printable(text)}")
 
     def warning(self, text: str) -> None:
         self.warnings += 1
@@ -222,7 +223,8 @@ class _ModelCheck:
             text = f"features that are expected but in no message: {_listed(absent)}"
             (self.report.error if len(absent) == len(found) else self.report.warning)(text)
             self._show_message(events, -1)
-        if extra := [name for name in sent if name not in set(found.values())]:
+        matched = set(found.values())
+        if extra := [name for name in sent if name not in matched]:
             if self.settings.features is None:
                 self.report.warning(f"features in messages but not in the reference: {_listed(extra)}")
             else:
@@ -315,10 +317,6 @@ def _seen(records: Records, record: int) -> str:
         len(value) > _CHARACTERS_SHOWN
     )
     return f"partition {records.partitions[record]}, offset {records.envelopes[record].offset()}: {text}"
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def _pairs(values: dict[str, Any]) -> str:

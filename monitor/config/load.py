@@ -3,6 +3,7 @@
 import difflib
 import glob
 import os
+import re
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,10 +19,17 @@ from monitor.kafka.settings import KafkaSettings
 T = TypeVar("T", bound=BaseModel)
 MAX_CONFIG_BYTES = 16 << 20
 _TOPIC_KEYS = {"predictions_topic", "outcomes_topic"}
+# YAML 1.1 reads these as booleans, octal or base-60 numbers and dates, so a label `yes` would match nothing.
+_KEPT_AS_TEXT = re.compile(r"yes|no|on|off|0\d+|\d+(:\d+)+|\d{4}-\d\d-\d\d.*", re.IGNORECASE)
+_YAML_ADVICE = {
+    r"character '\t'": "; indent with spaces",
+    "character '`'": "; remove the code fence",
+    "character '%'": "; put the value in quotes",
+}
 
 
 class _Loader(yaml.SafeLoader):
-    """Keeps keys as they were typed, and refuses a repeated one, which YAML would silently overwrite."""
+    """Keeps keys and words as typed, and refuses a repeated key, which YAML would silently overwrite."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -34,6 +42,11 @@ class _Loader(yaml.SafeLoader):
                     )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def resolve(self, kind: type[yaml.Node], value: str | None, implicit: Any) -> Any:
+        if kind is yaml.ScalarNode and _KEPT_AS_TEXT.fullmatch(value or ""):
+            return self.DEFAULT_SCALAR_TAG
+        return super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
 
 
 def load_config(path: Path) -> Config:
@@ -105,7 +118,11 @@ def _read(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         # The library's own text would quote the line, which may hold a misplaced secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+        for number, typed in enumerate(text.splitlines()[:line], 1):
+            if re.match(rb"[ \w-]*:?\xc2\xa0", typed):
+                raise InputError(f"{path}, line {number}: replace the no-break space with a space") from None
+        advice = next((advice for sign, advice in _YAML_ADVICE.items() if sign in str(error.problem)), "")
+        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}{advice}") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (RecursionError, ValueError) as error:

@@ -27,6 +27,7 @@ _FOREIGN_NUMBER = "^({}|{}|{})$".format(
     r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?",
 )
 _AMOUNT = r"^(-?\p{Sc} ?-?\d[\d., ]*|-?\d[\d., ]*(%|\p{Sc}))$"
+_SET_DECIMAL = 'set files.decimal to the file\'s decimal mark, "," or "."'
 _PADDING = " \t\r\n\0\xa0\u3000"
 
 
@@ -104,6 +105,8 @@ class Cells:
         values, bad = self.numbers()
         if self.is_text and bad.any():
             self._refuse_other_spellings(np.flatnonzero(bad))
+        if self._untyped and self._settings.decimal is None:
+            self._refuse_points_between_thousands(values)
         present = int((bad | ~np.isnan(values)).sum())
         self._table.tolerate(self._name, bad, present, "which is not a number")
         return values
@@ -112,12 +115,21 @@ class Cells:
         """Leaving these out would lose the fractions or the large values, and so skew the rest."""
         text = pc.utf8_normalize(self.column.take(rows), "NFKC")
         for pattern, fix in (
-            (_FOREIGN_NUMBER, 'set files.decimal to the file\'s decimal mark, "," or "."'),
+            (_FOREIGN_NUMBER, _SET_DECIMAL),
             (_AMOUNT, "save it as a plain number, or declare the column categorical"),
         ):
             found = rows[_matches(text, pattern)]
             if len(found) > max(1, self.present // 1000):
                 raise InputError(f"{self._table.cell(self._name, int(found[0]))}; {fix}")
+
+    def _refuse_points_between_thousands(self, values: Array) -> None:
+        """A writer that spells 529 without decimals would not spell 1.4 as 1.400."""
+        if (np.abs(values) >= 1000).any() or not (padded := _matches(self.column, r"\.\d\d0$")).any():
+            return
+        whole = _matches(self.column, r"^-?[1-9]\d{0,2}$")
+        grouped = _matches(self.column, r"^(0|-?[1-9]\d{0,2}\.\d{3})$")
+        if whole.any() and (whole | grouped | np.isnan(values)).all():
+            raise InputError(f"{self._table.cell(self._name, int(padded.argmax()))}; {_SET_DECIMAL}")
 
     def is_whole_floats(self) -> bool:
         """Every value is like 3.0, as pandas writes a column of integers that has a gap."""

@@ -125,7 +125,7 @@ class DelimitedFile:
             elif width < len(row) <= max(width + 1, len(self._header)) and not any(row[width:]):
                 yield line, row[:width]
             else:
-                yield line, self._ragged(line, f"{len(row)} cells under {width} column names")
+                yield line, self._ragged(line, f"the header has {width} cells and this row {len(row)}")
 
     def _ragged(self, line: int, problem: str) -> Ragged:
         if self._skipped + self._reader.line_num > line:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+import structlog
 
 from detectors.column import Array
 from monitor.config.model import ModelSettings
@@ -17,7 +18,7 @@ from monitor.events.mapping.paths import parse_path
 from monitor.events.mapping.rows import group_rows
 from monitor.files.cells import Cells
 from monitor.files.formats import read_tables
-from monitor.files.names import ENVELOPE, Roles, is_numeric_field, is_unnamed
+from monitor.files.names import ENVELOPE, Roles, is_numeric_field, is_unnamed, list_names
 from monitor.files.settings import FileSettings
 from monitor.files.source import Source
 from monitor.files.table import Table
@@ -25,6 +26,7 @@ from monitor.files.table import Table
 # A "verbatim" column is text in which even 1.0 keeps its spelling. None leaves it to the values.
 _Kind = Literal["numeric", "categorical", "verbatim"] | None
 _encode = msgspec.json.Encoder(enc_hook=str).encode
+log = structlog.get_logger()
 
 
 def table_messages(source: Source, side: Side, config: Config) -> Iterator[tuple[Array, list[bytes]]]:
@@ -66,6 +68,7 @@ class _Writer:
         self._fields = task.prediction_fields + task.outcome_fields
         self._own = task.prediction_fields if side == "predictions" else task.outcome_fields
         self._declared: Mapping[str, _Kind] = settings.features or {}
+        self._started = False
         self._readers: dict[str, Callable[[Cells], Array]] = {}
 
     def write(self, table: Table) -> list[bytes]:
@@ -80,6 +83,10 @@ class _Writer:
             if name in ENVELOPE or name in self._own
         }
         if self._side == "predictions":
+            if not self._started and not roles.classes and message.keys().isdisjoint(self._own):
+                problem = f"no column holds the model's output ({' or '.join(self._own)})"
+                log.warning(f"{problem}; {list_names(table.columns)}", file=str(table.path))
+            self._started = True
             features = {
                 name: self._values(table, column, self._declared.get(name))
                 for name, column in roles.features.items()
@@ -111,7 +118,7 @@ class _Writer:
     def _values(self, table: Table, column: str, kind: _Kind) -> list[Any]:
         cells = Cells(table, column, self._settings.files)
         if column not in table.untyped or not cells.present:
-            return list(cells.column.to_pylist(maps_as_pydicts="lossy"))
+            return list(cells.column.to_pylist(maps_as_pydicts="lossy" if cells.is_nested else None))
         if column not in self._readers:
             self._readers[column] = _reader(cells, kind)
         return list(self._readers[column](cells).tolist())

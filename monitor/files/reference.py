@@ -185,7 +185,8 @@ class _Reader:
         if len(outcomes) > 1 and all(outcome == outcomes[0] for outcome in outcomes):
             hint = "; check positive_label" if self.settings.positive_label is not None else ""
             self._warn(f"every row has the same outcome{hint}", columns[labels[0]])
-        return outputs, Labelled(boxed(read.payloads)[kept], outcomes, None if times is None else times[kept])
+        times = None if times is None else times[kept]
+        return outputs, Labelled(boxed(read.payloads)[kept], outcomes, times, keys=np.flatnonzero(kept))
 
     def _field(self, name: str, column: str) -> Array:
         cells = self._cells(column)

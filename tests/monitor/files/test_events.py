@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from structlog.testing import capture_logs
 
 from monitor.config.load import build_config
 from monitor.engine.routes import subscriptions
@@ -178,6 +179,14 @@ def test_with_a_mapping_rows_stay_flat(file):
         "request,Postcode,km,p\n1e5,10,2,0.5\n", predictions=layout, features={"zip": "categorical"}
     )
     assert messages(events) == [{"request": "1e5", "Postcode": "10", "km": 2, "p": 0.5}]
+
+
+def test_a_file_without_the_output_says_so_once(file):
+    with capture_logs() as logs:
+        messages(file("id,probability\n" + "a,0.5\n" * 6000))
+    assert [log["event"] for log in logs] == [
+        "no column holds the model's output (score or prediction); its columns are 'id', 'probability'"
+    ]
 
 
 def test_parquet_rows(file):

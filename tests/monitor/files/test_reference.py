@@ -114,7 +114,7 @@ NOTED = {
     "groups": ("Event,Event,Input,Input,Output,Output\n" + CSV, "above the column names"),
     "totals": (CSV + "Total,,,3908,2.5,2\n", "totals"),
     "units": (HEADER + "text,UTC,,km,%,\n" + BODY, "line 2: column 'timestamp' holds 'UTC'"),
-    "ragged": (CSV + "e,1,2\n", "line 6: 3 cells under 6 column names"),
+    "ragged": (CSV + "e,1,2\n", "line 6: the header has 6 cells and this row 3"),
     "text after a quote": (CSV + 'e,"a"b,,,,\n', "line 6: not valid CSV"),
     "word among numbers": (CSV.replace("Oslo,,", "Oslo,far,"), "line 3: column 'km' holds 'far'"),
     "spreadsheet error": (CSV.replace("Oslo,,", "Oslo,#DIV/0!,"), "'#DIV/0!', which is not a number"),
@@ -136,6 +136,10 @@ REFUSED = {
     "repeated name": (CSV.replace("city", "km"), "2 columns are named 'km'"),
     "decimal comma": (EUROPEAN, "line 2: column 'km' holds '1400,5'; set files.decimal"),
     "thousands": (CSV.replace("1400.5", '"1,400.5"').replace("2500", '"2,500"'), "set files.decimal"),
+    "thousands points": (
+        "km;score\n529;1\n1.400;0\n",
+        "line 3: column 'km' holds '1.400'; set files.decimal",
+    ),
     "money": (CSV.replace("1400.5", "$1400.5").replace("2500", "$2500"), "save it as a plain number"),
     "percent scores": (
         CSV.replace(",0.", ","),
@@ -146,7 +150,7 @@ REFUSED = {
     "code page": (CSV.encode("cp1252"), "line 2: not UTF-8 text; save it as UTF-8, or set files.encoding"),
     "utf-16": (CSV.encode("utf-16"), "files.encoding"),
     "open quote": (CSV.replace("Zürich", '"Zürich'), "line 2: a quote opens here"),
-    "unquoted separators": (CSV + BODY.replace("T0", ",0"), "line 6: 7 cells under 6 column names"),
+    "unquoted separators": (CSV + BODY.replace("T0", ",0"), "line 6: the header has 6 cells and this row 7"),
     "cut gzip": (gzip.compress(CSV.encode())[:-12], "cut short"),
     "cut parquet": (b"PAR1\x15\x04", "cut short"),
     "workbook": (b"PK\x03\x04rest", "save the table as CSV"),
@@ -183,6 +187,11 @@ def test_a_setting_settles_what_is_ambiguous(read, content, keys):
 def test_a_decimal_point_is_not_taken_for_thousands(read):
     with pytest.raises(InputError, match=r"holds '1400\.5'; set files\.decimal"):
         read(CSV, files={"decimal": ","})
+
+
+@pytest.mark.parametrize("cells", [["2", "1.416"], ["2.000", "1.400"], ["2", "0.400"], ["2", "1.400", "1.5"]])
+def test_three_decimals_are_decimals(read, cells):
+    assert read("\n".join(["km", *cells]))["features"] == {"km": list(map(float, cells))}
 
 
 def test_doubtful_categories_are_kept_and_named(read):
