@@ -17,7 +17,7 @@ from monitor.serving import serving
 from sinks.results import Result
 from sinks.snapshot import Snapshot
 
-_DEFAULT_SPEED = 40_000
+_DEFAULT_SPEED = 15_000
 _ROWS_IN_A_CHUNK = 100
 
 

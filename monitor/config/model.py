@@ -133,6 +133,10 @@ class ModelSettings(AnalysisKeys):
         for key in ("learn_for", "outcome_horizon", "quality_window", "history"):
             if key in self.model_fields_set and getattr(self, key) // self.window > MAX_WINDOWS_KEPT:
                 raise ValueError(f"{key} spans over {MAX_WINDOWS_KEPT:,} windows of {window}; shorten it")
+        metrics = self.create_task().metric_names
+        for limit in self.thresholds:
+            if limit.metric is not None and limit.metric not in metrics:
+                raise ValueError(f"thresholds: {limit.metric} is not one of {', '.join(metrics)}")
         if self.missing_outcome == "negative" and not self.has_outcomes:
             raise ValueError("missing_outcome: negative needs an outcomes_topic")
         return self

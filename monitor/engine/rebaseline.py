@@ -40,6 +40,7 @@ def undo_rebaseline(model: ModelMonitor) -> str:
 def _take_up(model: ModelMonitor) -> str:
     model.drift.follow_reference()
     model.performance.follow_reference()
+    model.performance.judge.learn(model.performance.closed)
     view, inputs = reference_view(model), model.drift.inputs
     if view is None or inputs is None:
         return f"{model.name} is learning its reference from the stream."

@@ -33,6 +33,10 @@ class BinaryTask:
     summary_type: type[Any] = BinarySummary
     loss_name = "error rate"
     loss_is_binary = True
+    metric_names: tuple[str, ...] = (
+        "tp", "fp", "fn", "tn", "accuracy", "precision", "recall", "specificity", "fpr",
+        "f1", "f_beta", "roc_auc", "average_precision", "brier", "log_loss", "ece",
+    )  # fmt: skip
 
     def __init__(self, threshold: float = 0.5, positive_label: str | None = None) -> None:
         self.threshold = threshold

@@ -62,6 +62,8 @@ class Task(Protocol):
     loss_name: str
     """How an alert calls the loss, such as "error rate" or "absolute error"."""
     loss_is_binary: bool
+    metric_names: tuple[str, ...]
+    """Every key that a report's `metrics` can hold."""
 
     def read_predictions(self, fields: Fields) -> Outputs:
         """Never raises on bad values: each costs that value alone."""

@@ -32,6 +32,10 @@ class MulticlassTask:
     summary_type: type[Any] = MulticlassSummary
     loss_name = "error rate"
     loss_is_binary = True
+    metric_names: tuple[str, ...] = (
+        "accuracy", "f1_macro", "f1_weighted", "f1_micro", "f_beta", "precision_macro", "recall_macro", "roc_auc", "log_loss",
+        "brier", "ece",
+    )  # fmt: skip
 
     def read_predictions(self, fields: Fields) -> Outputs:
         table, scores, bad_scores = _read_scores(fields["scores"])

@@ -20,6 +20,7 @@ class RegressionTask:
     summary_type: type[Any] = RegressionSummary
     loss_name = "absolute error"
     loss_is_binary = False
+    metric_names: tuple[str, ...] = ("mae", "mse", "rmse", "mape", "wmape", "r2", "bias", "mase")
 
     def read_predictions(self, fields: Fields) -> Outputs:
         predictions, invalid = to_numbers(fields["prediction"])

@@ -4,6 +4,7 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
+from sinks.analyses import ANALYSES
 from sinks.page import charts, columns, health, heat, timeline, trends, wording
 from sinks.snapshot import ModelSnapshot, Snapshot
 
@@ -69,6 +70,7 @@ def _environment() -> "Environment":
         heat=heat,
         timeline=timeline,
         trends=trends,
+        ANALYSES=ANALYSES,
         SECTIONS=SECTIONS,
         REFRESH_SECONDS=REFRESH_SECONDS,
     )

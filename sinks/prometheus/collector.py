@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from sinks.prometheus import metrics as m
 from sinks.prometheus.declaration import Metric
-from sinks.snapshot import DaemonView, DriftView, ModelSnapshot, PerformanceView, QualityView, Snapshot
+from sinks.snapshot import DaemonView, DriftView, ModelSnapshot, PerformanceView, Snapshot
 
 Series: TypeAlias = tuple[Metric, tuple[str, ...], float | None]
 """A metric, the values of its labels, and its value. A series whose value is None is left out."""
@@ -33,8 +33,6 @@ def collect_model(model: ModelSnapshot) -> Iterator[Series]:
         yield from _each(m.REFERENCE_PERFORMANCE, model.reference.metrics, name)
     if model.drift:
         yield from _drift(name, model.drift)
-    if model.quality:
-        yield from _quality(name, model.quality)
     for view in model.analyses.values():
         yield from view.series(name)
 
@@ -126,14 +124,6 @@ def _performance(name: str, performance: PerformanceView) -> Iterator[Series]:
         yield m.RELIABILITY_OBSERVED, labels, scored.observed_rate
     for label, row in report.confusion.items():
         yield from _each(m.CONFUSION, row, name, label)
-
-
-def _quality(name: str, quality: QualityView) -> Iterator[Series]:
-    yield m.NEW_COLUMNS, (name,), len(quality.new_columns)
-    yield m.VANISHED_COLUMNS, (name,), len(quality.vanished_columns)
-    yield from _each(m.STREAM_QUALITY, quality.figures, name)
-    for column, figures in quality.columns.items():
-        yield from _each(m.COLUMN_QUALITY, figures, name, column)
 
 
 def _daemon(daemon: DaemonView) -> Iterator[Series]:

@@ -74,16 +74,6 @@ REFERENCE_PERFORMANCE = declare(
     "reference_performance", "model metric", "Quality on the reference.", Rank.HEADLINE
 )
 
-# Data quality
-COLUMN_QUALITY = declare(
-    "column_quality", "model column check", "A data-quality figure of one column.", Rank.DETAIL
-)
-STREAM_QUALITY = declare(
-    "stream_quality", "model check", "A data-quality figure of the whole stream.", Rank.HEADLINE
-)
-NEW_COLUMNS = declare("new_columns", "model", "Columns that arrive but are not in the reference.")
-VANISHED_COLUMNS = declare("vanished_columns", "model", "Columns of the reference that no longer arrive.")
-
 # The daemon
 BUILD_INFO = declare("build_info", "version", "Always 1.")
 SNAPSHOT_TIME = declare("snapshot_timestamp_seconds", "", "When these figures were taken.")

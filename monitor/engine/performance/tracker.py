@@ -59,7 +59,6 @@ class PerformanceTracker:
 
     def follow_reference(self) -> None:
         self.judge.follow_reference(self.closed)
-        self.judge.learn(self.closed)
         self.gauges.invalidate()
         self._changed = True
 

@@ -66,9 +66,7 @@ def test_every_declared_metric_is_rendered_and_documented():
     declared = {metric.name for metric in METRICS}
     pages = [path.read_text() for path in (Path(__file__).parents[3] / "docs").glob("*.md")]
     page = "".join(
-        table
-        for text in pages
-        for table in re.findall(r"^\| metric \| labels.*?\n(?!\|)", text, re.M | re.S | re.I)
+        re.findall(r"^\| \w+ \| (?:other )?labels.*?\n(?!\|)", "\n".join(pages), re.M | re.S | re.I)
     )
     assert {sample.name for sample in samples(EVERYTHING)} == declared
     assert {f"tidegauge_{name}" for name in re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)} == declared
