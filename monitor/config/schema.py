@@ -52,8 +52,8 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _reads_none_of_its_output(self) -> Self:
-        for key in ("output_topic", "dead_letter_topic"):
-            if (topic := getattr(self.kafka, key)) in self.topics:
+        for key, topic in self.kafka.written_topics.items():
+            if topic in self.topics:
                 raise ValueError(f"kafka.{key} is {topic}, which a model reads; choose another topic")
         return self
 

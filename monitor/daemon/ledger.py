@@ -29,6 +29,8 @@ class Ledger:
         self.intake = load_intake_state(store)
         self.results = Outbox(store.space("results"))
         self.dead_letters = Outbox(store.space("dead_letters"))
+        self.reviews = Outbox(store.space("reviews"))
+        self.outboxes = (self.results, self.dead_letters, self.reviews)
         self._reject_log = RejectLog()
         self.engine = Engine(config, store, self._add_result, read_clocks().wall)
 
@@ -44,17 +46,23 @@ class Ledger:
         A crash before it loses only work that is done again, and nothing has left the process by then.
         """
         self.engine.save()
-        self.results.save()
-        self.dead_letters.save()
+        for outbox in self.outboxes:
+            outbox.save()
         self.store.space("intake").save(_STATE, self.intake)
         self.store.commit()
-        self.results.mark_committed()
-        self.dead_letters.mark_committed()
+        for outbox in self.outboxes:
+            outbox.mark_committed()
 
     def _add_result(self, result: Result) -> None:
         if result["kind"] == "alert":
             fields = {name: result[name] for name in ("model", "name", "severity", "summary")}
             log.info(f"alert {result['state']}", event_time=result["time"], **fields)
-        if topic := self.config.kafka.output_topic:
+        kafka = self.config.kafka
+        # Cases for review hold users' texts, so they go to their own topic or nowhere.
+        is_review = result["kind"] == "review"
+        outbox, topic = (
+            (self.reviews, kafka.review_topic) if is_review else (self.results, kafka.output_topic)
+        )
+        if topic:
             headers = [("kind", result["kind"].encode()), ("id", result["id"].encode())]
-            self.results.add(Outgoing(topic, encode_result(result), result["model"].encode(), headers))
+            outbox.add(Outgoing(topic, encode_result(result), result["model"].encode(), headers))

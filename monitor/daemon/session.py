@@ -91,8 +91,8 @@ class Session:
 
     def close(self) -> None:
         self.ledger.engine.close()
-        self.ledger.results.close()
-        self.ledger.dead_letters.close()
+        for outbox in self.ledger.outboxes:
+            outbox.close()
         self._disconnect()
 
     def _connect(self, config: Config, then: Callable[[], None]) -> None:
@@ -103,7 +103,7 @@ class Session:
             consumer = connect(config, topics)
             undo.callback(consumer.close)
             producer = None
-            if config.kafka.output_topic or config.kafka.dead_letter_topic:
+            if config.kafka.written_topics:
                 producer = open_producer(config.kafka)
                 undo.callback(producer.close)
             then()
@@ -119,7 +119,7 @@ class Session:
         if self._intake is not None:
             self._intake.consumer.close()
         if self._producer is not None:
-            for outbox in (self.ledger.results, self.ledger.dead_letters):
+            for outbox in self.ledger.outboxes:
                 outbox.wait(None)
             self._producer.close()
 
@@ -139,6 +139,7 @@ class Session:
         for outbox, topic in (
             (self.ledger.results, kafka.output_topic),
             (self.ledger.dead_letters, kafka.dead_letter_topic),
+            (self.ledger.reviews, kafka.review_topic),
         ):
             if topic is not None:
                 yield outbox, topic
@@ -164,7 +165,7 @@ class Session:
             commit_seconds=commit_duration / SECOND,
             state_bytes=self.ledger.store.size_bytes(),
             output_backlog=sum(outbox.backlog for outbox, _ in self._outboxes()),
-            output_dropped=self.ledger.results.state.dropped + self.ledger.dead_letters.state.dropped,
+            output_dropped=sum(outbox.state.dropped for outbox in self.ledger.outboxes),
             config_reload_ok=self.config_reload_ok,
             registry_ok=self.intake.registry_ok,
         )

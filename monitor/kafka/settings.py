@@ -64,6 +64,7 @@ class KafkaSettings(Settings):
     outcomes_topic: TopicName | None = "outcomes"
     output_topic: TopicName | None = None
     dead_letter_topic: TopicName | None = None
+    review_topic: TopicName | None = None
     client: Literal["confluent", "kafka-python"] = "confluent"
     group_id: Name = "tidegauge"
     start: Start = "earliest"
@@ -74,6 +75,12 @@ class KafkaSettings(Settings):
     @property
     def servers(self) -> str:
         return ",".join(self.bootstrap_servers)
+
+    @property
+    def written_topics(self) -> dict[str, str]:
+        """The topics that the monitor writes to, by their setting."""
+        keys = ("output_topic", "dead_letter_topic", "review_topic")
+        return {key: topic for key in keys if (topic := getattr(self, key))}
 
     @property
     def security_protocol(self) -> str:
