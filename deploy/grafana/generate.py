@@ -89,8 +89,6 @@ def model() -> list[Panel]:
             "The true rate less the mean score, in each bin of the score.",
         ),
         graph("Unreadable values", "cps", {"{{column}}": rate(own("invalid_values_total"), "column")}),
-        graph("Data quality of the stream", "none", {"{{check}}": own("stream_quality")}),
-        listing("Data quality by column", f"max by (column, check) ({own('column_quality')})", "figure"),
     ]
 
 

@@ -1,7 +1,242 @@
-from monitor.analyses.base import Analysis
+"""Checks the stream for breakage, as opposed to drift."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from detectors.column import Array, Categories
+from detectors.data_quality.distinct import estimate, with_values
+from detectors.data_quality.volume import Volume
+from monitor.analyses.base import Analysis, WindowRows
+from monitor.analyses.data_quality.inspection import FAR_OUTSIDE, DeclaredRules, ReferenceRules
+from monitor.analyses.data_quality.judge import Judge, has_high_cardinality
+from monitor.analyses.data_quality.profile import Profile
+from monitor.analyses.data_quality.settings import DataQuality
+from monitor.analyses.data_quality.state import Finding, Learned, QualityState, Step
+from monitor.engine.drift.history import Window
 from monitor.engine.model import ModelMonitor
+from monitor.engine.watermark import END_OF_TIME, Watermark, has_begun
+from monitor.events.batch import Events
+from monitor.reference.inputs import Inputs
+from monitor.reference.library import Edition
 from monitor.state.store import Space
+from monitor.state.table import Table
+from sinks.analyses.data_quality import SHARES, QualityView
+
+ALERT = "data_quality"
+_STATE, _VOLUME, _PROFILE = b"state", b"volume", b"profile"
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return None
+    rules = model.settings.data_quality
+    return None if rules is None else DataQualityAnalysis(model, space, rules)
+
+
+class DataQualityAnalysis(Analysis):
+    alerts = (ALERT,)
+
+    def __init__(self, model: ModelMonitor, space: Space, rules: DataQuality) -> None:
+        super().__init__(model, space)
+        step, window = self.settings.step, self.settings.window
+        self._rules = rules
+        self._state = state = space.load(_STATE, QualityState) or QualityState(step, window)
+        self._steps = Table(space.child("steps"), Step, resident=True)
+        if (state.step, state.window) != (step, window):
+            state.step, state.window, state.sketches = step, window, {}
+            self._steps.drop_before(None)
+        self._volume = Volume.for_steps(step)
+        stored = space.load(_VOLUME, Volume)
+        if stored and stored.slot == self._volume.slot and "volume" not in rules.skip:
+            self._volume = stored
+        self._arrivals = Watermark(state.arrivals, self.settings.idle_after)
+        self._declared = DeclaredRules(rules)
+        self._reference: ReferenceRules | None = None
+        self._judge = Judge(self.settings, rules, state)
+        self._view: QualityView | None = None
+        self._changed = self._volume_changed = True
+
+    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+        if "duplicates" in self._rules.skip:
+            return
+        marks = self._arrivals.observe(events.times, np.zeros(len(events), np.int8), 0)
+        self._changed = True
+        if not kept.all():
+            # A repeat whose own step has closed counts in the step that the stream has reached.
+            times = np.where(late, np.maximum(marks, self.model.state.closed), events.times)[~kept]
+            for start, count in Counter((times - times % self._state.step).tolist()).items():
+                self._step_at(start).duplicates += count
+
+    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+        state = self._state
+        version = edition.version if edition and inputs else None
+        if version != state.reference:
+            state.reference, state.learned, state.distinct = version, Learned(), {}
+            state.watches = {
+                key: watch for key, watch in state.watches.items() if self._outlives_reference(key)
+            }
+            for start in self._steps.between():
+                step = self._step_at(start)
+                step.found = {
+                    key: count for key, count in step.found.items() if self._outlives_reference(key)
+                }
+            if edition and inputs and (rows := self.context.library.rows(edition)) is not None:
+                self.space.save(_PROFILE, Profile.fit(inputs, rows))
+        self._reference = None
+        if inputs and (profile := self.space.load(_PROFILE, Profile)):
+            self._reference = ReferenceRules(self._rules, inputs, profile, state.learned)
+        self._judge.columns = self._reference.profile.columns if self._reference else {}
+        self._follow_settings()
+        self._changed, self._view = True, None
+        if has_begun(state.closed):
+            self._publish(state.closed)
+
+    def add_rows(self, rows: WindowRows) -> None:
+        found = list(self._declared.inspect(rows))
+        unseen: dict[str, Categories] = {}
+        if self._reference and rows.located is not None:
+            more, unseen = self._reference.inspect(rows)
+            found += more
+        firsts = [0, *((rows.steps[1:] != rows.steps[:-1]).nonzero()[0] + 1).tolist()]
+        parts = list(zip(firsts, [*firsts[1:], len(rows.steps)], strict=True))
+        steps = [self._step_at(start) for start in rows.steps[firsts].tolist()]
+        for step, (first, stop) in zip(steps, parts, strict=True):
+            step.rows += stop - first
+        for finding, mask in found:
+            for step, count in zip(steps, np.add.reduceat(mask, firsts, dtype=int).tolist(), strict=True):
+                if count:
+                    step.found[finding] = step.found.get(finding, 0) + count
+        for name, values in unseen.items():
+            for step, (first, stop) in zip(steps, parts, strict=True):
+                if codes := set(values.codes[first:stop].tolist()) - {-1}:
+                    names = map(values.names.__getitem__, codes)
+                    step.unseen[name] = with_values(step.unseen.get(name, b""), names)
+        if "distinct" not in self._rules.skip:
+            sketches = self._state.sketches
+            for name, column in rows.columns.items():
+                if isinstance(column, Categories):
+                    sketches[name] = with_values(sketches.get(name, b""), column.names)
+        self._changed = True
+
+    def close_rows(self, time: int) -> None:
+        """Takes the steps and the volume's slots in order of their ends, however far `time` jumps."""
+        state, volume = self._state, self._volume
+        while True:
+            start = self._steps.first_from(state.closed)
+            step_end = END_OF_TIME if start is None else start + state.step
+            end = min(step_end, END_OF_TIME if volume.end is None else volume.end)
+            if end > time:
+                break
+            if start is not None and end == step_end:
+                step = self._step_at(start)
+                self._judge.weigh(start, step)
+                if step.rows and "volume" not in self._rules.skip:
+                    volume.add(start, step.rows)
+            if end == volume.end:
+                volume.close_slot(end, self._judge.threshold)
+            state.closed, self._volume_changed = end, True
+            self._publish(end)
+        state.closed = max(state.closed, time)
+        self._changed, self._view = True, None
+
+    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        state = self._state
+        state.distinct = {name: estimate(sketch) for name, sketch in state.sketches.items()}
+        state.sketches = {}
+        if self._reference:
+            self._reference.end_window()
+        figures = {
+            name: value
+            for name, value in vars(self._figures(window.start, window.end)).items()
+            if value is not None
+        }
+        self.context.reporter.emit_window("quality", window.start, window.end, **figures)
+        self._steps.drop_before(window.start)
+        self._changed, self._view = True, None
+
+    def save(self) -> None:
+        if self._changed:
+            self._steps.drop_before(self._state.closed - self._state.window)
+            self._steps.save()
+            self.space.save(_STATE, self._state)
+        if self._volume_changed:
+            self.space.save(_VOLUME, self._volume)
+        self._changed = self._volume_changed = False
+
+    def view(self) -> QualityView | None:
+        if self._view is None and has_begun(closed := self._state.closed):
+            self._view = self._figures(closed - self._state.window, closed)
+        return self._view
+
+    def _step_at(self, start: int) -> Step:
+        """Marks the step as changed."""
+        self._steps[start] = step = self._steps.get(start) or Step()
+        return step
+
+    def _outlives_reference(self, finding: Finding) -> bool:
+        return finding[0] == "duplicates" or finding in self._declared.findings
+
+    def _is_checked(self, finding: Finding) -> bool:
+        check, column, detail = finding
+        if detail == FAR_OUTSIDE:
+            return self._reference is not None and column in self._reference.ranged
+        if check in ("required", "formats", "ranges"):
+            return finding in self._declared.findings
+        return check not in self._rules.skip
+
+    def _follow_settings(self) -> None:
+        """Drop the evidence of checks that have been switched off or changed."""
+        state, learned, skip = self._state, self._state.learned, self._rules.skip
+        state.watches = {
+            finding: watch
+            for finding, watch in state.watches.items()
+            if self._is_checked(finding) and watch.allowed == self._judge.allowed(finding)
+        }
+        for start in self._steps.between():
+            if not all(map(self._is_checked, self._steps[start].found)):
+                step = self._step_at(start)
+                step.found = {key: count for key, count in step.found.items() if self._is_checked(key)}
+        if "new_columns" in skip:
+            learned.new = {}
+        if "vanished_columns" in skip:
+            learned.empty, learned.vanished = {}, []
+        if "distinct" in skip:
+            learned.surges, state.sketches, state.distinct = {}, {}, {}
+
+    def _publish(self, end: int) -> None:
+        state, fault, alerts = self._state, self._volume.fault, self.context.alerts
+        if (
+            fault
+            or state.watches
+            or state.learned.vanished
+            or state.learned.surges
+            or ALERT in alerts.standing()
+        ):
+            alerts.update(ALERT, self._judge.causes(fault), end + self.settings.lateness)
+
+    def _figures(self, start: int, end: int) -> QualityView:
+        state, skip = self._state, self._rules.skip
+        steps = [self._steps[key] for key in self._steps.between(start, end)]
+        count, duplicates = sum(step.rows for step in steps), sum(step.duplicates for step in steps)
+        columns: dict[str, dict[str, float]] = {}
+        if count:
+            bad = dict.fromkeys((finding[:2] for finding in self._declared.findings), 0)
+            for step in steps:
+                for (check, column, _), rows in step.found.items():
+                    if check in SHARES:
+                        bad[check, column] = bad.get((check, column), 0) + rows
+            for (check, column), rows in sorted(bad.items()):
+                columns.setdefault(column, {})[SHARES[check]] = rows / count
+            for column, distinct in state.distinct.items():
+                columns.setdefault(column, {})["distinct"] = distinct
+        recent, usual = self._volume.against_usual(state.window) or (0, 0.0)
+        new = state.learned.new
+        return QualityView(
+            count=count,
+            columns=columns,
+            duplicate_share=duplicates / (count + duplicates) if steps and "duplicates" not in skip else None,
+            volume_ratio=recent / usual if usual else None,
+            new_columns=tuple(sorted(new)),
+            high_cardinality_columns=tuple(name for name in sorted(new) if has_high_cardinality(new[name])),
+            vanished_columns=tuple(state.learned.vanished),
+        )

@@ -1,5 +1,93 @@
-from monitor.config.types import Settings
+"""What only users know about their data."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from monitor.config.types import Settings, Text, fold_case
+
+Check: TypeAlias = Literal[
+    "required",
+    "types",
+    "formats",
+    "ranges",
+    "new_columns",
+    "vanished_columns",
+    "distinct",
+    "duplicates",
+    "volume",
+]
+Share = Annotated[float, Field(ge=0, lt=1)]
+MAX_RULES = 500
+MAX_PATTERN_LENGTH = 1_000
+
+
+def compile_format(pattern: str) -> Any:
+    """RE2 matches in linear time, so no pattern and no value can hang the monitor."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise ValueError(f"{cause}; patterns are RE2, which has no backreferences or lookaround") from None
+
+
+def _compiles(pattern: str) -> str:
+    compile_format(pattern)
+    return pattern
+
+
+Pattern = Annotated[str, Field(min_length=1, max_length=MAX_PATTERN_LENGTH), AfterValidator(_compiles)]
+
+
+class Range(Settings):
+    """Both ends are allowed values. With neither, the column has no range, not even the default one."""
+
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pair(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple) and len(value) == 2:
+            return {"min": value[0], "max": value[1]}
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g})")
+        return self
+
+
+class DataQuality(Settings):
+    required: dict[Text, Share] = Field({}, max_length=MAX_RULES)
+    """For each field, the share of predictions that may lack it."""
+    formats: dict[Text, Pattern] = Field({}, max_length=MAX_RULES)
+    ranges: dict[Text, Range] = Field({}, max_length=MAX_RULES)
+    max_invalid: Share = 0.01
+    max_duplicates: Share = 0.05
+    skip: tuple[Annotated[Check, BeforeValidator(fold_case)], ...] = ()
+
+    @field_validator("required", mode="before")
+    @classmethod
+    def _from_names(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple) and not any(isinstance(name, list | dict) for name in value):
+            return dict.fromkeys(value, 0.0)
+        return value
 
 
 class DataQualityKeys(Settings):
-    pass
+    data_quality: DataQuality | None = DataQuality()
+
+    @field_validator("data_quality", mode="before")
+    @classmethod
+    def _data_quality_switch(cls, value: Any) -> Any:
+        """An empty section keeps the defaults; only `false` turns the checks off."""
+        if value is False:
+            return None
+        return {} if value is True or value is None else value

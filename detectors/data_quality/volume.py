@@ -1,0 +1,171 @@
+"""Whether the number of events is usual for the time of day and week.
+
+Counts are kept for four weeks, in slots of about five minutes. The counts of the last ten minutes, half
+hour and so on are compared with the same spans on earlier days, moved by up to an hour either way, which
+forgives daylight saving and jobs that run late.
+"""
+
+import math
+from functools import cached_property
+from statistics import median
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from detectors.alerting.timeline import DAY, HOUR, MINUTE
+from detectors.column import Array
+
+_SLOT = 5 * MINUTE
+_SPANS = (10 * MINUTE, 30 * MINUTE, 2 * HOUR, 6 * HOUR, DAY)
+_WEEKS = 4
+_RECENT_DAYS = range(2, 9)  # Yesterday, moved an hour later, would reach into today.
+_FACTOR = 4
+_RECOVERED_FACTOR = 2
+_LEAST_EVENTS = 10
+_TELLING_EVENTS = 4
+
+
+class VolumeFault(msgspec.Struct, frozen=True):
+    kind: Literal["silent", "low", "high"]
+    since: int
+    span: int
+    count: int
+    bound: int
+    """The least, or the most, that is usual in such a span."""
+
+
+class Volume(msgspec.Struct, dict=True):
+    slot: int
+    end: int | None = None
+    """The end of the open slot; None until there are events."""
+    count: int = 0
+    totals: Array = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
+    """Running totals at the slots' edges, with room for the rest of the day. Days start with the stream."""
+    filled: int = -1
+    """The place of the latest total. The first slot is partial, so it counts for nothing."""
+    fault: VolumeFault | None = None
+    recovered: int = 0
+    """No span that starts before this time is judged, since it holds a fault that is over."""
+
+    @classmethod
+    def for_steps(cls, step: int) -> Self:
+        return cls(-(-_SLOT // step) * step)
+
+    def add(self, start: int, count: int) -> None:
+        """Slots that end by `start` must have been closed."""
+        if self.end is None:
+            self.end = start - start % self.slot + self.slot
+        self.count += count
+
+    def close_slot(self, end: int, threshold: float) -> None:
+        count, self.count, self.end = self.count, 0, end + self.slot
+        self.filled += 1
+        if self.filled:
+            self.totals[self.filled] = self.totals[self.filled - 1] + count
+        if self.filled > self._day:
+            self._judge(end, count, threshold)
+        elif count:
+            self.fault = None
+        if self.filled == len(self.totals) - 1:
+            self._begin_day()
+
+    def against_usual(self, span: int) -> tuple[int, float] | None:
+        """The latest span's count, and its median on this weekday, or in the first week on every day."""
+        slots = self._slots(span)
+        for period, most in ((self._week, _WEEKS), (self._day, 7)):
+            if ends := range(self.filled - period, slots - 1, -period)[:most]:
+                now, *then = (
+                    int(self.totals[end] - self.totals[end - slots]) for end in (self.filled, *ends)
+                )
+                return now, float(median(then))
+        return None
+
+    def _begin_day(self) -> None:
+        self.__dict__.pop("_bounds", None)
+        kept = self.totals[-(_WEEKS * self._week + 2 * self._day + 1) :]
+        if self.filled and kept[-1] - kept[0] < min(_LEAST_EVENTS, self._day):
+            # A stray early timestamp, or weeks of silence: start again with the next event.
+            self.end, self.filled, self.totals = None, -1, np.zeros(1, np.int64)
+        else:
+            self.filled = len(kept) - 1
+            self.totals = np.append(kept, np.zeros(self._day, np.int64))
+
+    def _judge(self, end: int, latest: int, threshold: float) -> None:
+        floors, ceilings = self._bounds[self.filled - len(self.totals)].tolist()
+        total = self.totals.item(self.filled)
+        counts = [total - self.totals.item(self.filled - span) for span in self._spans]
+        if self.fault and self._is_over(self.fault, latest, counts, floors, ceilings):
+            self.fault, self.recovered = None, end
+        for slots, count, floor, ceiling in zip(self._spans, counts, floors, ceilings, strict=True):
+            if _FACTOR * count < floor:
+                kind: Literal["silent", "low", "high"] = "low" if count else "silent"
+            elif count > _FACTOR * ceiling and ceiling >= _LEAST_EVENTS and slots >= self._slots(_SPANS[1]):
+                kind = "high"
+            else:
+                continue
+            span, bound = slots * self.slot, ceiling if kind == "high" else floor
+            is_news = self.fault is None or (kind == "silent" and self.fault.kind != "silent")
+            if is_news and end - span >= self.recovered and _surprise(count, bound) > threshold:
+                self.fault = VolumeFault(kind, end - span, span, count, int(bound))
+
+    @staticmethod
+    def _is_over(
+        fault: VolumeFault, latest: int, counts: list[int], floors: list[float], ceilings: list[float]
+    ) -> bool:
+        """Judged on the shortest span that can tell. Nightfall does not end an outage; only events do."""
+        if fault.kind == "high":
+            return counts[0] <= _RECOVERED_FACTOR * max(ceilings[0], _LEAST_EVENTS)
+        telling = (pair for pair in zip(counts, floors, strict=True) if pair[1] >= _TELLING_EVENTS)
+        count, floor = next(telling, (0, 0))
+        return latest > 0 and _RECOVERED_FACTOR * count >= floor
+
+    @cached_property
+    def _bounds(self) -> Array:
+        """For each slot of today, the floor and the ceiling of each span."""
+        past = self.totals[: -self._day]
+        bounds = np.empty((self._day, 2, len(self._spans)))
+        reach = round(HOUR / self.slot)
+        weeks = self._week * np.arange(1, _WEEKS + 1)
+        lags = np.concatenate([weeks, self._day * np.array(_RECENT_DAYS)])
+        ends = len(past) - lags[:, None] + np.arange(-reach, self._day + reach)
+        for place, span in enumerate(self._spans):
+            counts = past[span:] - past[:-span]
+            earlier = np.where(ends >= span, counts.take(ends - span, mode="clip"), np.nan)
+            nearby = sliding_window_view(earlier, self._day, axis=1)
+            least, most = nearby.min(axis=1), nearby.max(axis=1)
+            # The recent days let a lasting fall become usual within days rather than weeks.
+            floor = np.fmin(_low_median(least[:_WEEKS]), _low_median(least[_WEEKS:]))
+            # Until this weekday has been seen, anything that has been seen is usual.
+            unknown = np.isnan(least[0])
+            bounds[:, 0, place] = np.where(unknown, counts.min(), floor)
+            bounds[:, 1, place] = np.where(unknown, counts.max(), np.fmax.reduce(most))
+        return bounds
+
+    @cached_property
+    def _spans(self) -> list[int]:
+        return sorted(set(map(self._slots, _SPANS)))
+
+    @cached_property
+    def _day(self) -> int:
+        return self._slots(DAY)
+
+    @cached_property
+    def _week(self) -> int:
+        return self._slots(7 * DAY)
+
+    def _slots(self, span: int) -> int:
+        return max(1, round(span / self.slot))
+
+
+def _low_median(values: Array) -> Array:
+    """Of each column, leaving out NaN."""
+    middle = (np.count_nonzero(~np.isnan(values), axis=0) - 1) // 2
+    medians: Array = np.sort(values, axis=0)[middle, np.arange(values.shape[1])]
+    return medians
+
+
+def _surprise(count: int, mean: float) -> float:
+    """The Poisson log-likelihood ratio of a count against a mean."""
+    return mean - count + (count * math.log(count / mean) if count else 0)

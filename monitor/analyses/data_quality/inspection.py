@@ -1,0 +1,203 @@
+"""Finds the values that are amiss. Whether there are too many of them is for the judge."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from detectors.column import Array, Categories
+from detectors.drift.categorical import CategoricalAxis
+from monitor.analyses.base import WindowRows
+from monitor.analyses.data_quality.profile import BOOLEAN, NESTED, NUMBER, NUMERIC_TEXT, TEXT, Profile
+from monitor.analyses.data_quality.settings import DataQuality, Range, compile_format
+from monitor.analyses.data_quality.state import Finding, Learned
+from monitor.engine.rows import FEATURE, OUTPUT, fold_name, with_prefix
+from monitor.events.values import canonical_text, to_categories, to_numbers
+from monitor.reference.inputs import Inputs, pick
+
+Marked = Iterator[tuple[Finding, Array]]
+"""Findings, each with a mask of its rows."""
+
+FAR_OUTSIDE = "are far outside the reference's range"
+_KINDS = {int: NUMBER, float: NUMBER, str: TEXT, bool: BOOLEAN, type(None): ""}
+_TEXT_TYPES = {str, type(None)}
+
+
+class DeclaredRules:
+    """The checks that the config spells out, which need no reference."""
+
+    def __init__(self, settings: DataQuality) -> None:
+        self._required = {} if "required" in settings.skip else settings.required
+        formats = {} if "formats" in settings.skip else settings.formats
+        self._formats = {
+            ("formats", name, f"do not match {pattern}"): compile_format(pattern)
+            for name, pattern in formats.items()
+        }
+        self._ranges = {
+            ("ranges", name, _outside(bounds)): bounds
+            for name, bounds in settings.ranges.items()
+            if "ranges" not in settings.skip and bounds != Range()
+        }
+        self.findings = [*(("required", name, "") for name in self._required), *self._formats, *self._ranges]
+        self._names = dict.fromkeys(name for _, name, _ in self.findings)
+
+    def inspect(self, rows: WindowRows) -> Marked:
+        if not self._names:
+            return
+        frame = rows.frame
+        raw = pick(with_prefix(frame, FEATURE) | with_prefix(frame, OUTPUT), self._names, len(frame))
+        for name in self._required:
+            yield ("required", name, ""), ~_is_present(raw[name])
+        for finding, pattern in self._formats.items():
+            yield finding, _mismatches(raw[finding[1]], pattern)
+        for finding, bounds in self._ranges.items():
+            numbers, _ = to_numbers(raw[finding[1]])
+            low = -math.inf if bounds.min is None else bounds.min
+            high = math.inf if bounds.max is None else bounds.max
+            yield finding, (numbers < low) | (numbers > high)
+
+
+class ReferenceRules:
+    """The checks that follow from a reference."""
+
+    def __init__(self, settings: DataQuality, inputs: Inputs, profile: Profile, learned: Learned) -> None:
+        self.profile = profile
+        self._skip = settings.skip
+        self._inputs = inputs
+        self._learned = learned
+        self._names = list(profile.columns)
+        self._features = dict.fromkeys(inputs.features)
+        self._frame_names = {FEATURE + name for name in self._features}
+        named = (*self._names, *settings.required, *settings.formats, *settings.ranges)
+        self._expected = set(map(fold_name, named))
+        declared = set(map(fold_name, settings.ranges))
+        self.ranged = {
+            name
+            for name, margin in zip(self._names, profile.margin.tolist(), strict=True)
+            if not math.isnan(margin) and fold_name(name) not in declared and "ranges" not in self._skip
+        }
+        self._margin = np.where([name in self.ranged for name in self._names], profile.margin, np.nan)
+        self._unseen_places = {
+            name: (place, len(axis.names) + 1)
+            for place, (name, axis) in enumerate(inputs.grid.axes.items())
+            if isinstance(axis, CategoricalAxis) and "distinct" not in self._skip
+        }
+        if learned.extremes is None:
+            learned.extremes = np.array([profile.least, profile.most])
+
+    def inspect(self, rows: WindowRows) -> tuple[list[tuple[Finding, Array]], dict[str, Categories]]:
+        """The findings, and for each column that has any, the values that the reference lacks."""
+        assert rows.located is not None
+        values = rows.located.values
+        extremes = np.array([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
+        found = [*self._out_of_range(values, extremes), *self._missing(values), *self._wrong_kinds(rows)]
+        unseen = {}
+        for name, (place, position) in self._unseen_places.items():
+            column = rows.columns[name]
+            if extremes[1, place] == position and isinstance(column, Categories):
+                unseen[name] = Categories(np.where(values[place] == position, column.codes, -1), column.names)
+        for name, column in self._new_columns(rows):
+            found.append((("new_columns", name, ""), _is_present(column)))
+            unseen[name] = _identifiers(column)
+        return found, unseen
+
+    def end_window(self) -> None:
+        """A range follows values that creep, as dates and counters do; only a jump leaves it."""
+        learned = self._learned
+        if learned.window_extremes is not None and learned.extremes is not None:
+            seen = np.where(self._is_outside(learned.window_extremes), np.nan, learned.window_extremes)
+            learned.extremes = _widest(learned.extremes, seen)
+        learned.window_extremes = None
+
+    def _bounds(self) -> tuple[Array, Array]:
+        assert self._learned.extremes is not None
+        least, most = self._learned.extremes
+        return least - self._margin, most + self._margin
+
+    def _is_outside(self, extremes: Array) -> Array:
+        low, high = self._bounds()
+        outside: Array = (extremes[0] < low) | (extremes[1] > high)
+        return outside
+
+    def _out_of_range(self, values: Array, extremes: Array) -> Marked:
+        before = self._learned.window_extremes
+        self._learned.window_extremes = extremes if before is None else _widest(before, extremes)
+        for place in self._is_outside(extremes).nonzero()[0].tolist():
+            low, high = self._bounds()
+            outside = (values[place] < low[place]) | (values[place] > high[place])
+            yield ("ranges", self._names[place], FAR_OUTSIDE), outside
+
+    def _missing(self, values: Array) -> Marked:
+        if "vanished_columns" not in self._skip:
+            missing = np.isnan(values)
+            for place in missing.any(axis=1).nonzero()[0].tolist():
+                yield ("vanished_columns", self._names[place], ""), missing[place]
+
+    def _wrong_kinds(self, rows: WindowRows) -> Marked:
+        """Outputs are left out: the task has already read them."""
+        if "types" in self._skip:
+            return
+        for name, raw in pick(with_prefix(rows.frame, FEATURE), self._features, len(rows.frame)).items():
+            right = self.profile.columns[name].kinds
+            if raw.dtype == object or NUMBER not in right:
+                right = right + self._learned.kinds.get(name, [])
+                numeric = self.profile.columns[name].variety is None
+                for kind, mask in _kinds(raw, right, rows.invalid.get(name), numeric=numeric).items():
+                    yield ("types", name, kind), mask
+
+    def _new_columns(self, rows: WindowRows) -> Iterator[tuple[str, Array]]:
+        if "new_columns" in self._skip:
+            return
+        for key in sorted(rows.frame.columns.keys() - self._frame_names):
+            if key.startswith(FEATURE):
+                name = key.removeprefix(FEATURE)
+                if (folded := fold_name(name)) not in self._expected and folded not in self._learned.known:
+                    yield name, rows.frame[key]
+
+
+def _kinds(raw: Array, right: list[str], invalid: Array | None, *, numeric: bool) -> Mapping[str, Array]:
+    """A mask for each kind of value in a column, but for those that are plainly right."""
+    if raw.dtype != object:
+        return {} if NUMBER in right else {NUMBER: np.isfinite(raw)}
+    values = raw.tolist()
+    if not numeric and TEXT in right and set(map(type, values)) <= _TEXT_TYPES:
+        return {}
+    kinds = np.array([_KINDS.get(type(value), NESTED) for value in values], object)
+    kinds[~_is_present(raw)] = ""
+    if numeric:
+        kinds[(kinds == TEXT) if invalid is None else (kinds == TEXT) & ~invalid] = NUMERIC_TEXT
+    # Text in a numeric column is always counted, since only a share of it may be usual.
+    wrong = set(kinds.tolist()) - {"", *right} | ({TEXT} if numeric else set())
+    return {kind: kinds == kind for kind in sorted(wrong)}
+
+
+def _is_present(raw: Array) -> Array:
+    if raw.dtype != object:
+        finite: Array = np.isfinite(raw)
+        return finite
+    present = (math.isfinite(v) if type(v) is float else v is not None and v != "" for v in raw.tolist())
+    return np.fromiter(present, bool, len(raw))
+
+
+def _identifiers(raw: Array) -> Categories:
+    """Text and whole numbers. Measurements are all distinct, which says nothing."""
+    values = [None if type(value) is float and not value.is_integer() else value for value in raw.tolist()]
+    return to_categories(values)[0]
+
+
+def _mismatches(raw: Array, pattern: Any) -> Array:
+    texts = Categories.of(value if type(value) is str else canonical_text(value) for value in raw.tolist())
+    # Lists and objects have no text, so they take the last verdict.
+    verdicts = np.array([*(pattern.fullmatch(text) is None for text in texts.names), True])
+    mismatches: Array = verdicts[texts.codes] & _is_present(raw)
+    return mismatches
+
+
+def _widest(one: Array, other: Array) -> Array:
+    return np.array([np.fmin(one[0], other[0]), np.fmax(one[1], other[1])])
+
+
+def _outside(bounds: Range) -> str:
+    ends = (("below", bounds.min), ("above", bounds.max))
+    return "are " + " or ".join(f"{side} {end:,.15g}" for side, end in ends if end is not None)
