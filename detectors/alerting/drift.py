@@ -112,7 +112,7 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         if share == MISSING:
             return excess >= 0.05
         if share in bins.strange:
-            return excess >= (0.1 if isinstance(bins, NumericBins) else 0.5)
+            return excess >= (0.3 if isinstance(bins, NumericBins) else 0.5)
         # Gone constant, or squeezed into a corner of its range.
         return share % BINS != MISSING and reading.share >= 0.99 and excess >= 0.3 and reading.events >= 50
 
