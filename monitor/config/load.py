@@ -112,15 +112,16 @@ def _read(path: Path) -> dict[str, Any]:
             text = file.read(MAX_CONFIG_BYTES + 1)
         if len(text) > MAX_CONFIG_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_CONFIG_BYTES >> 20} MiB for a config")
+        for line, typed in enumerate(text.splitlines(), 1):
+            # Text copied from a web page has these, and YAML takes one for part of a word.
+            if re.match(rb" *(- )?\w*:?\xc2\xa0", typed):
+                raise InputError(f"{path}, line {line}: replace the no-break space with a space")
         return _mapping(yaml.load(text, _Loader), path, "the file")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         # The library's own text would quote the line, which may hold a misplaced secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        for number, typed in enumerate(text.splitlines()[:line], 1):
-            if re.match(rb"[ \w-]*:?\xc2\xa0", typed):
-                raise InputError(f"{path}, line {number}: replace the no-break space with a space") from None
         advice = next((advice for sign, advice in _YAML_ADVICE.items() if sign in str(error.problem)), "")
         raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}{advice}") from None
     except yaml.YAMLError:

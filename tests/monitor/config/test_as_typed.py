@@ -43,7 +43,7 @@ def test_a_label_is_the_word_that_was_typed(load, word):
         (CONFIG + "    timestamp_format: %d/%m/%Y\n", "line 6: .*put the value in quotes"),
         (CONFIG.replace("task: ", "task:\xa0"), "line 3: .*no-break space"),
         (CONFIG.replace("min_count: ", "min_count:\xa0"), "line 5: .*no-break space"),
-        (CONFIG.replace("task:", "task\xa0:"), "did you mean task"),
+        ("kafka:\n  client:\xa0confluent\n" + CONFIG, "line 2: .*no-break space"),
         (CONFIG + "    files: {encoding: klingon}\n", "files.encoding: 'klingon' is not an encoding"),
     ],
 )
