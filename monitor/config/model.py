@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from detectors.alerting.cause import Sensitivity
+from detectors.ranking.measures import Measures
 from detectors.sequential.registry import create
 from monitor.analyses.keys import AnalysisKeys
 from monitor.config.thresholds import Threshold
@@ -28,16 +29,30 @@ from monitor.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
 from monitor.tasks.binary import BinaryTask
 from monitor.tasks.interface import Task
 from monitor.tasks.multiclass import MulticlassTask
+from monitor.tasks.ranking import RANKING_QUALITIES, RankingTask
 from monitor.tasks.regression import RegressionTask
+from monitor.tasks.text.settings import TextSettings
+from monitor.tasks.text.task import TEXT_QUALITIES, TextTask
 from sinks.prometheus.metrics import RESERVED_LABELS
 
 Kind = Annotated[Literal["numeric", "categorical"], BeforeValidator(fold_case)]
 Span = Annotated[Duration, Field(ge=SECOND)]
-_BINARY_ONLY = ("threshold", "positive_label", "missing_outcome")
+_TASKS_OF_KEY = {
+    "threshold": ("binary",),
+    "positive_label": ("binary", "text"),
+    "missing_outcome": ("binary", "ranking"),
+    "k": ("ranking",),
+    "gain": ("ranking",),
+    "min_grade": ("ranking",),
+    "quality": ("ranking", "text"),
+    "text": ("text",),
+}
 
 
 class ModelSettings(AnalysisKeys):
-    task: Annotated[Literal["binary", "multiclass", "regression"], BeforeValidator(fold_case)]
+    task: Annotated[
+        Literal["binary", "multiclass", "regression", "ranking", "text"], BeforeValidator(fold_case)
+    ]
 
     # A topic that is left out is the one named under `kafka`; loading fills it in.
     predictions_topic: TopicName = "predictions"
@@ -64,12 +79,19 @@ class ModelSettings(AnalysisKeys):
     outcome_horizon: Span = 7 * DAY
     expected_coverage: float = Field(1.0, gt=0, le=1)
     missing_outcome: Annotated[Literal["unknown", "negative"], BeforeValidator(fold_case)] = "unknown"
+    min_positives: float = Field(0.8, ge=0, le=1)
     quality_window: Span = DAY
     threshold: float = Field(0.5, ge=0, le=1)
     positive_label: Text | None = None
     beta: float = Field(2.0, gt=0, le=1000)
     mase_period: int = Field(1, ge=1)
     detectors: dict[str, dict[str, Any]] = Field({"ddm": {}, "page_hinkley": {}})
+
+    k: int = Field(10, ge=1, le=1_000)
+    gain: Annotated[Literal["linear", "exponential"], BeforeValidator(fold_case)] = "linear"
+    min_grade: float = Field(1.0, gt=0)
+    quality: Annotated[str | None, BeforeValidator(fold_case)] = None
+    text: TextSettings = TextSettings()
 
     sensitivity: Annotated[Sensitivity, BeforeValidator(fold_case)] = "normal"
     never_alert_on: tuple[Text, ...] = ()
@@ -90,10 +112,32 @@ class ModelSettings(AnalysisKeys):
     def has_outcomes(self) -> bool:
         return self.outcomes_topic is not None
 
+    @property
+    def scoring(self) -> str:
+        """The settings that give stored scores their meaning."""
+        own = self.text.model_dump(include={"chosen_metrics", "tokenizer", "max_length", "cider_corpus"})
+        return repr((self.k, self.gain, self.min_grade, self.quality, own))
+
     def create_task(self) -> Task:
+        if self.task == "ranking":
+            measures = Measures(self.k, self.gain, self.min_grade)
+            return RankingTask(measures, self._quality(list(RANKING_QUALITIES)))
+        if self.task == "text":
+            computed = [name for name in TEXT_QUALITIES if name in (*self.text.metrics, "label")]
+            return TextTask(self.text, self._quality(computed), self.positive_label)
         if self.task == "binary":
             return BinaryTask(self.threshold, self.positive_label)
         return MulticlassTask() if self.task == "multiclass" else RegressionTask()
+
+    def _quality(self, choices: list[str]) -> str:
+        if self.quality not in (None, *choices):
+            raise ValueError(f"quality: {self.quality} is not one of {', '.join(choices)}")
+        return self.quality or choices[0]
+
+    @field_validator("text", mode="before")
+    @classmethod
+    def _empty_text_section(cls, value: Any) -> Any:
+        return {} if value is None else value
 
     @field_validator("detectors", mode="before")
     @classmethod
@@ -144,4 +188,4 @@ class ModelSettings(AnalysisKeys):
     @staticmethod
     def keys_foreign_to(task: Any) -> tuple[str, ...]:
         """Keys that mean nothing to a task. They are refused in a model, and skipped in `defaults`."""
-        return () if fold_case(task) == "binary" else _BINARY_ONLY
+        return tuple(key for key, tasks in _TASKS_OF_KEY.items() if fold_case(task) not in tasks)

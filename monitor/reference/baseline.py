@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 
 from detectors.alerting.calibration import CalibrationRule
-from detectors.alerting.loss import LossRule
 from detectors.column import Array, Categories
 from detectors.drift.grid import Grid
 from monitor.config.model import ModelSettings
 from monitor.events.values import to_categories, to_numbers
 from monitor.reference.data import Labelled
+from monitor.reference.score_rule import ScoreRule
 from monitor.tasks.interface import CohortSummary
 
 LABEL = "label"
@@ -34,7 +34,7 @@ class LossScale(msgspec.Struct, frozen=True):
 
 
 class Baseline(msgspec.Struct):
-    loss_rule: LossRule
+    loss_rule: ScoreRule
     calibration_rule: CalibrationRule | None
     labels: Grid
     scale: LossScale
@@ -54,9 +54,7 @@ class Baseline(msgspec.Struct):
         def context(rows: Array) -> tuple[Array | None, Array | None]:
             return _some(pairs.times, rows), _some(pairs.weights, rows)
 
-        loss_rule = LossRule.fit(
-            errors.losses[usable], *context(usable), task.loss_is_binary, task.loss_name, settings.timezone
-        )
+        loss_rule = ScoreRule.for_task(task, errors.losses[usable], *context(usable), settings.timezone)
         calibration_rule = None
         if errors.confidences is not None and errors.hits is not None:
             scored = ~np.isnan(errors.confidences + errors.hits)
@@ -72,7 +70,7 @@ class Baseline(msgspec.Struct):
         raw_labels = [outcome.get(LABEL) for outcome in pairs.outcomes[even].tolist()]
         numeric = not isinstance(summary.labels()[0], Categories)
         labels = (to_numbers if numeric else to_categories)(raw_labels)[0]
-        naive_error = _naive_error(pairs, settings.mase_period) if numeric else None
+        naive_error = _naive_error(pairs, settings.mase_period) if "mase" in task.metric_names else None
         return cls(
             loss_rule,
             calibration_rule,

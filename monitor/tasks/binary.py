@@ -17,7 +17,7 @@ from monitor.tasks.fields import (
     was_sent,
     with_none,
 )
-from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload
+from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Task
 
 _UNKNOWN = -1
 _SPELLINGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
@@ -25,7 +25,7 @@ _TEXTS = np.array(["0", "1", None], object)
 _LABELS = np.array([0, 1, None], object)
 
 
-class BinaryTask:
+class BinaryTask(Task):
     """A payload is the score, or a boolean where only a class was predicted. A label is 0 or 1."""
 
     prediction_fields: tuple[str, ...] = ("score", "prediction")
@@ -41,7 +41,6 @@ class BinaryTask:
     def __init__(self, threshold: float = 0.5, positive_label: str | None = None) -> None:
         self.threshold = threshold
         self.positive_label = positive_label
-        self.negative_outcome: Outcome = {"label": 0}
 
     def read_predictions(self, fields: Fields) -> Outputs:
         scores, bad_scores = to_probabilities(fields["score"])

@@ -1,8 +1,11 @@
 """What the engine needs to know about a kind of model."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
+
+import msgspec
 
 from detectors.column import Array, Column
 from detectors.performance.report import Report
@@ -36,6 +39,17 @@ class Errors:
     """1 where that event happened, else 0."""
 
 
+class Quality(msgspec.Struct, frozen=True):
+    """A score for which higher is better. The loss is `best` less the score."""
+
+    name: str
+    best: float
+
+    @property
+    def loss_name(self) -> str:
+        return f"{self.best:g} - {self.name}"
+
+
 class CohortSummary(Protocol):
     """Matched pairs in bounded space. It needs no reference, and is a `msgspec.Struct`."""
 
@@ -55,7 +69,7 @@ class CohortSummary(Protocol):
         """Distinct confidences, their counts and their hits."""
 
 
-class Task(Protocol):
+class Task(ABC):
     prediction_fields: tuple[str, ...]
     outcome_fields: tuple[str, ...]
     summary_type: type[Any]
@@ -64,17 +78,59 @@ class Task(Protocol):
     loss_is_binary: bool
     metric_names: tuple[str, ...]
     """Every key that a report's `metrics` can hold."""
+    headline_metrics: tuple[str, ...] = (
+        "accuracy",
+        "mae",
+        "roc_auc",
+        "rmse",
+        "f1",
+        "f1_macro",
+        "ece",
+        "bias",
+    )
+    """Those that are kept for each window, to be charted."""
+    quality: Quality | None = None
+    negative_outcome: Outcome = {"label": 0}  # noqa: RUF012
+    """What `missing_outcome: negative` assumes."""
+    averaged_columns: tuple[str, ...] = ()
+    """The output columns whose means are figures in their own right, such as the rate of refusals."""
+    reads_traffic = False
+    """Whether it has `traffic_columns`."""
+    traffic_memory: type[Any] = dict
 
+    def prepare(self) -> None:  # noqa: B027
+        """Raises `InputError` if something that scoring outcomes needs is missing."""
+
+    def traffic_columns(
+        self, ids: Sequence[str | None], times: Array, fields: Fields, memory: Any
+    ) -> dict[str, Array]:
+        """Output columns that need more than an event's own fields. `memory` survives restarts."""
+        return {}
+
+    def condense(
+        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]
+    ) -> tuple[Sequence[Payload], Sequence[Outcome]]:
+        """Pairs as they are kept past the join: costly scores are worked out, and texts are dropped.
+
+        It may be applied twice, and `summarise` and `errors` take either form.
+        """
+        return payloads, outcomes
+
+    @abstractmethod
     def read_predictions(self, fields: Fields) -> Outputs:
         """Never raises on bad values: each costs that value alone."""
 
+    @abstractmethod
     def read_outcomes(self, fields: Fields) -> list[Outcome | str]:
         """Text in place of an outcome says why it is unusable."""
 
+    @abstractmethod
     def read_table(self, table: Mapping[str, Array]) -> tuple[Fields, set[str]]:
         """The fields of both sides from a flat table, and the names of the columns that they came from."""
 
+    @abstractmethod
     def summarise(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array) -> Any:
         """A `CohortSummary`. Weights are whole and signed: -1 takes a pair back."""
 
+    @abstractmethod
     def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors: ...

@@ -19,12 +19,12 @@ from monitor.tasks.fields import (
     usable_pairs,
     with_none,
 )
-from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload
+from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Task
 
 _PREFIX = "score_"
 
 
-class MulticlassTask:
+class MulticlassTask(Task):
     """A payload is [predicted class, {class: score}]. The class is the one sent, or else the likeliest."""
 
     prediction_fields: tuple[str, ...] = ("scores", "prediction")

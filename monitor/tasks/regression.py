@@ -9,10 +9,10 @@ from detectors.column import Array
 from detectors.performance.regression import RegressionSummary
 from monitor.events.values import to_numbers
 from monitor.tasks.fields import count_invalid, label_outcomes, table_fields, usable_pairs, with_none
-from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload
+from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Task
 
 
-class RegressionTask:
+class RegressionTask(Task):
     """A payload is the predicted number."""
 
     prediction_fields: tuple[str, ...] = ("prediction",)

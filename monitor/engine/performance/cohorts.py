@@ -14,13 +14,11 @@ from monitor.reference.sample import merge_sample
 from monitor.state.frame import Frame
 from monitor.state.store import Space
 from monitor.state.table import Table
-from monitor.tasks.binary import BinaryTask
 from monitor.tasks.interface import CohortSummary, Task
 
 S = TypeVar("S")
 # Delays are counted in bins an eighth of an octave wide, from a quarter of a second to two years.
 _DELAY_EDGES = 2.0 ** (np.arange(-16, 209) / 8)
-_NEGATIVE = BinaryTask().negative_outcome
 _SAMPLED = ("key", "id", "version", "payload", "outcome", "revision")
 
 
@@ -70,7 +68,7 @@ class Cohorts:
     def assume_negative(self, cohort: Cohort, predictions: Frame, sample_size: int) -> None:
         contents = self._contents.get(cohort.start) or Contents(sample_size)
         self._count_unanswered(cohort, contents, predictions, np.ones(len(predictions), np.int64))
-        negatives = np.full(len(predictions), _NEGATIVE, object)
+        negatives = np.full(len(predictions), self._context.task.negative_outcome, object)
         assumed = {"outcome": negatives, "revision": np.zeros(len(predictions), np.int64)}
         sampled = Frame(predictions.times, predictions.columns | assumed)
         contents.sample = merge_sample(contents.sample, sampled, contents.sample_size)
@@ -146,7 +144,8 @@ class Cohorts:
         self.table[cohort.start] = cohort
 
     def _count_unanswered(self, cohort: Cohort, contents: Contents[Any], rows: Frame, weights: Array) -> None:
-        added = self._task(cohort).summarise(rows["payload"].tolist(), [_NEGATIVE] * len(rows), weights)
+        task = self._task(cohort)
+        added = task.summarise(rows["payload"].tolist(), [task.negative_outcome] * len(rows), weights)
         contents.unanswered = merged([contents.unanswered, added])
 
     def _task(self, cohort: Cohort) -> Task:

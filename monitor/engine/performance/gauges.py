@@ -9,8 +9,6 @@ from monitor.reference.baseline import LABEL
 from monitor.tasks.interface import CohortSummary
 from sinks.snapshot import ColumnView, Distribution, PerformancePoint, PerformanceView
 
-_HEADLINE_METRICS = ("accuracy", "mae", "roc_auc", "rmse", "f1", "f1_macro", "ece", "bias")
-
 
 class Gauges:
     def __init__(self, context: Context, cohorts: Cohorts, judge: Judge) -> None:
@@ -39,7 +37,8 @@ class Gauges:
         for start in self._revised:
             if cohort := self._cohorts.table.get(start):
                 metrics = self.report(self._cohorts.summary(cohort), curves=False).metrics
-                cohort.headline = {name: metrics[name] for name in _HEADLINE_METRICS if name in metrics}
+                names = self._context.task.headline_metrics
+                cohort.headline = {name: metrics[name] for name in names if name in metrics}
                 self._cohorts.table[start] = cohort
         self._revised.clear()
 
@@ -118,7 +117,7 @@ class Gauges:
         if self._cohorts.fills_missing:
             return (
                 f"Performance is unknown: a window counts {horizon} after it ends, "
-                "and only if it has 80% of the usual positives."
+                f"and only if it has {self._settings.min_positives:.0%} of the usual positives (min_positives)."
             )
         coverage = self.coverage(closed)
         seen = "" if coverage is None else f" {coverage:.0%} of recent predictions have one."

@@ -56,9 +56,11 @@ class Judge:
             return
         expected = cohort.predictions * (1 if self._cohorts.fills_missing else settings.expected_coverage)
         about = (expected, cohort.start, cohort.end, settings.sensitivity)
-        if state.loss is not None:
-            losses, counts = summary.losses()
-            causes = baseline.loss_rule.update(state.loss, losses, counts, *about)
+        losses, counts = summary.losses()
+        if state.loss is not None and len(losses):
+            # Some outcomes give no loss, such as a label where texts are judged by their references.
+            scored = expected * min(1, counts.sum() / max(1, cohort.labelled))
+            causes = baseline.loss_rule.update(state.loss, losses, counts, scored, *about[1:])
             self._context.alerts.update("performance", causes, time + settings.lateness)
         if baseline.calibration_rule and state.calibration is not None and (scores := summary.calibration()):
             confidences, counts, hits = scores

@@ -15,14 +15,13 @@ from monitor.engine.performance.judge import Judge, JudgeState
 from monitor.engine.watermark import BEFORE_TIME
 from monitor.reference.baseline import positives
 from monitor.reference.sample import sample_size
-from monitor.state.frame import Frame, runs
+from monitor.state.frame import Frame, boxed, runs
 from monitor.state.store import Space
 from monitor.tasks.interface import CohortSummary
 
 _STATE = b"state"
 _MATURE_COVERAGE = 0.9
 _COVERAGE_AT_HORIZON = 0.5
-_USUAL_POSITIVES = 0.8
 
 
 class PerformanceState(msgspec.Struct):
@@ -39,6 +38,8 @@ class PerformanceTracker:
         self._space = space
         self._context = context
         self._settings = context.settings
+        if context.settings.has_outcomes:
+            context.task.prepare()
         self._state = space.load(_STATE, PerformanceState) or PerformanceState()
         self.cohorts = Cohorts(space, context)
         self._errors = ErrorStream(space, context)
@@ -81,7 +82,14 @@ class PerformanceTracker:
                 self.cohorts.assume_negative(cohort, predictions.take(starts == start), self._sample_size())
 
     def count_matches(self, pairs: Frame) -> None:
-        """In any order, as they arrive."""
+        """In any order, as they arrive.
+
+        They are condensed in place now, so that a step's close has no costly work and no text is queued.
+        """
+        joined = pairs["payload"].tolist(), pairs["outcome"].tolist()
+        payloads, outcomes = self._context.task.condense(*joined)
+        if outcomes is not joined[1]:
+            pairs.columns |= {"payload": boxed(payloads), "outcome": boxed(outcomes)}
         starts = pairs["predicted"] - pairs["predicted"] % self._settings.window
         for start, count in _tally(starts, pairs["weight"] * pairs["first"]):
             if cohort := self.cohorts.table.get(start):
@@ -200,7 +208,7 @@ class PerformanceTracker:
         """Too few means that the label feed failed, which must not be taken for a failure of the model."""
         baseline, summary = self.judge.baseline, self.cohorts.summary(cohort)
         usual = baseline.positive_share * cohort.predictions if baseline else 0
-        return (positives(summary) if summary else 0) >= _USUAL_POSITIVES * usual
+        return (positives(summary) if summary else 0) >= self._settings.min_positives * usual
 
     def _report(self, cohort: Cohort) -> None:
         summary = self.cohorts.summary(cohort)

@@ -1,0 +1,135 @@
+"""Search, recommenders, and the retrieval step of a RAG system."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from detectors.column import Array
+from detectors.ranking.measures import Measures, Scores
+from detectors.ranking.summary import METRICS, RankingSummary
+from monitor.events.values import MAX_MAGNITUDE, canonical_text
+from monitor.tasks.fields import count_invalid, table_fields, to_texts
+from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Quality, Task
+
+MAX_JUDGED_ITEMS = 10_000
+MAX_ITEM_LENGTH = 1_024
+RANKING_QUALITIES = {
+    "ndcg": "nDCG", "precision": "precision", "recall": "recall", "hit_rate": "hit rate",
+    "mrr": "reciprocal rank", "map": "average precision",
+}  # fmt: skip
+# Outcomes merge key by key, so each item has a key of its own. The mark keeps it apart from `label`.
+_ITEM = "#"
+
+
+class RankingTask(Task):
+    """A payload is the first k item ids. An outcome has a grade for each judged item."""
+
+    prediction_fields = ("ranking",)
+    outcome_fields = ("relevance",)
+    summary_type = RankingSummary
+    loss_is_binary = False
+    metric_names = METRICS
+    headline_metrics = METRICS
+    averaged_columns = ("ranking_length",)
+    reads_traffic = True
+
+    def __init__(self, measures: Measures, quality: str = "ndcg") -> None:
+        self._measures = measures
+        self._watched = Scores._fields.index(quality)
+        self.quality = Quality(f"{RANKING_QUALITIES[quality]} at {measures.k}", 1.0)
+        self.loss_name = self.quality.loss_name
+
+    def read_predictions(self, fields: Fields) -> Outputs:
+        sent = fields["ranking"]
+        payloads = [self._shown(ranking) for ranking in sent]
+        invalid = np.array([one is None and raw is not None for one, raw in zip(payloads, sent, strict=True)])
+        lengths = [np.nan if one is None else len(raw) for one, raw in zip(payloads, sent, strict=True)]
+        columns = {
+            "top_item": to_texts([shown[0] if shown else None for shown in payloads])[0],
+            "ranking_length": np.array(lengths, float),
+        }
+        return Outputs(columns, payloads, count_invalid(ranking=invalid))
+
+    def traffic_columns(
+        self, ids: Sequence[str | None], times: Array, fields: Fields, memory: Any
+    ) -> dict[str, Array]:
+        """One item of each list, drawn by its id: a list's items go together, and the rule needs independent draws."""
+        drawn = [
+            shown[xxh3_64_intdigest((name or str(time)).encode()) % len(shown)] if shown else None
+            for name, time, shown in zip(
+                ids, times.tolist(), map(self._shown, fields["ranking"]), strict=True
+            )
+        ]
+        return {"shown_item": to_texts(drawn)[0]}
+
+    def read_outcomes(self, fields: Fields) -> list[Outcome | str]:
+        return [_judgments(relevance) for relevance in fields["relevance"]]
+
+    def read_table(self, table: Mapping[str, Array]) -> tuple[Fields, set[str]]:
+        return table_fields(table, self.prediction_fields + self.outcome_fields)
+
+    def condense(
+        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]
+    ) -> tuple[Sequence[Payload], Sequence[Outcome]]:
+        """Most judgments are zeros, which matter only until the outcomes have merged."""
+        gains = [
+            {key: grade for key, grade in each.items() if key[0] == _ITEM and grade > 0} for each in outcomes
+        ]
+        least = self._measures.min_grade
+        return payloads, [each | {"label": int(max(each.values(), default=0) >= least)} for each in gains]
+
+    def summarise(
+        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array
+    ) -> RankingSummary:
+        _, outcomes = self.condense(payloads, outcomes)
+        rows = [row for row, payload in enumerate(payloads) if payload is not None]
+        scores = [self._score(payloads[row], outcomes[row]) for row in rows]
+        losses = np.array([1 - each[self._watched] for each in scores], float)
+        labels = np.array([outcomes[row]["label"] for row in rows], bool)
+        return RankingSummary.of(scores, losses, labels, weights[rows])
+
+    def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors:
+        losses = [
+            np.nan if payload is None else 1 - self._score(payload, outcome)[self._watched]
+            for payload, outcome in zip(payloads, outcomes, strict=True)
+        ]
+        return Errors(np.array(losses, float))
+
+    def _shown(self, ranking: Any) -> list[str] | None:
+        if not isinstance(ranking, list):
+            return None
+        items = [name for item in ranking[: self._measures.k] if (name := _item(item))]
+        return items if len(items) == min(len(ranking), self._measures.k) else None
+
+    def _score(self, shown: list[str], outcome: Outcome) -> Scores:
+        return self._measures.score(
+            shown, {key[1:]: grade for key, grade in outcome.items() if key[0] == _ITEM}
+        )
+
+
+def _item(value: Any) -> str | None:
+    name = canonical_text(value.get("id") if isinstance(value, dict) else value)
+    return name if name and len(name) <= MAX_ITEM_LENGTH else None
+
+
+def _judgments(relevance: Any) -> Outcome | str:
+    """Grades by item; or a list of items, or one item, such as were clicked."""
+    if relevance is None:
+        return "relevance is missing"
+    if not isinstance(relevance, dict | list):
+        relevance = [relevance]
+    if len(relevance) > MAX_JUDGED_ITEMS:
+        return f"relevance has {len(relevance):,} items; the limit is {MAX_JUDGED_ITEMS:,}"
+    outcome = {}
+    for item, grade in (
+        relevance.items() if isinstance(relevance, dict) else ((each, 1) for each in relevance)
+    ):
+        if (name := _item(item)) is None:
+            return f"relevance has an item whose id is not a number or text of 1 to {MAX_ITEM_LENGTH:,} characters"
+        if grade is not None:
+            if not isinstance(grade, int | float) or not abs(grade) <= MAX_MAGNITUDE:
+                return f"the grade of item {name[:60]!r} is not a number"
+            outcome[_ITEM + name] = grade + 0
+    return outcome

@@ -1,0 +1,1 @@
+"""Models that write: translation, summaries, transcripts, chat."""

@@ -1,0 +1,61 @@
+"""The `text` section of a model's config."""
+
+from typing import Annotated, Any, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
+
+from detectors.text.figures import COMPUTED
+from detectors.text.patterns import REFUSAL, PersonalData, compile_pattern
+from detectors.text.scorer import Tokenizer
+from monitor.config.types import DAY, ConfigPath, Duration, Settings, fold_case
+
+
+def _compiles(pattern: str) -> str:
+    compile_pattern(pattern)
+    return pattern
+
+
+Pattern = Annotated[str, Field(min_length=1, max_length=2_000), AfterValidator(_compiles)]
+PatternName = Annotated[str, StringConstraints(pattern=r"^\w{1,64}$")]
+
+
+class TextSettings(Settings):
+    chosen_metrics: tuple[str, ...] | None = Field(None, alias="metrics")
+    tokenizer: Annotated[Tokenizer, BeforeValidator(fold_case)] = "13a"
+    max_length: int = Field(5_000, ge=1, le=50_000)
+    cider_corpus: ConfigPath | None = None
+
+    refusal: Pattern | None = REFUSAL
+    personal_data: tuple[Annotated[PersonalData, BeforeValidator(fold_case)], ...] = get_args(PersonalData)
+    patterns: dict[PatternName, Pattern] = Field({}, max_length=50)
+    answer: Pattern | None = None
+    group_span: Duration = DAY
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        if self.chosen_metrics is not None:
+            return self.chosen_metrics
+        return tuple(name for name in COMPUTED if name != "cider" or self.cider_corpus)
+
+    @field_validator("chosen_metrics", mode="before")
+    @classmethod
+    def _known(cls, names: Any) -> Any:
+        if not isinstance(names, list | tuple):
+            return names
+        folded = [fold_case(name) for name in names]
+        if unknown := [name for name in folded if name not in COMPUTED]:
+            raise ValueError(f"{unknown[0]} is not one of {', '.join(COMPUTED)}")
+        return [name for name in COMPUTED if name in folded]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if "cider" in self.metrics and self.cider_corpus is None:
+            raise ValueError("cider needs cider_corpus, a file of references from which to weigh n-grams")
+        return self
