@@ -1,0 +1,1 @@
+"""Telling two versions of a model apart."""

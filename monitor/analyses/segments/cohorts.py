@@ -1,0 +1,123 @@
+"""The pairs' lane: each cohort's summary, split by segment.
+
+The oldest version of a cohort is never summarised: it is the whole less the others. So a lone version
+costs nothing, and loses no pair when a second one appears.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+from zlib import crc32
+
+import msgspec
+
+from detectors.column import Array, Categories
+from monitor.analyses.segments.roster import ABSENT, VERSION, Roster, Segment, named, segment_columns
+from monitor.engine.model import ModelMonitor
+from monitor.engine.performance.cohorts import Cohort, merged
+from monitor.state.frame import Frame
+from monitor.state.store import Space
+from monitor.state.table import Table
+from monitor.tasks.interface import CohortSummary
+
+S = TypeVar("S")
+TAG = "segments"
+
+
+class Split(msgspec.Struct, Generic[S]):
+    summaries: dict[Segment, S] = {}
+    less_newer_versions: S | None = None
+
+
+class SplitCohorts:
+    def __init__(self, space: Space, model: ModelMonitor, rosters: Mapping[str, Roster]) -> None:
+        self._model = model
+        self._rosters = rosters
+        self._columns = segment_columns(model.settings)
+        self.layout = crc32(repr(self._columns).encode()) % 65_536
+        """Comes first in a tag, since predictions in the join outlive a change of `segments`."""
+        kind: Any = Split
+        self._splits: Table[Split[Any]] = Table(space.child("splits"), kind[model.context.task.summary_type])
+        self._predictions = Table(space.child("predictions"), dict[Segment, int])
+        self._gathered: dict[int, tuple[Cohort, list[Frame]]] = {}
+        self._tasks = {model.settings.threshold: model.context.task}
+
+    def count(self, start: int, segment: Segment, predictions: int) -> None:
+        counts = self._predictions.get(start) or {}
+        counts[segment] = counts.get(segment, 0) + predictions
+        self._predictions[start] = counts
+
+    def predictions(self, cohort: Cohort) -> dict[Segment, int]:
+        return self._predictions.get(cohort.start) or {}
+
+    def oldest_version(self, cohort: Cohort) -> str:
+        return next(iter(self._rosters[VERSION].during(cohort.start, cohort.end)), ABSENT)
+
+    def has_versions(self, cohort: Cohort) -> bool:
+        return len(self._rosters[VERSION].during(cohort.start, cohort.end)) > 1
+
+    def add(self, cohort: Cohort, pairs: Frame) -> None:
+        if not self._columns:
+            oldest = self.oldest_version(cohort)
+            if pairs["version"].tolist().count("" if oldest == ABSENT else oldest) == len(pairs):
+                return
+        if len(pairs):
+            self._gathered.setdefault(cohort.start, (cohort, []))[1].append(pairs)
+
+    def summaries(self, cohort: Cohort, *, versions: bool) -> dict[Segment, CohortSummary]:
+        self.summarise(cohort.start)
+        split = self._splits.get(cohort.start) or Split()
+        found = {key: each for key, each in split.summaries.items() if versions or key[0] != VERSION}
+        if versions and (whole := self._model.performance.cohorts.summary(cohort)):
+            found[VERSION, self.oldest_version(cohort)] = merged([whole, split.less_newer_versions])
+        return found
+
+    def summarise(self, start: int) -> None:
+        if start not in self._gathered:
+            return
+        cohort, frames = self._gathered.pop(start)
+        pairs, split = Frame.concat(frames), self._splits.get(start) or Split()
+        for column, values, rows in self._tagged(pairs):
+            self._add(split, cohort, column, values, rows)
+        versions, oldest = named(pairs["version"]), self.oldest_version(cohort)
+        newer = versions.codes != (versions.names.index(oldest) if oldest in versions.names else -1)
+        if newer.any():
+            rows = pairs.take(newer)
+            self._add(split, cohort, VERSION, versions[newer], rows)
+            less = self._summary(cohort, rows, -rows["weight"])
+            split.less_newer_versions = merged([split.less_newer_versions, less])
+        self._splits[start] = split
+
+    def drop_before(self, stop: int | None) -> None:
+        self._splits.drop_before(stop)
+        self._predictions.drop_before(stop)
+
+    def is_empty(self) -> bool:
+        return not (self._gathered or self._splits or self._predictions)
+
+    def save(self) -> None:
+        for start in list(self._gathered):
+            self.summarise(start)
+        self._splits.save()
+        self._predictions.save()
+
+    def _tagged(self, pairs: Frame) -> Sequence[tuple[str, Categories, Frame]]:
+        tags = [(each or {}).get(TAG) for each in pairs["tags"].tolist()] if self._columns else []
+        usable: Any = [row for row, tag in enumerate(tags) if tag and tag[0] == self.layout]
+        rows = pairs.take(usable)
+        return [
+            (column, Categories.of(tags[row][place] for row in usable), rows)
+            for place, column in enumerate(self._columns, 1)
+        ]
+
+    def _add(self, split: Split[Any], cohort: Cohort, column: str, values: Categories, pairs: Frame) -> None:
+        for value, mask in self._rosters[column].split(values, pairs["predicted"]).items():
+            own = pairs.take(mask)
+            added = self._summary(cohort, own, own["weight"])
+            split.summaries[column, value] = merged([split.summaries.get((column, value)), added])
+
+    def _summary(self, cohort: Cohort, pairs: Frame, weights: Array) -> Any:
+        if cohort.threshold not in self._tasks:
+            settings = self._model.settings.model_copy(update={"threshold": cohort.threshold})
+            self._tasks[cohort.threshold] = settings.create_task()
+        task = self._tasks[cohort.threshold]
+        return task.summarise(pairs["payload"].tolist(), pairs["outcome"].tolist(), weights)

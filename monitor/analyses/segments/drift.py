@@ -1,0 +1,134 @@
+"""The rows' lane: each segment's drift scores and evidence."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from detectors.alerting.drift import DriftEvidence, DriftRule
+from detectors.column import Array, Column
+from detectors.drift.summary import Summary
+from detectors.segments import one_of_many
+from monitor.analyses.segments.roster import VERSION, Segment, patience
+from monitor.analyses.segments.slices import Stored, is_same
+from monitor.analyses.segments.vigil import Vigil, alert_causes, most_segments
+from monitor.engine.context import Context
+from monitor.engine.drift.history import Window
+from monitor.engine.results import format_time
+from monitor.reference.inputs import Inputs
+from monitor.state.store import Space
+
+ALERT = "segment_drift"
+
+
+class Scored(msgspec.Struct):
+    count: int
+    psi: dict[str, float]
+    own_reference: bool
+
+
+class Followed(Vigil):
+    start: int = 0
+    summary: Summary | None = None
+    """The rows since `start`: those of as many windows as it takes to reach `min_count`."""
+    counts: Array | None = None
+    """What the alert rule counted in the open window."""
+    seen: bool = False
+    evidence: DriftEvidence | None = None
+    scored: Scored | None = None
+
+
+class SegmentDrift:
+    def __init__(self, space: Space, context: Context) -> None:
+        self._space = space
+        self._context = context
+        self._settings = context.settings
+        self.slices: Stored[Inputs] = Stored(space, dict[Segment, Inputs])
+        self.whole: Inputs | None = None
+        self.followed = space.load(b"followed", dict[Segment, Followed]) or {}
+        self._rules: dict[Segment | None, DriftRule] = {}
+        self._changed = False
+
+    def start_afresh(self, time: int) -> None:
+        self.followed.clear()
+        self._rules.clear()
+        self._context.alerts.update(ALERT, (), time + self._settings.lateness)
+        self._changed = True
+
+    def add(self, segment: Segment, columns: Mapping[str, Column], rows: Array, start: int) -> None:
+        """`rows` are positions in `columns`, all within one window."""
+        if self.whole is None:
+            return
+        grid = self.slices.fits.get(segment, self.whole).grid
+        own = {name: columns[name][rows] for name in grid.axes}
+        state = self.followed.setdefault(segment, Followed())
+        summary = grid.summarise(grid.locate(own))
+        if state.summary is None:
+            state.start, state.summary = start, summary
+        else:
+            state.summary = Summary.merge([state.summary, summary])
+        if rule := self._rule(segment):
+            [counts] = rule.count(own, 0 * rows, 1)
+            state.counts = counts if state.counts is None else state.counts + counts
+        state.seen = self._changed = True
+
+    def close_window(self, window: Window) -> None:
+        if self.whole is None or not self.followed:
+            return
+        alerts = self._context.alerts
+        standing = alerts.views(("input_drift", "prediction_drift"))[:2]
+        said = {cause.column for alert in standing for cause in alert.causes}
+        for segment, state in sorted(self.followed.items()):
+            if state.seen:
+                self._score(segment, state, self.whole, window.end)
+                self._weigh(segment, state, window, said)
+            elif state.miss(segment, patience(self._settings)):
+                del self.followed[segment]
+                self._rules.pop(segment, None)
+            state.seen, state.counts = False, None
+        alerts.update(
+            ALERT, alert_causes(self.followed, critical=False), window.end + self._settings.lateness
+        )
+        self._changed = True
+
+    def save(self) -> None:
+        if self._changed:
+            self._space.save(b"followed", self.followed)
+            self._changed = False
+
+    def _rule(self, segment: Segment) -> DriftRule | None:
+        """None for a value without a slice: that it is unlike the whole is no news."""
+        key = None if segment[0] == VERSION else segment
+        inputs = self.whole if key is None else self.slices.fits.get(key)
+        if inputs is not None and key not in self._rules:
+            self._rules[key] = one_of_many(inputs.rule, most_segments(self._settings))
+        return self._rules.get(key)
+
+    def _score(self, segment: Segment, state: Followed, whole: Inputs, end: int) -> None:
+        if state.summary is None or state.summary.count < self._settings.min_count:
+            return
+        column, value = segment
+        inputs = self.slices.fits.get(segment, whole)
+        others = {name for name in inputs.grid.axes if not is_same(name, column)}
+        scores = inputs.grid.scores(state.summary, self._settings.min_count, others)
+        psi = {name: own["psi"] for name, own in scores.items() if "psi" in own}
+        state.scored, state.summary = Scored(int(state.summary.count), psi, inputs is not whole), None
+        self._context.reporter.emit(
+            "segment_drift",
+            (column, value, state.start, end),
+            start=format_time(state.start),
+            end=format_time(end),
+            column=column,
+            value=value,
+            reference="whole" if inputs is whole else "own",
+            count=state.scored.count,
+            columns=scores,
+        )
+
+    def _weigh(self, segment: Segment, state: Followed, window: Window, said: set[str]) -> None:
+        settings, firing = self._settings, []
+        if (rule := self._rule(segment)) and state.counts is not None:
+            state.evidence = state.evidence or rule.start()
+            causes = rule.update(state.evidence, state.counts, window.start, window.end, settings.sensitivity)
+            firing = [cause for cause in causes if cause.column not in settings.never_alert_on]
+        if state.take(firing, said):
+            state.evidence = None

@@ -1,0 +1,52 @@
+"""Which of a segment's causes are worth an alert."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import msgspec
+
+from detectors.alerting.cause import Cause
+from monitor.analyses.segments.roster import VERSION, Segment, segment_columns
+from monitor.config.model import ModelSettings
+
+_WINDOWS_TO_ROLL_BACK = 3
+
+
+class Vigil(msgspec.Struct):
+    causes: list[Cause] = []
+    covered: list[str] = []
+    """Columns that fire, but for which the whole model's alert was there first."""
+    idle: int = 0
+
+    def take(self, firing: Sequence[Cause], said: Collection[str]) -> bool:
+        """Returns whether to start the evidence again, because it tells of a break that is over.
+
+        A segment recovers more slowly than the whole, and would otherwise alert as the whole's alert ends.
+        """
+        told = {cause.column for cause in self.causes}
+        hidden = {*said, *self.covered} - told
+        self.causes = [cause for cause in firing if cause.column not in hidden]
+        covered = {cause.column for cause in firing} & hidden
+        self.covered = sorted(covered.intersection(said))
+        self.idle = 0
+        return len(self.covered) < len(covered) and not self.causes
+
+    def miss(self, segment: Segment, patience: int) -> bool:
+        """Note a window without the segment. Returns whether it is gone, and so can never recover."""
+        self.idle += 1
+        return self.idle >= (_WINDOWS_TO_ROLL_BACK if segment[0] == VERSION and self.causes else patience)
+
+
+def alert_causes(vigils: Mapping[Segment, Vigil], *, critical: bool) -> list[Cause]:
+    """One for each segment, strongest first."""
+    causes = [
+        Cause(name, f"{name}: {cause.summary}", cause.since, critical, cause.strength)
+        for segment, vigil in vigils.items()
+        for name in ["=".join(segment)]
+        for cause in vigil.causes[:1]
+    ]
+    return sorted(causes, key=lambda cause: (-cause.strength, cause.column))
+
+
+def most_segments(settings: ModelSettings) -> int:
+    """How many may share the budget of false pages."""
+    return (settings.max_segments + 1) * (len(segment_columns(settings)) + 1)
