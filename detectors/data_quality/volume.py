@@ -19,6 +19,8 @@ from detectors.column import Array
 
 _SLOT = 5 * MINUTE
 _SPANS = (10 * MINUTE, 30 * MINUTE, 2 * HOUR, 6 * HOUR, DAY)
+_SHORTEST_SURGE = 30 * MINUTE
+_NIGHT = 2 * HOUR
 _WEEKS = 4
 _RECENT_DAYS = range(2, 9)  # Yesterday, moved an hour later, would reach into today.
 _FACTOR = 4
@@ -94,14 +96,19 @@ class Volume(msgspec.Struct, dict=True):
 
     def _judge(self, end: int, latest: int, threshold: float) -> None:
         floors, ceilings = self._bounds[self.filled - len(self.totals)].tolist()
-        total = self.totals.item(self.filled)
-        counts = [total - self.totals.item(self.filled - span) for span in self._spans]
+        filled, total_at = self.filled, self.totals.item
+        total = total_at(filled)
+        counts = [total - total_at(filled - span) for span in self._spans]
         if self.fault and self._is_over(self.fault, latest, counts, floors, ceilings):
             self.fault, self.recovered = None, end
         for slots, count, floor, ceiling in zip(self._spans, counts, floors, ceilings, strict=True):
             if _FACTOR * count < floor:
                 kind: Literal["silent", "low", "high"] = "low" if count else "silent"
-            elif count > _FACTOR * ceiling and ceiling >= _LEAST_EVENTS and slots >= self._slots(_SPANS[1]):
+            elif (
+                count > _FACTOR * ceiling
+                and ceiling >= _LEAST_EVENTS
+                and slots >= self._slots(_SHORTEST_SURGE)
+            ):
                 kind = "high"
             else:
                 continue
@@ -119,7 +126,7 @@ class Volume(msgspec.Struct, dict=True):
             return counts[0] <= _RECOVERED_FACTOR * max(ceilings[0], _LEAST_EVENTS)
         telling = (pair for pair in zip(counts, floors, strict=True) if pair[1] >= _TELLING_EVENTS)
         count, floor = next(telling, (0, 0))
-        return latest > 0 and _RECOVERED_FACTOR * count >= floor
+        return latest > 0 and count >= max(floor / _RECOVERED_FACTOR, min(floor, _LEAST_EVENTS))
 
     @cached_property
     def _bounds(self) -> Array:
@@ -130,6 +137,8 @@ class Volume(msgspec.Struct, dict=True):
         weeks = self._week * np.arange(1, _WEEKS + 1)
         lags = np.concatenate([weeks, self._day * np.array(_RECENT_DAYS)])
         ends = len(past) - lags[:, None] + np.arange(-reach, self._day + reach)
+        night = self._slots(_NIGHT)
+        quietest = (past[night:] - past[:-night]).min() / night
         for place, span in enumerate(self._spans):
             counts = past[span:] - past[:-span]
             earlier = np.where(ends >= span, counts.take(ends - span, mode="clip"), np.nan)
@@ -137,10 +146,10 @@ class Volume(msgspec.Struct, dict=True):
             least, most = nearby.min(axis=1), nearby.max(axis=1)
             # The recent days let a lasting fall become usual within days rather than weeks.
             floor = np.fmin(_low_median(least[:_WEEKS]), _low_median(least[_WEEKS:]))
-            # Until this weekday has been seen, anything that has been seen is usual.
+            # Until this weekday has been seen, it may be all night, or twice as busy as any so far.
             unknown = np.isnan(least[0])
-            bounds[:, 0, place] = np.where(unknown, counts.min(), floor)
-            bounds[:, 1, place] = np.where(unknown, counts.max(), np.fmax.reduce(most))
+            bounds[:, 0, place] = np.where(unknown, min(counts.min(), quietest * span), floor)
+            bounds[:, 1, place] = np.where(unknown, 2 * counts.max(), np.fmax.reduce(most))
         return bounds
 
     @cached_property

@@ -54,6 +54,7 @@ class DataQualityAnalysis(Analysis):
         self._reference: ReferenceRules | None = None
         self._judge = Judge(self.settings, rules, state)
         self._view: QualityView | None = None
+        self._firing = ALERT in self.context.alerts.standing()
         self._changed = self._volume_changed = True
 
     def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
@@ -121,14 +122,16 @@ class DataQualityAnalysis(Analysis):
     def close_rows(self, time: int) -> None:
         """Takes the steps and the volume's slots in order of their ends, however far `time` jumps."""
         state, volume = self._state, self._volume
-        while True:
+        while state.closed < time:
             start = self._steps.first_from(state.closed)
             step_end = END_OF_TIME if start is None else start + state.step
             end = min(step_end, END_OF_TIME if volume.end is None else volume.end)
             if end > time:
                 break
             if start is not None and end == step_end:
-                step = self._step_at(start)
+                step = self._steps[start]
+                if step.found or step.unseen:
+                    self._steps[start] = step  # Weighing changes these.
                 self._judge.weigh(start, step)
                 if step.rows and "volume" not in self._rules.skip:
                     volume.add(start, step.rows)
@@ -151,7 +154,6 @@ class DataQualityAnalysis(Analysis):
             if value is not None
         }
         self.context.reporter.emit_window("quality", window.start, window.end, **figures)
-        self._steps.drop_before(window.start)
         self._changed, self._view = True, None
 
     def save(self) -> None:
@@ -204,15 +206,11 @@ class DataQualityAnalysis(Analysis):
             learned.surges, state.sketches, state.distinct = {}, {}, {}
 
     def _publish(self, end: int) -> None:
-        state, fault, alerts = self._state, self._volume.fault, self.context.alerts
-        if (
-            fault
-            or state.watches
-            or state.learned.vanished
-            or state.learned.surges
-            or ALERT in alerts.standing()
-        ):
-            alerts.update(ALERT, self._judge.causes(fault), end + self.settings.lateness)
+        state, fault = self._state, self._volume.fault
+        if self._firing or fault or state.watches or state.learned.vanished or state.learned.surges:
+            causes = self._judge.causes(fault)
+            self.context.alerts.update(ALERT, causes, end + self.settings.lateness)
+            self._firing = bool(causes)
 
     def _figures(self, start: int, end: int) -> QualityView:
         state, skip = self._state, self._rules.skip

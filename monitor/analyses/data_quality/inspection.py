@@ -131,7 +131,7 @@ class ReferenceRules:
     def _missing(self, values: Array) -> Marked:
         if "vanished_columns" not in self._skip:
             missing = np.isnan(values)
-            for place in missing.any(axis=1).nonzero()[0].tolist():
+            for place in np.flatnonzero(missing.any(axis=1)).tolist():
                 yield ("vanished_columns", self._names[place], ""), missing[place]
 
     def _wrong_kinds(self, rows: WindowRows) -> Marked:

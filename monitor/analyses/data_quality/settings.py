@@ -24,7 +24,7 @@ MAX_PATTERN_LENGTH = 1_000
 
 def compile_format(pattern: str) -> Any:
     """RE2 matches in linear time, so no pattern and no value can hang the monitor."""
-    import re2
+    import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
     options.log_errors = False
@@ -65,10 +65,10 @@ class Range(Settings):
 
 
 class DataQuality(Settings):
-    required: dict[Text, Share] = Field({}, max_length=MAX_RULES)
+    required: dict[Text, Share] = Field(default={}, max_length=MAX_RULES)
     """For each field, the share of predictions that may lack it."""
-    formats: dict[Text, Pattern] = Field({}, max_length=MAX_RULES)
-    ranges: dict[Text, Range] = Field({}, max_length=MAX_RULES)
+    formats: dict[Text, Pattern] = Field(default={}, max_length=MAX_RULES)
+    ranges: dict[Text, Range] = Field(default={}, max_length=MAX_RULES)
     max_invalid: Share = 0.01
     max_duplicates: Share = 0.05
     skip: tuple[Annotated[Check, BeforeValidator(fold_case)], ...] = ()
