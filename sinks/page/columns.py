@@ -24,18 +24,6 @@ def by_drift(model: ModelSnapshot) -> list[tuple[str, ColumnView]]:
     return sorted(model.drift.columns.items(), key=rank) if model.drift else []
 
 
-def by_quality(model: ModelSnapshot) -> list[tuple[str, Mapping[str, float]]]:
-    """Columns' quality checks: those behind an alert, then by their largest share of bad values."""
-    causes = alerting(model)
-
-    def rank(item: tuple[str, Mapping[str, float]]) -> tuple[bool, float]:
-        name, checks = item
-        shares = (value for check, value in checks.items() if check.endswith("_share"))
-        return name not in causes, -max(shares, default=0)
-
-    return sorted(model.quality.columns.items(), key=rank) if model.quality else []
-
-
 def bins(distribution: Distribution) -> list[tuple[str, float, float]]:
     """Name, reference share and current share. Of many bins, the largest are kept and the rest summed."""
     every_bin = zip(distribution.bins, distribution.reference, distribution.current, strict=True)

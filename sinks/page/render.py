@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 REFRESH_SECONDS = 5
 MAX_CACHED_PAGES = 16
 
-SECTIONS = ("alerts", "timeline", "distributions", "performance", "alert_history", "traffic", "quality")
+SECTIONS = ("alerts", "timeline", "distributions", "performance", "alert_history", "traffic")
 """A model's sections, in order. Each is `templates/sections/NAME.html` and is given `model`."""
 
 _cached: tuple[Snapshot | None, dict[str | None, str]] = (None, {})

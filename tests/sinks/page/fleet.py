@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sinks.analyses.data_quality import QualityView
 from sinks.snapshot import (
     AlertCause,
     AlertEvent,
@@ -101,7 +102,8 @@ def hostile():
         reference=replace(model.reference, source=HOSTILE),
         drift=replace(model.drift, columns={HOSTILE: column, "y" * 256: column}),
         drift_history=tuple(replace(point, psi={HOSTILE: 1.0}) for point in model.drift_history),
-        quality=replace(model.quality, columns={HOSTILE: {"distinct": 1}}, new_columns=(HOSTILE,)),
+        analyses=model.analyses
+        | {"data_quality": QualityView(1, {HOSTILE: {"distinct": 1}}, new_columns=(HOSTILE,))},
         alerts=alerts(input_drift=[AlertCause(HOSTILE, HOSTILE, NOW - 600)] * 5),
         alert_history=(AlertEvent(NOW - 600, "input_drift", "firing", "warning", HOSTILE),),
     )
