@@ -1,4 +1,4 @@
-"""Print the tables of docs/alert-rule.md. All of them take about 20 minutes on one core."""
+"""Print the tables of docs/alert-rule.md. All of them take about half an hour on one core."""
 
 import argparse
 from collections import Counter
