@@ -38,7 +38,8 @@ def serving(config: Config, snapshot: Callable[[], Snapshot], healthy: Probe, re
         raise ServiceError(f"cannot listen on {host}:{port}: {error.strerror or error}") from None
     server.start()
     try:
-        yield f"{'https' if settings.certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{server.port}"
+        scheme, name = "https" if settings.certificate else "http", f"[{host}]" if ":" in host else host
+        yield f"{scheme}://{name}:{server.port}"
     finally:
         server.stop()
 

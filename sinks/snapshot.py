@@ -120,18 +120,6 @@ class ReferenceView:
     metrics: Mapping[str, float]
 
 
-@dataclass(frozen=True, slots=True)
-class QualityView:
-    """Data quality over the rolling window."""
-
-    columns: Mapping[str, Mapping[str, float]]
-    """For each column, a figure for each check, such as the share of values out of range."""
-    figures: Mapping[str, float]
-    """Figures of the whole stream, such as the share of duplicates."""
-    new_columns: tuple[str, ...] = ()
-    vanished_columns: tuple[str, ...] = ()
-
-
 class AnalysisView(Protocol):
     def series(self, model: str) -> Iterable[tuple[Any, tuple[str, ...], float | None]]:
         """As `sinks.prometheus.collector.Series`."""
@@ -156,7 +144,6 @@ class ModelSnapshot:
     reference: ReferenceView | None = None
     drift: DriftView | None = None
     performance: PerformanceView | None = None
-    quality: QualityView | None = None
     analyses: Mapping[str, AnalysisView] = field(default_factory=dict)
     """By the names of `sinks.analyses.ANALYSES`."""
     alerts: tuple[AlertView, ...] = ()
@@ -183,7 +170,10 @@ class DaemonView:
     """By topic."""
     last_commit: float | None = None
     commit_seconds: float = 0.0
+    last_read: float | None = None
+    longest_pause_seconds: float = 0.0
     state_bytes: int = 0
+    state_created: float | None = None
     output_backlog: int = 0
     output_dropped: int = 0
     config_reload_ok: bool = True

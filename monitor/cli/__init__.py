@@ -12,7 +12,7 @@ from monitor.errors import InputError, ServiceError
 from monitor.logs import configure_logs
 from sinks.text import printable
 
-_COMMANDS = ("demo", "init", "check", "run", "replay", "send", "rebaseline", "state", "broker")
+_COMMANDS = ("demo", "init", "check", "run", "replay", "send", "rebaseline", "recalibrate", "state", "broker")
 
 
 class _Commands(click.Group):

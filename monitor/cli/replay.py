@@ -14,6 +14,7 @@ from monitor.cli.options import (
     write_report,
 )
 from monitor.config.load import load_config
+from monitor.engine.engine import Engine
 from monitor.errors import InputError
 from sinks.results import JsonLines
 from sinks.snapshot import Snapshot
@@ -38,12 +39,21 @@ def replay(
             backtest.run(), backtest.files.values(), "Replaying", shown=not (as_json and sys.stdout.isatty())
         )
         snapshot = backtest.snapshot()
+        _explain_absent_features(backtest.engine)
     if isinstance(sink, Tables):
         sink.print(snapshot)
     write_report(report, snapshot)
     _explain_what_was_left_out(snapshot)
     if backtest.rejected and not any(model.counts.predictions for model in snapshot.models):
         raise InputError(f"no prediction in {predictions} could be read")
+
+
+def _explain_absent_features(engine: Engine) -> None:
+    for name, model in engine.models.items():
+        inputs = model.drift.inputs if model.settings.reference else None
+        absent = model.drift.columns.never_seen(inputs.features if inputs else ())
+        if absent and model.state.tally.predictions:
+            log.warning("no prediction has these columns of the reference", model=name, columns=absent)
 
 
 def _explain_what_was_left_out(snapshot: Snapshot) -> None:

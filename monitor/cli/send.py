@@ -17,7 +17,7 @@ from monitor.config.schema import Config
 from monitor.config.types import SECOND
 from monitor.engine.routes import subscriptions, topics_of
 from monitor.engine.watermark import BEFORE_TIME, has_begun
-from monitor.errors import ServiceError
+from monitor.errors import InputError, ServiceError
 from monitor.events.decoder import Decoder
 from monitor.files.events import EventFile
 from monitor.kafka.clients import open_producer
@@ -42,12 +42,12 @@ _SHORTEST_PAUSE_SECONDS = 0.2
 def send(config_path: Path, predictions: Path, outcomes: Path | None, speed: float) -> None:
     """Publish files to the configured topics, merged by time."""
     config = load_config(config_path)
+    for name, settings in config.models.items():
+        if settings.predictions.needs_registry or (outcomes and settings.outcomes.needs_registry):
+            raise InputError(f"send writes plain JSON, and models.{name} reads a schema registry's format")
     file_config, files = open_files(config, predictions, outcomes)
     readers = subscriptions(file_config)
-    streams = [
-        _messages(file, Decoder(readers[side], config.schema_registry), config)
-        for side, file in files.items()
-    ]
+    streams = [_messages(file, Decoder(readers[side]), config) for side, file in files.items()]
     sent: Counter[str] = Counter()
     with closing(open_producer(config.kafka)) as producer:
         batches = _paced(heapq.merge(*streams, key=itemgetter(0)), speed)

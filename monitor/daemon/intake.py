@@ -32,6 +32,7 @@ class TopicState(msgspec.Struct):
 
 class IntakeState(msgspec.Struct):
     topics: dict[str, TopicState] = {}
+    created: int = msgspec.field(default_factory=lambda: read_clocks().wall)
 
     @property
     def positions(self) -> dict[Partition, Position]:
@@ -69,6 +70,8 @@ class Intake:
         self._held: list[Records] = []
         self._held_losses: list[Loss] = []
         self._retry_at = 0
+        self.polled_at = read_clocks().uptime
+        self.last_read: int | None = None
         self._caught_up: dict[str, dict[int, int | None]] = {}
         self.progress: Progress = consumer.progress()
 
@@ -84,11 +87,12 @@ class Intake:
         moment = read_clocks()
         if moment.uptime < self._retry_at:
             return False
-        self.progress = self.consumer.progress()
+        self.progress, self.polled_at = self.consumer.progress(), moment.uptime
         try:
             while self._held:
                 self._on_rejects(self._engine.ingest(self._held[0], moment), self._held[0])
                 del self._held[0]
+                self.last_read = read_clocks().wall
         except RegistryUnavailable as error:
             if not was_held:
                 log.error("paused until the schema registry answers", cause=str(error))

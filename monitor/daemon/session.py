@@ -30,7 +30,7 @@ class Session:
         self._publish = publish
         self.config_reload_ok = True
         self._behind: deque[str] = deque()
-        self._commit_due = 0
+        self._commit_due = self._longest_pause = 0
         if not self.ledger.intake.topics:
             log.warning(f"no stored state: building it from the {config.kafka.start} records in Kafka")
         self._producer: Producer | None = None
@@ -50,9 +50,13 @@ class Session:
         if not self.intake.read(timeout):
             time.sleep(timeout)
         self._advance()
-        if read_clocks().uptime >= self._commit_due or self.ledger.engine.needs_commit:
+        if read_clocks().uptime >= self._commit_due:
             self.commit()
+        elif self.ledger.engine.needs_commit:
+            self.ledger.commit()
         self._dispatch()
+        if self.intake.registry_ok:
+            self._longest_pause = max(self._longest_pause, read_clocks().uptime - self.intake.polled_at)
 
     def commit(self) -> None:
         """Nothing is shown or sent before it is durable, so no crash makes a counter fall."""
@@ -164,6 +168,9 @@ class Session:
             last_commit=now / SECOND,
             commit_seconds=commit_duration / SECOND,
             state_bytes=self.ledger.store.size_bytes(),
+            longest_pause_seconds=self._longest_pause / SECOND,
+            last_read=self.intake.last_read and self.intake.last_read / SECOND,
+            state_created=self.ledger.intake.created / SECOND,
             output_backlog=sum(outbox.backlog for outbox, _ in self._outboxes()),
             output_dropped=sum(outbox.state.dropped for outbox in self.ledger.outboxes),
             config_reload_ok=self.config_reload_ok,

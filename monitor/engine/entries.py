@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import msgspec
@@ -13,8 +14,8 @@ from monitor.state.store import Space
 
 StoredPrediction: TypeAlias = tuple[str, int, Any, int, Any]
 """Version, time, payload, the join's epoch and the analyses' tags."""
-StoredOutcome: TypeAlias = tuple[int, dict[str, Any], int]
-"""Time, fields, and the deadline until which it waits for a prediction (0 once it has met one)."""
+StoredOutcome: TypeAlias = tuple[int, dict[str, Any], int | None]
+"""Time, fields, and the deadline until which it waits for a prediction (None once it has met one)."""
 Entry: TypeAlias = tuple[list[StoredPrediction], list[StoredOutcome]]
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -62,7 +63,10 @@ class Entries:
             self._space.drop(_serial_key(serial), _serial_key(serial + 1))
 
     def save(self) -> None:
-        self._space.store.put_unread(zip(self.changed, map(_encode, self.changed.values()), strict=True))
+        # In order, RocksDB inserts them several times faster.
+        self._space.store.put_unread(
+            sorted(zip(self.changed, map(_encode, self.changed.values()), strict=True), key=itemgetter(0))
+        )
         self.changed = {}
 
     def _by_generation(

@@ -5,7 +5,7 @@ Every decision compares event times, so the order in which the two sides arrive 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import msgspec
 import numpy as np
@@ -63,16 +63,28 @@ class Join:
         tags: Sequence[Any],
     ) -> Joined:
         joined = Joined()
-        entries, epoch = self.entries.changed, self.state.epoch
+        entries, epoch, waiting = self.entries.changed, self.state.epoch, self.state.waiting
+        pair, horizon = joined.pairs.append, self._horizon
         listed = times.tolist()
         is_open = (self.deadline(times) > self.state.settled).tolist()
         for row, key in self.entries.fetch(digests, times):
             entry = entries.get(key)
-            prediction = (versions[row], listed[row], payloads[row], epoch, tags[row])
+            version, predicted = versions[row], listed[row]
+            prediction = (version, predicted, payloads[row], epoch, tags[row])
             if entry is None:
                 if is_open[row]:
                     entries[key] = ([prediction], [])
-            elif any(other[0] == prediction[0] and self._meet(other[1], prediction[1]) for other in entry[0]):
+                continue
+            if not entry[0] and len(entry[1]) == 1:
+                # Kept apart for speed: in a backlog, the small outcomes are often read first.
+                time, outcome, deadline = entry[1][0]
+                if 0 <= time - predicted <= horizon and is_open[row] and self._is_waiting(deadline):
+                    waiting[deadline] -= 1
+                    entries[key] = ([prediction], [(time, outcome, None)])
+                    pair((time, predicted, row, version, payloads[row], outcome, 1, True, 1, tags[row]))
+                    joined.matched += 1
+                    continue
+            if any(other[0] == version and self._meet(other[1], predicted) for other in entry[0]):
                 joined.duplicates.append(row)
             elif is_open[row]:
                 self._add_to_known_id(entry, prediction, row, joined)
@@ -82,18 +94,22 @@ class Join:
         joined = Joined()
         entries, state, horizon = self.entries.changed, self.state, self._horizon
         listed = times.tolist()
-        pair = joined.pairs.append
+        pair, waiting, deadlines = joined.pairs.append, state.waiting, self.deadline(times).tolist()
         surely_open = state.settled - horizon
         for row, key in self.entries.fetch(digests, times):
             entry = entries.get(key)
             time, outcome = listed[row], outcomes[row]
             if entry is None:
+                if (deadline := deadlines[row]) > state.settled:
+                    entries[key] = ([], [(time, outcome, deadline)])
+                    waiting[deadline] = waiting.get(deadline, 0) + 1
+                    continue
                 entry = entries[key] = ([], [])
             elif not entry[1] and len(entry[0]) == 1:
                 # The usual case, kept apart for speed: one prediction's first outcome, well in time.
                 version, predicted, payload, epoch, tags = entry[0][0]
                 if 0 <= time - predicted <= horizon and predicted > surely_open and epoch == state.epoch:
-                    entry[1].append((time, outcome, 0))
+                    entry[1].append((time, outcome, None))
                     pair((time, predicted, row, version, payload, outcome, 1, True, 1, tags))
                     joined.matched += 1
                     continue
@@ -109,6 +125,9 @@ class Join:
         self.entries.expire(time)
         return sum(state.waiting.pop(deadline) for deadline in list(state.waiting) if deadline <= time)
 
+    def _is_waiting(self, deadline: int | None) -> TypeGuard[int]:
+        return deadline is not None and deadline > self.state.settled
+
     def _meet(self, one: int, other: int) -> bool:
         return bool(max(one, other) < self.deadline(min(one, other)))
 
@@ -117,9 +136,9 @@ class Join:
         predictions.append(prediction)
         del predictions[:-MAX_VERSIONS_OF_AN_ID]
         for place, (time, outcome, deadline) in enumerate(outcomes):
-            if deadline > self.state.settled and self._meet(time, prediction[1]):
+            if self._is_waiting(deadline) and self._meet(time, prediction[1]):
                 self.state.waiting[deadline] -= 1
-                outcomes[place] = (time, outcome, 0)
+                outcomes[place] = (time, outcome, None)
         self._revise(prediction, [], outcomes, row, joined)
 
     def _add_outcome(self, entry: Entry, time: int, outcome: Outcome, row: int, joined: Joined) -> None:
@@ -129,14 +148,14 @@ class Join:
             joined.duplicates.append(row)
             return
         repeats = any(each[1] == outcome for each in near) and _merged(near) == _merged(
-            [*near, (time, outcome, 0)]
+            [*near, (time, outcome, None)]
         )
         met = [
             each
             for each in predictions
             if self._meet(each[1], time) and self.deadline(each[1]) > self.state.settled
         ]
-        deadline = 0
+        deadline = None
         if repeats:
             # Kept all the same, since its time may outrank a correction that has yet to arrive.
             joined.duplicates.append(row)

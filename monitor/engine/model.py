@@ -145,7 +145,7 @@ class ModelMonitor:
                 [row for row, outcome in enumerate(outcomes) if not isinstance(outcome, str)]
             )
         if usable:
-            digests = _digests(events.ids)
+            digests = digests_of(events.ids)
             joined = self.join.add_outcomes(digests, events.times, usable)
             self.state.tally.outcomes += len(usable) - len(joined.duplicates)
             self._take_pairs(joined, events, digests)
@@ -223,7 +223,7 @@ class ModelMonitor:
 
     def _join_predictions(self, events: Events, payloads: list[Any]) -> tuple[list[bytes], Joined]:
         if None not in events.ids:
-            digests = _digests(events.ids)
+            digests = digests_of(events.ids)
             return digests, self.join.add_predictions(
                 digests, events.times, events.versions, payloads, self._tags(events)
             )
@@ -294,7 +294,7 @@ class ModelMonitor:
         self.context.alerts.muted = False
 
 
-def _digests(ids: Sequence[Any]) -> list[bytes]:
+def digests_of(ids: Sequence[Any]) -> list[bytes]:
     return list(map(xxh3_128_digest, map(str.encode, ids)))
 
 

@@ -6,6 +6,7 @@ from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
 from monitor.events.batch import Side
 from monitor.events.decoder import Subscription
+from monitor.events.layout import Layout
 
 
 def topics_of(settings: ModelSettings) -> Iterator[tuple[Side, str]]:
@@ -41,6 +42,8 @@ def for_files(config: Config, *, with_outcomes: bool) -> Config:
     models = {
         name: settings.model_copy(
             update={
+                "predictions": _as_json(settings.predictions),
+                "outcomes": _as_json(settings.outcomes),
                 "predictions_topic": "predictions",
                 "outcomes_topic": "outcomes" if with_outcomes and settings.has_outcomes else None,
             }
@@ -48,3 +51,8 @@ def for_files(config: Config, *, with_outcomes: bool) -> Config:
         for name, settings in config.models.items()
     }
     return config.model_copy(update={"models": models})
+
+
+def _as_json(layout: Layout) -> Layout:
+    """A file's rows are read as JSON, whatever the topic holds."""
+    return layout.model_copy(update={"format": "json"})

@@ -22,7 +22,7 @@ _MAX_UNEXPECTED_COLUMNS = 100
 
 
 def fold_name(name: str) -> str:
-    return name.strip().casefold()
+    return name.strip().casefold().replace(" ", "_")
 
 
 def with_prefix(frame: Frame, prefix: str) -> dict[str, Array]:
@@ -49,6 +49,11 @@ class FeatureColumns:
         """None while the columns are still being learned."""
         self._expected = None if names is None else {fold_name(name) for name in names}
         self._admitted.clear()
+
+    def never_seen(self, names: Iterable[str]) -> list[str]:
+        """Those of the names that no row has had since `expect`."""
+        seen = set(map(fold_name, self._admitted))
+        return [name for name in names if fold_name(name) not in seen]
 
     def read(self, rows: list[dict[str, Any]]) -> dict[str, Array]:
         names = list(rows[0])

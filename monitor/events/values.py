@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -55,19 +57,30 @@ def to_numbers(values: Sequence[Any] | Array) -> tuple[Array, Array]:
 def to_categories(values: Sequence[Any] | Array) -> tuple[Categories, Array]:
     """Canonical categories, and a mask of the values that are missing because they were lists or objects.
 
-    Empty text is missing, since a CSV reference cannot tell the two apart.
+    Outer spaces are dropped and empty text is missing, since a CSV reference cannot keep either.
     """
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        distinct, places = np.unique(values, return_inverse=True)
+        return Categories.of(map(canonical_text, distinct.tolist()))[places], np.zeros(len(values), bool)
     listed = values.tolist() if isinstance(values, np.ndarray) else values
     invalid = np.zeros(len(listed), bool)
-    if not set(map(type, listed)) <= {str, type(None)}:
-        # Spelled out one by one, because 1 and True are equal as dictionary keys.
+    types = set(map(type, listed))
+    if not (types <= {str, int, type(None)} or types <= {str, bool, type(None)}):
+        # Spelled out one by one, because 1 and True are equal as dictionary keys, and a list is none.
         invalid = np.fromiter((isinstance(value, list | dict) for value in listed), bool, len(listed))
         listed = [canonical_text(value) for value in listed]
     spellings = Categories.of(listed)
-    merged = Categories.of(
-        _BOOLEAN_WORDS.get(name, name[:MAX_CATEGORY_LENGTH]) or None for name in spellings.names
-    )
+    merged = Categories.of(map(_category_name, spellings.names))
     return Categories(np.append(merged.codes, np.int32(-1))[spellings.codes], merged.names), invalid
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _short_category_name(value: str | int) -> str | None:
+    return canonical_text(normalize("NFC", value.strip()) if isinstance(value, str) else value) or None
+
+
+def _category_name(value: str | int) -> str | None:
+    return _short_category_name(value[:MAX_CATEGORY_LENGTH] if isinstance(value, str) else value)
 
 
 def _is_boxed(values: Sequence[Any] | Array) -> bool:

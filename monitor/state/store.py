@@ -180,5 +180,9 @@ def _options() -> rocksdict.Options:
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(32 * _MIB)
+    # Most lookups are of new ids, and this filter answers them without a search of the write buffer.
+    options.set_memtable_prefix_bloom_ratio(0.05)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_allow_concurrent_memtable_write(False)
     options.set_keep_log_file_num(2)
     return options

@@ -138,6 +138,9 @@ def _daemon(daemon: DaemonView) -> Iterator[Series]:
     yield from _each(m.LOST_OFFSETS, daemon.lost_offsets)
     yield m.LAST_COMMIT, (), daemon.last_commit
     yield m.COMMIT_DURATION, (), daemon.commit_seconds
+    yield m.STATE_CREATED, (), daemon.state_created
+    yield m.LAST_READ, (), daemon.last_read
+    yield m.LONGEST_PAUSE, (), daemon.longest_pause_seconds
     yield m.STATE_SIZE, (), daemon.state_bytes
     yield m.OUTPUT_BACKLOG, (), daemon.output_backlog
     yield m.OUTPUT_DROPPED, (), daemon.output_dropped

@@ -16,7 +16,6 @@ from sinks.snapshot import (
     DriftView,
     ModelSnapshot,
     PerformanceView,
-    QualityView,
     ReferenceView,
     Snapshot,
 )
@@ -97,11 +96,6 @@ def rich_model(name="flights", columns=3, tick=1, **changes):
         reference=ReferenceView(2, "reference.csv", 27902, figures(METRICS)),
         drift=DriftView(NOW - 3600, NOW, 1000, {column: column_view() for column in names}),
         performance=PerformanceView(NOW - 90000, NOW - 3600, 1100, 1000, report, column_view("label")),
-        quality=QualityView(
-            {column: figures("invalid_share out_of_range_share distinct") for column in names},
-            figures("duplicate_share volume_ratio"),
-            new_columns=("gate",),
-        ),
         alerts=alerts(input_drift=[CAUSE]),
     )
     return replace(model, **changes)
@@ -116,6 +110,8 @@ def rich_snapshot(*models, tick=1, **daemon_changes):
         last_commit=NOW + tick,
         commit_seconds=0.02,
         state_bytes=5_000_000,
+        last_read=NOW,
+        state_created=NOW - 86_400,
     )
     return Snapshot(
         version="0.1.0",

@@ -57,6 +57,19 @@ groups:
           description: Over 5% of the last half hour's messages could not be read.
           runbook: docs/runbook.md#tidegaugerejectshigh
 
+      - record: tidegauge:state_created:held
+        expr: max without (pod) (last_over_time(tidegauge_state_created_timestamp_seconds[1d]))
+
+      # The daemon cannot tell a lost volume from a first start, but Prometheus remembers.
+      - alert: TidegaugeStateRebuilt
+        expr: tidegauge:state_created:held > tidegauge:state_created:held offset 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: tidegauge lost its state
+          description: "{{ $labels.instance }} started from nothing, and is rebuilding from what Kafka retains."
+          runbook: docs/runbook.md#tidegaugestaterebuilt
+
       # Loss is usually found on starting after a long stop, which leaves increase() no earlier sample.
       - alert: TidegaugeInputLost
         expr: |

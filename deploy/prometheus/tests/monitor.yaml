@@ -107,6 +107,22 @@ tests:
               runbook: docs/runbook.md#tidegaugerejectshigh
       - {eval_time: 155m, alertname: TidegaugeRejectsHigh}
 
+  - name: a restart keeps the state, and a lost volume does not
+    interval: 1m
+    input_series:
+      - {series: 'tidegauge_state_created_timestamp_seconds{instance="a"}', values: 5x69 _x5 5x4 _x5 5400x80}
+    alert_rule_test:
+      - {eval_time: 78m, alertname: TidegaugeStateRebuilt}
+      - eval_time: 90m
+        alertname: TidegaugeStateRebuilt
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: tidegauge lost its state
+              description: a started from nothing, and is rebuilding from what Kafka retains.
+              runbook: docs/runbook.md#tidegaugestaterebuilt
+      - {eval_time: 155m, alertname: TidegaugeStateRebuilt}
+
   - name: input lost while running
     interval: 1m
     input_series:

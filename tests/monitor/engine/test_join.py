@@ -1,5 +1,6 @@
 from itertools import permutations
 
+import numpy as np
 import pytest
 
 from monitor.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
@@ -182,3 +183,28 @@ def test_a_model_without_outcomes_needs_no_ids_and_still_drops_redeliveries(benc
     named = prediction("a", 0, score=0.5)
     totals = bench(outcomes_topic=None).play([unnamed, named, unnamed, named]).finish()
     assert counts(totals) == {"predictions": 3, "duplicates": 1}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_order_of_arrival_gives_what_a_plain_join_does(bench, seed):
+    random = np.random.default_rng(seed)
+
+    def draw(count, *limits):
+        return [tuple(row) for row in random.integers(0, limits, (count, len(limits))).tolist()]
+
+    made = {(name, version): time * DAY for name, version, time in draw(40, 25, 2, 6)}
+    told = [(name, time * DAY, label) for name, time, label in draw(60, 30, 6, 4)]
+    events = [("predictions", prediction(n, t, prediction=v, version=v)) for (n, v), t in made.items()] * 2
+    events += [("outcomes", outcome(name, time, label=label)) for name, time, label in told]
+    model = bench(task="regression", lateness="30d", detectors=[])
+    for place in random.permutation(len(events)):
+        model.feed(events[place][0], [events[place][1]])
+        if random.random() < 0.2:
+            model.commit()
+    totals = model.finish()
+
+    final = {name: label for name, _, label in sorted(told)}
+    errors = [abs(final[name] - version) for name, version in made if name in final]
+    assert (totals["predictions"], totals["matched"]) == (len(made), len(errors))
+    assert totals["metrics"]["mae"] == pytest.approx(np.mean(errors))
+    assert totals["predictions"] + totals["outcomes"] + totals["duplicates"] == len(events)

@@ -1,0 +1,136 @@
+"""Speed and memory on a real broker: python -m benchmarks.speed [PART...]. Needs Linux, Java, Maven and uv."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import click
+
+from benchmarks.speed import product
+from benchmarks.speed.traffic import PARTITIONS, WINDOW_ROWS, Traffic, reference, table
+from monitor.kafka.local_broker import LocalBroker
+from tests.support.daemon import COMMAND, read_topic
+from tests.support.programs import free_port
+
+PARTS = ("rivals", "batch-tools", "replay", "stored", "models", "features", "events")
+TOOLS = {"evidently": ["evidently==0.7.23", "pandas<3"], "nannyml": ["nannyml==0.13.1", "statsmodels"]}
+_TOOL_WINDOWS = 4
+
+
+class Bench:
+    def __init__(self, folder, broker):
+        self.folder, self.broker, self._numbers, self._topics = folder, broker, count(), {}
+
+    def reference(self, features):
+        if not (path := self.folder / f"reference{features}.parquet").exists():
+            reference(features).to_parquet(path)
+        return path
+
+    def topics(self, traffic):
+        if traffic not in self._topics:
+            names = self._topics[traffic] = [f"topic{next(self._numbers)}" for _ in range(2)]
+            for name in names:
+                self.broker.create_topic(name, PARTITIONS)
+            traffic.send(self.broker.address, names)
+        return self._topics[traffic]
+
+    def daemon(self, traffic, client="confluent"):
+        folder, path = self.folder / f"daemon{next(self._numbers)}", self.reference(traffic.features)
+        return product.configure(folder, traffic, self.broker.address, self.topics(traffic), path, client)
+
+    def tidegauge(self, traffic, client="confluent"):
+        daemon = self.daemon(traffic, client)
+        if traffic.stored:
+            product.store_predictions(daemon, traffic.stored)
+        figures = product.measure(daemon, traffic)
+        shutil.rmtree(daemon.folder)
+        return figures
+
+    def rival(self, name, traffic):
+        arguments = [name, self.broker.address, *self.topics(traffic), traffic.events, self.reference(20)]
+        return _figures([sys.executable, "-m", "benchmarks.speed.plain", *arguments])
+
+    def batch_tool(self, name):
+        table(_TOOL_WINDOWS * WINDOW_ROWS, 20, seed=1).to_parquet(stream := self.folder / "stream.parquet")
+        packages = [f"--with={package}" for package in (*TOOLS[name], "pyarrow")]
+        script = Path(__file__).with_name("batch_tools.py")
+        uv = ["uv", "run", "--quiet", "--isolated", "--no-project", "--python=3.11", *packages]
+        return _figures([*uv, "python", "-P", script, name, self.reference(20), stream])
+
+    def replay(self, traffic):
+        """Less the cost of starting, which a replay of one line shows."""
+        files = [self.folder / name for name in ("predictions", "outcomes")]
+        for path, topic in zip(files, self.topics(traffic), strict=True):
+            values = [value for value, _ in read_topic(self.broker.address, topic)]
+            path.write_bytes(b"\n".join(sorted(values, key=lambda value: value.partition(b'"timestamp"')[2])))
+        (one := self.folder / "one").write_bytes(values[0].replace(b'"label"', b'"score"'))
+        start = [*COMMAND, "replay", self.daemon(traffic).config_path, "--json", "--predictions"]
+        whole, empty = _usage([*start, files[0], "--outcomes", files[1]]), _usage([*start, one])
+        return {name: whole[name] - empty[name] for name in whole}
+
+
+def _figures(command):
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _usage(command):
+    before, began = os.times(), time.monotonic()
+    subprocess.run(command, capture_output=True, check=True)
+    return {"cpu": sum(os.times()[2:4]) - sum(before[2:4]), "wall": time.monotonic() - began}
+
+
+def _show(name, events, figures):
+    cost = f"{1e6 * figures['cpu'] / events:7.1f} us {events / figures['wall']:9,.0f} /s"
+    units = {
+        "peak": "{:.0f} MB",
+        "pause": "{:.2f} s",
+        "scrape": "{:.2f} s",
+        "restart": "{:.1f} s",
+        "disk": "{:,.0f} B",
+    }
+    more = ", ".join(f"{key} {unit.format(figures[key])}" for key, unit in units.items() if key in figures)
+    print(f"{name:28} {cost}  {more}", flush=True)
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--predictions", default=500_000, show_default=True)
+@click.option("--stored", default=10_000_000, show_default=True)
+def main(parts, predictions, stored):
+    parts, base = parts or PARTS, Traffic(predictions)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    variations = {
+        "stored": (f"{stored:,} stored", replace(base, stored=stored)),
+        "models": ("100 models", replace(base, models=100, per_hour=100 * WINDOW_ROWS)),
+        "features": ("500 features", replace(base, features=500, predictions=predictions // 5)),
+        "events": (
+            "ten times the events",
+            replace(base, predictions=10 * predictions, per_hour=10 * WINDOW_ROWS),
+        ),
+    }
+    with tempfile.TemporaryDirectory() as scratch, LocalBroker(Path(scratch, "kafka"), free_port()) as broker:
+        bench = Bench(Path(scratch), broker)
+        _show("tidegauge", base.events, bench.tidegauge(base))
+        if "rivals" in parts:
+            _show("tidegauge, kafka-python", base.events, bench.tidegauge(base, "kafka-python"))
+            for name in ("floor", "plain"):
+                _show(name, base.events, bench.rival(name, base))
+        for name in TOOLS if "batch-tools" in parts else ():
+            _show(name, 2 * _TOOL_WINDOWS * WINDOW_ROWS, bench.batch_tool(name))
+        if "replay" in parts:
+            _show("tidegauge replay", base.events, bench.replay(base))
+        for name, traffic in (variations[part] for part in parts if part in variations):
+            if traffic.models > 1:
+                _show("one model, that traffic", traffic.events, bench.tidegauge(replace(traffic, models=1)))
+            _show(name, traffic.events, bench.tidegauge(traffic))
+
+
+main()

@@ -1,0 +1,74 @@
+"""The benchmark's events: UUID ids, RFC 3339 times, a fifth of the features categorical, every outcome."""
+
+import uuid
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import pandas as pd
+from confluent_kafka import Producer
+
+START = np.datetime64("2025-03-01T00:00:00", "ms")
+HOUR_MS = 3_600_000
+LABEL_DELAY_MS = HOUR_MS // 2
+PARTITIONS = 4
+WINDOW_ROWS = 10_000
+_DISTINCT_ROWS = 20_000
+
+
+def table(count, features, seed):
+    random, numeric = np.random.default_rng(seed), features * 4 // 5
+    columns = {f"n{n}": random.lognormal(0, 1, count).round(4) for n in range(numeric)}
+    for n in range(features - numeric):
+        columns[f"c{n}"] = np.array([f"value{k}" for k in range(12)])[random.integers(0, 12, count)]
+    scores = random.beta(2, 5, count).round(4)
+    return pd.DataFrame(columns | {"score": scores, "label": (random.random(count) < scores).astype(int)})
+
+
+def reference(features):
+    rows = table(20_160, features, seed=0)
+    return rows.assign(timestamp=stamps(np.arange(-len(rows), 0) * 60_000))
+
+
+def stamps(milliseconds):
+    return np.datetime_as_string(START + milliseconds.astype("timedelta64[ms]"), timezone="UTC").tolist()
+
+
+def name_of(number):
+    """A UUID that looks random, so that ids need not be remembered."""
+    return str(uuid.UUID(int=(number + (1 << 40)) * 0x9E3779B97F4A7C15F39CC0605CEDC835 % (1 << 128)))
+
+
+@dataclass(frozen=True)
+class Traffic:
+    predictions: int
+    features: int = 20
+    models: int = 1
+    per_hour: int = WINDOW_ROWS
+    stored: int = 0
+    """Earlier predictions in the state. If there are any, the outcomes answer a random choice of those."""
+
+    @property
+    def events(self):
+        return 2 * self.predictions
+
+    def send(self, address, topics):
+        rows = table(min(_DISTINCT_ROWS, 2_000_000 // self.features), self.features, seed=1)
+        scores, labels = rows.pop("score").tolist(), rows.pop("label").tolist()
+        bodies = [msgspec.json.encode(row).decode() for row in rows.to_dict("records")]
+        config = {"linger.ms": 50, "enable.idempotence": True, "log_level": 0}
+        producer = Producer({"bootstrap.servers": address} | config)
+        for first in range(0, self.predictions, 20_000):
+            numbers = np.arange(first, min(first + 20_000, self.predictions))
+            times = numbers * HOUR_MS // self.per_hour
+            for n, made, known in zip(
+                numbers.tolist(), stamps(times), stamps(times + LABEL_DELAY_MS), strict=True
+            ):
+                model, row, name = f'"model":"m{n // PARTITIONS % self.models}"', n % len(bodies), name_of(n)
+                content = f'"features":{bodies[row]},"score":{scores[row]}'
+                value = f'{{"id":"{name}",{model},"timestamp":"{made}",{content}}}'
+                producer.produce(topics[0], value, partition=n % PARTITIONS)
+                name = name_of(-1 - n * 7_368_787 % self.stored) if self.stored else name
+                value = f'{{"id":"{name}",{model},"timestamp":"{known}","label":{labels[row]}}}'
+                producer.produce(topics[1], value, partition=n % PARTITIONS)
+            producer.flush()
