@@ -2,4 +2,4 @@ from monitor.config.types import Settings
 
 
 class EstimationKeys(Settings):
-    pass
+    estimate_performance: bool = True

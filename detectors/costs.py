@@ -1,0 +1,62 @@
+"""What a binary model's mistakes cost, and what other thresholds would."""
+
+import math
+
+import numpy as np
+
+from detectors.column import Array
+from detectors.performance.binary import BinarySummary
+from detectors.performance.ratios import defined, ratio
+
+
+def calibrated_threshold(false_positive: float, false_negative: float) -> float:
+    """The cheapest threshold if scores are true probabilities (Elkan, IJCAI 2001).
+
+    >>> round(calibrated_threshold(10, 500), 4)
+    0.0196
+    """
+    return false_positive / (false_positive + false_negative)
+
+
+def cost_figures(
+    summary: BinarySummary, false_positive: float, false_negative: float, threshold: float
+) -> dict[str, float]:
+    """Savings are against `threshold`, on the pairs that have scores, and with hindsight."""
+    pairs = summary.tn + summary.fp + summary.fn + summary.tp
+    cost = summary.fp * false_positive + summary.fn * false_negative
+    calibrated = calibrated_threshold(false_positive, false_negative)
+    figures = defined({"cost": cost, "mean_cost": ratio(cost, pairs), "calibrated_threshold": calibrated})
+    scores, counts, hits = summary.calibration()
+    if not len(scores):
+        return figures
+    # Place i flags the scores from the i-th on, and the last place flags none.
+    missed, cleared = (np.append(0, part.cumsum()) for part in (hits, counts - hits))
+    costs = missed * false_negative + (cleared[-1] - cleared) * false_positive
+    now, closed_form = scores.searchsorted([threshold, calibrated]).tolist()
+    reachable = costs[:-1] if scores[-1] == 1 else costs
+    cheapest = np.flatnonzero(reachable == reachable.min())
+    best = int(cheapest[np.abs(cheapest - now).argmin()])
+    moved = float(scores[best]) if best < len(scores) else math.nextafter(scores[-1], 1)
+    return figures | {
+        "best_threshold": threshold if best == now else moved,
+        "best_saving": float(costs[now] - costs[best]),
+        "calibrated_saving": float(costs[now] - costs[closed_form]),
+    }
+
+
+def review(summary: BinarySummary, share: float) -> Array:
+    """The pairs in the top `share` of scores, the positives among them, and all positives. These add up.
+
+    Tied scores at the boundary count pro rata.
+    """
+    _, counts, hits = summary.calibration()
+    seen, found = (np.append(0, part[::-1].cumsum()) for part in (counts, hits))
+    reviewed = min(share, 1) * seen[-1]
+    return np.array([reviewed, np.interp(reviewed, seen, found), found[-1]])
+
+
+def review_figures(reviews: Array) -> dict[str, float]:
+    reviewed, found, positives = reviews.tolist()
+    return defined(
+        {"reviewed": reviewed, "precision": ratio(found, reviewed), "recall": ratio(found, positives)}
+    )

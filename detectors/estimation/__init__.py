@@ -1,0 +1,1 @@
+"""Performance without labels, and the gap that shows once they come."""

@@ -1,0 +1,68 @@
+"""Fits an estimator once for each labelled reference, and keeps it."""
+
+from typing import TypeAlias
+
+import msgspec
+
+from monitor.analyses.estimation.classifier import Classifier
+from monitor.analyses.estimation.reference import Reference
+from monitor.analyses.estimation.regressor import Regressor, matching
+from monitor.engine.model import ModelMonitor
+from monitor.reference.data import Rows
+from monitor.reference.library import Edition
+from monitor.state.store import Space
+
+Method: TypeAlias = Classifier | Regressor
+Identity: TypeAlias = tuple[int, int, int]
+
+
+class Fit(msgspec.Struct, frozen=True):
+    identity: Identity
+    """The versions of the reference's halves, and the window."""
+    method: Method | None
+    """None if the reference's pairs cannot support one."""
+    learned_until: int | None
+    """Where the labels came from the stream while it ran: the time of their last prediction."""
+
+
+class Fits:
+    def __init__(self, model: ModelMonitor, space: Space) -> None:
+        self._model = model
+        self._library = model.context.library
+        self._space = space
+        self._last: Fit | None = None
+
+    def identity(self, edition: Edition) -> Identity:
+        return edition.version, edition.baseline, self._model.settings.window
+
+    def get(self, edition: Edition | None, *, learning: bool) -> Fit | None:
+        """None while the edition has no labels. `learning` says that any new ones come from the stream."""
+        if edition is None:
+            return None
+        identity, key = self.identity(edition), str(edition.baseline).encode()
+        fit = self._last if self._last and self._last.identity == identity else self._space.load(key, Fit)
+        if fit is None or fit.identity != identity:
+            if (pairs := self._library.pairs(edition)) is None:
+                return None
+            method = self._fit(edition, Reference(pairs, self._model.settings))
+            fit = Fit(
+                identity, method, int(pairs.times.max()) if learning and pairs.times is not None else None
+            )
+            kept = {str(each.baseline).encode() for each in self._library.state.editions}
+            for stale in set(self._space.keys()) - kept:
+                self._space.delete(stale)
+            self._space.save(key, fit)
+        self._last = fit
+        return fit
+
+    def _fit(self, edition: Edition, reference: Reference) -> Method | None:
+        settings, times = self._model.settings, reference.pairs.times
+        if settings.task != "regression":
+            return Classifier.fit(reference)
+        inputs, rows = self._library.inputs(edition), self._library.rows(edition) or Rows({}, {})
+        if times is not None and len(matching(reference, rows)[0]) < settings.min_count:
+            # The features came from a file, and the labels from the stream.
+            first = int(times.min())
+            rows = self._model.drift.history.rows(first - first % settings.window, int(times.max()) + 1)
+        features = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else {}
+        return Regressor.fit(reference, rows, features)

@@ -1,0 +1,1 @@
+"""Fitting a map from a model's scores to probabilities, outside the daemon."""
