@@ -1,7 +1,198 @@
+"""Sends a random share and the worst cases to people, and keeps the figures to the random part."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
 from monitor.analyses.base import Analysis
+from monitor.analyses.review.settings import CONFIDENCE, REASON_FIELD, ReviewSettings
+from monitor.analyses.review.signals import read_signal
+from monitor.analyses.scorers.analysis import Scorers, Then
+from monitor.analyses.scorers.sampling import id_hashes, in_sample
+from monitor.config.types import SECOND
 from monitor.engine.model import ModelMonitor
+from monitor.engine.results import format_time
+from monitor.engine.watermark import BEFORE_TIME
+from monitor.events.batch import Events
+from monitor.state.frame import runs
 from monitor.state.store import Space
+from monitor.state.table import Table
+from sinks.analyses.review import ReviewView, ShownCase
+
+_STATE = b"state"
+_SEED = 3
+_CASES_SHOWN = 10
+_CHARACTERS_SHOWN = 300
+
+
+class Case(msgspec.Struct):
+    id: str
+    version: str
+    time: int
+    content: dict[str, Any]
+
+
+class Candidate(msgspec.Struct):
+    rank: tuple[float, int, str]
+    """The worst is the lowest. The id's hash breaks ties."""
+    value: float
+    case: Case
+
+
+class Shortlist(msgspec.Struct):
+    signal: str
+    candidates: list[Candidate] = []
+
+
+class ReviewState(msgspec.Struct):
+    closed: int = BEFORE_TIME
+    sent_random: int = 0
+    sent_worst: int = 0
+    set_aside: int = 0
+    shown: list[ShownCase] = []
+
+
+class Review(Analysis):
+    """A random case leaves at once. Of the others, only an open window's worst are kept."""
+
+    def __init__(self, model: ModelMonitor, space: Space, review: ReviewSettings) -> None:
+        super().__init__(model, space)
+        self._review = review
+        self._state = space.load(_STATE, ReviewState) or ReviewState()
+        self._shortlists = Table(space.child("shortlists"), Shortlist)
+        self._fields = self.context.task.prediction_fields if review.fields is None else review.fields
+        self._signal = review.worst_by or CONFIDENCE
+        has_signal = review.worst_by is not None or self.settings.task in ("binary", "multiclass")
+        self._most = review.worst_per_window if has_signal else 0
+        scorer = self.settings.scorers.get(self._signal)
+        high_is_bad = review.worst_is == "high" if review.worst_is else scorer and scorer.better == "lower"
+        self._sign = -1 if high_is_bad else 1
+        self._scorers: Scorers | None = None
+        scorers = model.analyses.get("scorers")
+        if self._most and scorer and scorer.in_worker and isinstance(scorers, Scorers):
+            self._scorers = scorers
+            scorers.followers[self._signal] = self._follow
+        if not review.show_cases:
+            self._state.shown = []
+
+    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+        hashes = _hashes(events.ids)
+        is_random = in_sample(hashes, self._review.random_share)
+        for row in np.flatnonzero(kept & is_random).tolist():
+            self._send(self._case(events, row), "random")
+            self._state.sent_random += 1
+        if not self._most or self._scorers is not None:
+            return
+        values = read_signal(self._signal, events, self.context)
+        rows = np.flatnonzero(kept & ~late & ~is_random & ~np.isnan(values))
+        windows = events.times[rows] // self.settings.window
+        order = np.lexsort((hashes[rows], self._sign * values[rows], windows))
+        for part in runs(windows[order]):
+            for row in rows[order[part][: self._most]].tolist():
+                self._offer(self._case(events, row), int(hashes[row]), float(values[row]))
+
+    def see_outcomes(self, events: Events) -> Sequence[int]:
+        aside = ~in_sample(_hashes(events.ids), self._review.random_share)
+        if self._review.other_outcomes:
+            aside &= np.array([reason == "worst" for reason in events.fields[REASON_FIELD]], bool)
+        self._state.set_aside += int(aside.sum())
+        return list(map(int, np.flatnonzero(aside)))
+
+    def forget(self) -> None:
+        self._send_worst(None)
+
+    def poll(self) -> None:
+        closed = self.model.state.closed if self._scorers is None else self._scorers.closed
+        if (closed := closed - closed % self.settings.window) > self._state.closed:
+            self._state.closed = closed
+            self._send_worst(closed)
+            oldest = (closed - self.settings.outcome_horizon) / SECOND
+            self._state.shown = [case for case in self._state.shown if case.time >= oldest]
+
+    def finish(self) -> None:
+        self._send_worst(None)
+
+    def totals(self) -> Mapping[str, Any]:
+        state = self._state
+        return {
+            "review": {"random": state.sent_random, "worst": state.sent_worst, "set_aside": state.set_aside}
+        }
+
+    def save(self) -> None:
+        self.poll()
+        self._shortlists.save()
+        self.space.save(_STATE, self._state)
+
+    def view(self) -> ReviewView:
+        state, signal = self._state, self._signal if self._most else None
+        counts = state.sent_random, state.sent_worst, state.set_aside
+        return ReviewView(self._review.random_share, signal, *counts, tuple(state.shown))
+
+    def _follow(self, events: Events, row: int) -> Then:
+        hashes = _hashes(events.ids[row : row + 1])
+        if in_sample(hashes, self._review.random_share)[0]:
+            return None
+        case = self._case(events, row)
+        return lambda value: self._offer(case, int(hashes[0]), value)
+
+    def _case(self, events: Events, row: int) -> Case:
+        content = {field: value for field in self._fields if (value := events.fields[field][row]) is not None}
+        if self._review.features and events.features[row]:
+            content["features"] = events.features[row]
+        return Case(events.ids[row] or "", events.versions[row], int(events.times[row]), content)
+
+    def _offer(self, case: Case, id_hash: int, value: float) -> None:
+        start = case.time - case.time % self.settings.window
+        shortlist = self._shortlists.get(start)
+        if shortlist is None or shortlist.signal != self._signal:
+            shortlist = Shortlist(self._signal)
+        candidate, kept = (
+            Candidate((self._sign * value, id_hash, case.version), value, case),
+            shortlist.candidates,
+        )
+        if len(kept) < self._most or candidate.rank < kept[-1].rank:
+            shortlist.candidates = sorted([*kept, candidate], key=lambda each: each.rank)[: self._most]
+            self._shortlists[start] = shortlist
+
+    def _send_worst(self, before: int | None) -> None:
+        state = self._state
+        for start in self._shortlists.between(None, before):
+            shortlist = self._shortlists[start]
+            for each in shortlist.candidates:
+                self._send(each.case, "worst", signal=shortlist.signal, value=each.value)
+            state.sent_worst += len(shortlist.candidates)
+            if self._review.show_cases:
+                state.shown = [*map(_shown, shortlist.candidates), *state.shown][:_CASES_SHOWN]
+        self._shortlists.drop_before(before)
+
+    def _send(self, case: Case, reason: str, **why: Any) -> None:
+        about = {"prediction_id": case.id} | ({"version": case.version} if case.version else {})
+        self.context.reporter.emit(
+            "review",
+            (case.id, case.version, case.time),
+            **about,
+            time=format_time(case.time),
+            review=reason,
+            **why,
+            case=case.content,
+        )
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return None
+    return None if model.settings.review is None else Review(model, space, model.settings.review)
+
+
+def _hashes(ids: Sequence[str | None]) -> Array:
+    return id_hashes([name or "" for name in ids], _SEED)
+
+
+def _shown(candidate: Candidate) -> ShownCase:
+    case = candidate.case
+    texts = {
+        field: (value if isinstance(value, str) else msgspec.json.encode(value).decode())[:_CHARACTERS_SHOWN]
+        for field, value in case.content.items()
+    }
+    return ShownCase(case.id, case.time / SECOND, candidate.value, texts)

@@ -1,7 +1,287 @@
+"""Scores from a field, a built-in model or a plug-in, each with windows and a reference of its own."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+import numpy as np
+import structlog
+from xxhash import xxh3_64_hexdigest
+
+from detectors.column import Array
+from detectors.scorers.topics import unit
 from monitor.analyses.base import Analysis
+from monitor.analyses.scorers.pairing import Case, Pairing
+from monitor.analyses.scorers.sampling import id_hashes, in_sample
+from monitor.analyses.scorers.settings import ScorerSettings
+from monitor.analyses.scorers.track import Track
+from monitor.analyses.scorers.worker import Reply, Worker
 from monitor.engine.model import ModelMonitor
+from monitor.engine.watermark import BEFORE_TIME
+from monitor.errors import InputError
+from monitor.events.batch import Events
+from monitor.events.values import MAX_MAGNITUDE, to_numbers
+from monitor.reference.inputs import Inputs
+from monitor.reference.library import Edition
 from monitor.state.store import Space
+from sinks.analyses.scorers import ScorersView
+
+log = structlog.get_logger()
+ALERT = "score_drift"
+_STATE = b"state"
+_SAMPLE_SEED, _KEY_SEED = 1, 2
+_ERRORS_LOGGED = 100
+Then: TypeAlias = Callable[[float], None] | None
+
+
+class ScorersState(msgspec.Struct):
+    closed: int = BEFORE_TIME
+    """Every window before this is closed."""
+    tracks: dict[str, str] = {}
+    """For each scorer, the name of its space, which changes with what its scores mean."""
+    waiting: dict[str, int] = {}
+    """Cases in the worker's queue, which is not stored."""
+    edition: tuple[int, int] | None = None
+    """The model's reference: its `version` and `baseline`."""
+    deaths: int = 0
+
+
+class Ticket(NamedTuple):
+    scorer: str
+    time: int
+    key: int
+    then: Then
+
+
+class Scorers(Analysis):
+    alerts = (ALERT,)
+
+    def __init__(self, model: ModelMonitor, space: Space) -> None:
+        super().__init__(model, space)
+        self._state = state = space.load(_STATE, ScorersState) or ScorersState()
+        scorers = self.settings.scorers
+        homes = {name: _home(name, scorer) for name, scorer in scorers.items()}
+        for name, home in state.tracks.items():
+            if homes.get(name) != home:
+                log.warning("a change of a scorer resets its scores", model=model.name, scorer=name)
+                space.child(home).drop()
+        self._tracks = {
+            name: Track(name, scorers[name], self.context, space.child(homes[name])) for name in homes
+        }
+        self._pairings = {
+            name: Pairing(space.child(homes[name]).child("pairing"), self.settings.outcome_horizon)
+            for name, scorer in scorers.items()
+            if scorer.in_worker and scorer.from_outcome
+        }
+        for name in state.waiting.keys() & self._tracks.keys():
+            self._tracks[name].count("lost", state.waiting[name])
+        state.tracks, state.waiting = homes, {}
+        self._worker: Worker[Ticket] = Worker(scorers)
+        self._deaths_before = state.deaths
+        self._logged: set[tuple[str, str]] = set()
+        self._reads_outcomes = any(scorer.from_outcome for scorer in scorers.values())
+        self.followers: dict[str, Callable[[Events, int], Then]] = {}
+        """By scorer: given a prediction that goes to the worker, what to call with its score."""
+        self._alert(state.closed)
+
+    @property
+    def closed(self) -> int:
+        return self._state.closed
+
+    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+        for name, track in self._tracks.items():
+            scorer = track.scorer
+            if pairing := self._pairings.get(name):
+                for row, case in _sampled(events, kept, scorer.from_prediction, scorer.sample):
+                    time, key = int(events.times[row]), _name(events, row)
+                    for met in pairing.add_prediction(key, time, events.versions[row], case):
+                        self._submit(name, key, *met)
+            elif scorer.in_worker:
+                follower = self.followers.get(name)
+                for row, case in _sampled(events, kept & ~late, scorer.from_prediction, scorer.sample):
+                    then = follower(events, row) if follower else None
+                    self._submit(
+                        name, _name(events, row), int(events.times[row]), events.versions[row], case, then
+                    )
+            elif scorer.side == "predictions":
+                self._read_field(track, events, kept & ~late)
+
+    def see_outcomes(self, events: Events) -> Sequence[int]:
+        """An outcome that holds scorers' fields and none of the task's is ours alone."""
+        ours = np.zeros(len(events), bool)
+        for name, track in self._tracks.items():
+            if not (fields := track.scorer.from_outcome):
+                continue
+            ours |= (present := _has_any(events, fields))
+            if pairing := self._pairings.get(name):
+                for row, case in _sampled(events, present, fields, track.scorer.sample):
+                    for met in pairing.add_outcome(_name(events, row), int(events.times[row]), case):
+                        self._submit(name, _name(events, row), *met)
+            else:
+                self._read_field(track, events, present)
+        if not ours.any():
+            return ()
+        return list(map(int, np.flatnonzero(ours & ~_has_any(events, self.context.task.outcome_fields))))
+
+    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+        """A new normal for the model is one for its scores. A mere refit changes only half of it."""
+        if edition is None:
+            return
+        known, self._state.edition = self._state.edition, (edition.version, edition.baseline)
+        if known is not None and known[0] != edition.version and known[1] != edition.baseline:
+            for track in self._tracks.values():
+                track.relearn_from(self.model.drift.closed)
+
+    def forget(self) -> None:
+        for track in self._tracks.values():
+            track.forget_windows()
+
+    def poll(self) -> None:
+        self._collect()
+        model, window = self.model, self.settings.window
+        times = [model.state.closed, model.drift.closed]
+        if self._reads_outcomes:
+            times.append(model.state.join.settled)
+        if min(times) - min(times) % window <= self.closed:
+            return
+        # A window waits for its cases in the worker, which the queue bounds.
+        complete = min([*times, *(ticket.time for ticket in self._worker.tickets)]) // window * window
+        if complete > self.closed:
+            self._close_windows(complete)
+            self._state.closed = complete
+            for pairing in self._pairings.values():
+                pairing.expire(complete)
+            for track in self._tracks.values():
+                track.age(complete)
+
+    def finish(self) -> None:
+        self.poll()
+        self._close_windows(None)
+
+    def totals(self) -> Mapping[str, Any]:
+        return {"scorers": {name: track.totals() for name, track in self._tracks.items()}}
+
+    def save(self) -> None:
+        self.poll()
+        self._state.waiting = dict(Counter(ticket.scorer for ticket in self._worker.tickets))
+        self._state.deaths = self._deaths_before + self._worker.deaths
+        parts: list[Track | Pairing] = [*self._tracks.values(), *self._pairings.values()]
+        for part in parts:
+            part.save()
+        self.space.save(_STATE, self._state)
+
+    def view(self) -> ScorersView:
+        views = {name: track.view(self._state.waiting.get(name, 0)) for name, track in self._tracks.items()}
+        has_worker = any(track.scorer.in_worker for track in self._tracks.values())
+        return ScorersView(views, self._state.deaths if has_worker else None)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _read_field(self, track: Track, events: Events, wanted: Array) -> None:
+        sent = events.fields[track.scorer.field]
+        if dimensions := track.scorer.dimensions:
+            values = np.array([_vector(each, dimensions) for each in sent], np.float32)
+            usable = ~np.isnan(values[:, 0])
+            invalid = ~usable & _has_any(events, [track.scorer.field])
+        else:
+            values, invalid = to_numbers(sent)
+            usable = ~np.isnan(values)
+        track.count("failed", int((wanted & invalid).sum()))
+        track.count("missing", int((wanted & ~usable & ~invalid).sum()))
+        rows = np.flatnonzero(wanted & usable)
+        keys = _keys([(_name(events, row), events.versions[row]) for row in rows.tolist()])
+        track.add(events.times[rows], keys, values[rows], self.closed)
+
+    def _submit(self, scorer: str, name: str, time: int, version: str, case: Case, then: Then = None) -> None:
+        ticket = Ticket(scorer, time, int(_keys([(name, version)])[0]), then)
+        if not self._worker.submit(scorer, case, ticket):
+            self._tracks[scorer].count("skipped")
+        if self.context.backtest:
+            self._collect()
+
+    def _collect(self) -> None:
+        """A backtest waits, so that its results are complete and repeatable."""
+        for ticket, reply in self._worker.replies(wait=self.context.backtest):
+            track = self._tracks[ticket.scorer]
+            values = np.array([reply.value], np.float32 if track.scorer.gives_vectors else float)
+            if reply.error is not None:
+                self._fail(track, reply)
+            elif not (np.abs(values, dtype=float) <= MAX_MAGNITUDE).all():
+                track.count("missing")
+            else:
+                track.add(np.array([ticket.time]), np.array([ticket.key], np.uint64), values, self.closed)
+                if ticket.then is not None:
+                    ticket.then(float(values[0]))
+
+    def _fail(self, track: Track, reply: Reply) -> None:
+        if self.context.backtest and not reply.loaded:
+            raise InputError(f"the scorer {track.name} of {self.model.name} cannot be loaded: {reply.error}")
+        track.count("failed")
+        if (seen := (track.name, str(reply.error))) not in self._logged and len(
+            self._logged
+        ) < _ERRORS_LOGGED:
+            self._logged.add(seen)
+            event = "a scorer failed on a case" if reply.loaded else "a scorer cannot be loaded"
+            log.warning(event, model=self.model.name, scorer=track.name, cause=reply.error)
+
+    def _close_windows(self, before: int | None) -> None:
+        """In step, so that the alert does not depend on which scores came first. None ends the input."""
+        tracks = self._tracks.values()
+        for start in sorted({start for track in tracks for start in track.open_windows(before)}):
+            for track in tracks:
+                track.close_window(start)
+            if before is not None:
+                self._alert(start + self.settings.window)
+
+    def _alert(self, time: int) -> None:
+        silenced = self.settings.never_alert_on
+        causes = [
+            cause
+            for name, track in self._tracks.items()
+            for cause in track.state.causes
+            if name not in silenced and cause.column not in silenced
+        ]
+        self.context.alerts.update(ALERT, causes, time + self.settings.lateness)
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return None
+    return Scorers(model, space) if model.settings.scorers else None
+
+
+def _home(name: str, scorer: ScorerSettings) -> str:
+    meaning = scorer.model_dump(exclude={"sample", "timeout"}, exclude_defaults=True)
+    return xxh3_64_hexdigest(msgspec.json.encode([name, meaning], order="sorted"))
+
+
+def _name(events: Events, row: int) -> str:
+    """Without an id, an event's content stands in."""
+    if (name := events.ids[row]) is not None:
+        return name
+    return repr((int(events.times[row]), [values[row] for values in events.fields.values()]))
+
+
+def _keys(predictions: Sequence[tuple[str, str]]) -> Array:
+    return id_hashes([f"{name}\0{version}" for name, version in predictions], _KEY_SEED)
+
+
+def _sampled(
+    events: Events, wanted: Array, fields: Sequence[str], share: float
+) -> Iterator[tuple[int, Case]]:
+    rows = np.flatnonzero(wanted)
+    hashes = id_hashes([_name(events, row) for row in rows.tolist()], _SAMPLE_SEED)
+    for row in rows[in_sample(hashes, share)].tolist():
+        yield row, {field: events.fields[field][row] for field in fields}
+
+
+def _has_any(events: Events, fields: Sequence[str]) -> Array:
+    present: Array = np.any([[value is not None for value in events.fields[field]] for field in fields], 0)
+    return present
+
+
+def _vector(value: Any, dimensions: int) -> Array:
+    """Of unit length, or with NaN in it."""
+    if isinstance(value, list) and len(value) == dimensions and (numbers := to_numbers(value)[0]).any():
+        return unit(numbers)
+    return np.full(dimensions, np.nan)

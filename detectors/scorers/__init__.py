@@ -1,0 +1,1 @@
+"""The mathematics of model-based scores."""

@@ -1,0 +1,12 @@
+from sinks.analyses.scorers import ScorersView, ScorerView
+
+
+def sample_view():
+    cases = {"scored": 5210, "missing": 3, "failed": 0, "skipped": 41, "lost": 0}
+    topics = {"topics": {"psi": 0.31, "mauve": 0.62, "centroid_distance": 0.04}, "topics_topic": {"psi": 0.2}}
+    scorers = {
+        "faithful": ScorerView("faithfulness", 720, 0.58, {"faithful": {"psi": 0.04}}, 0.61, cases, 0.05, 4),
+        "topics": ScorerView("embedding", 720, 0.52, topics, 0.47, cases, 0.05, 0),
+        "judge": ScorerView("field", 96, 4.2, {}, None, {"scored": 96}, None, None),
+    }
+    return ScorersView(scorers, 1)
