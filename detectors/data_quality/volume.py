@@ -147,9 +147,11 @@ class Volume(msgspec.Struct, dict=True):
             # The recent days let a lasting fall become usual within days rather than weeks.
             floor = np.fmin(_low_median(least[:_WEEKS]), _low_median(least[_WEEKS:]))
             # Until this weekday has been seen, it may be all night, or twice as busy as any so far.
+            # A stream that pauses may not have shown a working day yet.
             unknown = np.isnan(least[0])
+            busiest = 2 * counts.max() if quietest else np.inf
             bounds[:, 0, place] = np.where(unknown, min(counts.min(), quietest * span), floor)
-            bounds[:, 1, place] = np.where(unknown, 2 * counts.max(), np.fmax.reduce(most))
+            bounds[:, 1, place] = np.where(unknown, busiest, np.fmax.reduce(most))
         return bounds
 
     @cached_property

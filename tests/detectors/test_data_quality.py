@@ -39,6 +39,10 @@ def test_nights_weekends_and_daylight_saving_are_usual(closed_at_night):
     assert faults(counts(moved=moved, closed_at_night=closed_at_night)) == []
 
 
+def test_a_start_on_friday_evening_does_not_make_monday_a_surge():
+    assert faults(counts(moved=4 * DAY + 17 * HOUR, closed_at_night=True)) == []
+
+
 def test_hourly_batches_are_usual():
     assert faults(np.where(TIMES % HOUR == 0, 10_000, 0)) == []
 

@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -113,7 +114,10 @@ def test_a_line_holds_the_windows_figures(bench):
     assert b'tidegauge_bad_values_ratio{model="m",column="zip",check="required"} 0.1\n' in render(
         snapshot, 9999
     )
-    assert "New, of high cardinality" in render_report(snapshot)
+    alone = replace(
+        snapshot.models[0], analyses={"data_quality": snapshot.models[0].analyses["data_quality"]}
+    )
+    assert "New, of high cardinality" in render_report(replace(snapshot, models=(alone,)))
 
 
 @pytest.mark.parametrize("settings", [{}, {"features": {"amount": "numeric"}}])
