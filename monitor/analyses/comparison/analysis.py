@@ -95,7 +95,6 @@ class Comparison(Analysis):
         self._hand_over()
         for trial in self._during(cohort):
             if trial.weigh(cohort.start, final=self._negatives is not None):
-                trial.resample()
                 self._report(trial, time, cohort.start)
 
     def close_cohort(self, cohort: Cohort) -> None:
@@ -176,6 +175,7 @@ class Comparison(Analysis):
         fields = _fields(trial, bootstrap=False)
         if fields["verdict"] not in ("undecided", *trial.state.verdicts):
             trial.state.verdicts.append(fields["verdict"])
+            trial.resample()
             fields = _fields(trial, bootstrap=True)
         self._emit(trial, time, cohort, fields)
 

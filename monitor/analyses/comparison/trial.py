@@ -25,6 +25,7 @@ from monitor.state.table import Table
 from sinks.analyses.comparison import TrialView, Verdict
 
 _MOST_STRATA = 60
+_GROWTH_TO_REDRAW = 1.05  # A bootstrap takes a third of a second.
 
 
 class Record(msgspec.Struct):
@@ -42,6 +43,9 @@ class TrialState(msgspec.Struct):
     total: Sums = msgspec.field(default_factory=lambda: Sums(np.zeros((len(Terms._fields), 0))))
     verdicts: list[str] = []
     """Those that have been reached so far."""
+    differences: dict[str, Difference] = {}
+    drawn_at: float = 0.0
+    """The challenger's pairs when the bootstrap was last drawn."""
 
 
 class Trial:
@@ -54,7 +58,6 @@ class Trial:
         self.state = space.load(b"state", TrialState) or TrialState()
         self._records = Table(space.child("cohorts"), Record)
         self._samples = Samples(space.child("samples"), context)
-        self._differences: dict[str, Difference] | None = None
         self._changed = False
 
     def count(self, start: int, role: int, predictions: int) -> None:
@@ -108,7 +111,7 @@ class Trial:
 
     def resample(self) -> None:
         """The next view draws its bootstrap again."""
-        self._differences = None
+        self.state.drawn_at = 0.0
 
     def view(self, *, bootstrap: bool) -> TrialView:
         total, binary = Terms(*self.state.total.rounded()), self._context.task.loss_is_binary
@@ -118,11 +121,12 @@ class Trial:
         if interval and not interval.lower <= 0 <= interval.upper:
             verdict = "challenger_better" if interval.upper < 0 else "champion_better"
         paired = total.shared > 0 and 2 * total.shared >= total.challengers
-        if bootstrap and enough and self._differences is None:
+        if bootstrap and enough and total.challengers > _GROWTH_TO_REDRAW * self.state.drawn_at:
             for start in self._records.between():
                 if self._records[start].counted is not None:
                     self._balance(start)
-            self._differences = self._samples.differences(paired=paired)
+            self.state.differences = self._samples.differences(paired=paired)
+            self.state.drawn_at, self._changed = total.challengers, True
         discordant = (max(0, int(count)) for count in (total.champion_worse, total.challenger_worse))
         return TrialView(
             *self.bout.versions,
@@ -132,7 +136,7 @@ class Trial:
             verdict,
             interval,
             mcnemar(*discordant) if paired and binary else None,
-            self._differences or {} if bootstrap else {},
+            self.state.differences if bootstrap and enough else {},
         )
 
     def save(self) -> None:

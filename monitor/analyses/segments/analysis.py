@@ -1,12 +1,13 @@
 """Drift, performance and calibration for each value of the `segments` columns, and for each version."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 import structlog
 
+from detectors.alerting.cause import Cause
 from detectors.column import Array, Categories
 from monitor.analyses.base import Analysis, WindowRows
 from monitor.analyses.segments import drift, judge
@@ -40,6 +41,7 @@ from sinks.analyses.segments import Breakdown, Drift, SegmentsView, SegmentView
 
 log = structlog.get_logger()
 _STATE, _TOTALS = b"state", b"totals"
+_WHOLE_DRIFT = ("input_drift", "prediction_drift")
 
 
 class State(msgspec.Struct):
@@ -49,6 +51,8 @@ class State(msgspec.Struct):
     rosters: dict[str, Roster]
     inputs: int | None = None
     baseline: int | None = None
+    said: set[str] = set()
+    """The columns on which the whole model has alerted during the open window."""
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis:
@@ -126,7 +130,10 @@ class Segments(Analysis):
     def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
         for roster in self._state.rosters.values():
             roster.close_window(window.end, patience(self.settings))
-        self._drift.close_window(window)
+        standing = self.context.alerts.views(()) if self._state.said or self._drift.followed else ()
+        still = {cause.column for alert in standing if alert.name in _WHOLE_DRIFT for cause in alert.causes}
+        self._drift.close_window(window, self._state.said | still)
+        self._state.said = still
         self._changed, self._view = True, None
 
     def follow_baseline(self, edition: Edition | None, baseline: Baseline | None) -> None:
@@ -169,6 +176,11 @@ class Segments(Analysis):
         elif cohort.start >= self._state.since:
             self._report(cohort)
         self._breakdowns = self._view = None
+
+    def explain(self, alert: str, causes: Sequence[Cause], time: int) -> None:
+        if alert in _WHOLE_DRIFT:
+            self._state.said.update(cause.column for cause in causes)
+            self._changed = True
 
     def forget(self) -> None:
         self._state.since = self.model.drift.closed

@@ -50,7 +50,10 @@ class SplitCohorts:
         return self._predictions.get(cohort.start) or {}
 
     def oldest_version(self, cohort: Cohort) -> str:
-        return next(iter(self._rosters[VERSION].during(cohort.start, cohort.end)), ABSENT)
+        for tenure in self._rosters[VERSION].tenures:
+            if tenure.until > cohort.start:
+                return tenure.value
+        return ABSENT
 
     def has_versions(self, cohort: Cohort) -> bool:
         return len(self._rosters[VERSION].during(cohort.start, cohort.end)) > 1
@@ -58,7 +61,8 @@ class SplitCohorts:
     def add(self, cohort: Cohort, pairs: Frame) -> None:
         if not self._columns:
             oldest = self.oldest_version(cohort)
-            if pairs["version"].tolist().count("" if oldest == ABSENT else oldest) == len(pairs):
+            versions = pairs.columns["version"].tolist()
+            if versions.count("" if oldest == ABSENT else oldest) == len(versions):
                 return
         if len(pairs):
             self._gathered.setdefault(cohort.start, (cohort, []))[1].append(pairs)

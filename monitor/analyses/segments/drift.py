@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 import msgspec
+import numpy as np
 
+from detectors.alerting.bins import BINS
 from detectors.alerting.drift import DriftEvidence, DriftRule
 from detectors.column import Array, Column
 from detectors.drift.summary import Summary
@@ -71,12 +73,11 @@ class SegmentDrift:
             state.counts = counts if state.counts is None else state.counts + counts
         state.seen = self._changed = True
 
-    def close_window(self, window: Window) -> None:
+    def close_window(self, window: Window, said: set[str]) -> None:
+        """`said` are the columns on which the whole model alerted at any time in the window."""
         if self.whole is None or not self.followed:
             return
         alerts = self._context.alerts
-        standing = alerts.views(("input_drift", "prediction_drift"))[:2]
-        said = {cause.column for alert in standing for cause in alert.causes}
         for segment, state in sorted(self.followed.items()):
             if state.seen:
                 self._score(segment, state, self.whole, window.end)
@@ -125,10 +126,11 @@ class SegmentDrift:
         )
 
     def _weigh(self, segment: Segment, state: Followed, window: Window, said: set[str]) -> None:
-        settings, firing = self._settings, []
+        state.idle = 0
         if (rule := self._rule(segment)) and state.counts is not None:
+            muted = {*state.old_news(said), *self._settings.never_alert_on}
+            watched = np.array([name not in muted for name in rule.names], bool)
+            counts = state.counts * watched.repeat(BINS)
             state.evidence = state.evidence or rule.start()
-            causes = rule.update(state.evidence, state.counts, window.start, window.end, settings.sensitivity)
-            firing = [cause for cause in causes if cause.column not in settings.never_alert_on]
-        if state.take(firing, said):
-            state.evidence = None
+            causes = rule.update(state.evidence, counts, window.start, window.end, self._settings.sensitivity)
+            state.causes = [cause for cause in causes if cause.column not in muted]

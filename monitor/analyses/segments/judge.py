@@ -62,8 +62,8 @@ class SegmentJudge:
             if summary and baseline and summary.losses()[1].sum() > 0:
                 state = self.judged.setdefault(segment, Judged())
                 expected = coverage * predictions.get(segment, 0)
-                if state.take(self._update(segment, state, baseline, summary, expected, cohort), said):
-                    state.loss = state.calibration = None
+                state.causes = self._update(segment, state, baseline, summary, expected, cohort, said)
+                state.idle = 0
             elif segment in self.judged and self.judged[segment].miss(segment, patience(settings)):
                 del self.judged[segment]
         alerts.update(ALERT, alert_causes(self.judged, critical=True), time + settings.lateness)
@@ -82,6 +82,7 @@ class SegmentJudge:
         summary: CohortSummary,
         expected: float,
         cohort: Cohort,
+        said: set[str],
     ) -> tuple[Cause, ...]:
         key = None if segment[0] == VERSION else segment
         if key not in self._rules:
@@ -92,10 +93,13 @@ class SegmentJudge:
             )
         loss, calibration = self._rules[key]
         about = (expected, cohort.start, cohort.end, self._settings.sensitivity)
-        state.loss = state.loss or loss.start()
-        losses, counts = summary.losses()
-        causes = loss.update(state.loss, losses, counts, *about)
-        if calibration and (scores := summary.calibration()):
+        muted = state.old_news(said)
+        causes: tuple[Cause, ...] = ()
+        if "loss" not in muted:
+            state.loss = state.loss or loss.start()
+            losses, counts = summary.losses()
+            causes += loss.update(state.loss, losses, counts, *about)
+        if "score" not in muted and calibration and (scores := summary.calibration()):
             state.calibration = state.calibration or calibration.start()
             confidences, counts, hits = scores
             causes += calibration.update(state.calibration, confidences, counts, hits, *about)

@@ -1,6 +1,6 @@
 """Which of a segment's causes are worth an alert."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import msgspec
 
@@ -12,23 +12,15 @@ _WINDOWS_TO_ROLL_BACK = 3
 
 
 class Vigil(msgspec.Struct):
-    causes: list[Cause] = []
-    covered: list[str] = []
-    """Columns that fire, but for which the whole model's alert was there first."""
+    causes: Sequence[Cause] = ()
     idle: int = 0
 
-    def take(self, firing: Sequence[Cause], said: Collection[str]) -> bool:
-        """Returns whether to start the evidence again, because it tells of a break that is over.
+    def old_news(self, said: Set[str]) -> Set[str]:
+        """The columns for which the whole model's alert was there first.
 
-        A segment recovers more slowly than the whole, and would otherwise alert as the whole's alert ends.
+        They gather no evidence, or a segment would alert on the same break as that alert ends.
         """
-        told = {cause.column for cause in self.causes}
-        hidden = {*said, *self.covered} - told
-        self.causes = [cause for cause in firing if cause.column not in hidden]
-        covered = {cause.column for cause in firing} & hidden
-        self.covered = sorted(covered.intersection(said))
-        self.idle = 0
-        return len(self.covered) < len(covered) and not self.causes
+        return said - {cause.column for cause in self.causes}
 
     def miss(self, segment: Segment, patience: int) -> bool:
         """Note a window without the segment. Returns whether it is gone, and so can never recover."""

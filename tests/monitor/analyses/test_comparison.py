@@ -6,6 +6,11 @@ from monitor.errors import InputError
 from tests.support.engine import DAY, HOUR, Bench, assert_same, by_id, outcome, prediction
 
 
+@pytest.fixture(autouse=True)
+def without_other_analyses(monkeypatch):
+    monkeypatch.setattr("monitor.engine.opening.ANALYSES", ("comparison",))
+
+
 def shadow(labels, scores, seconds, field="score"):
     """`scores` has each version's. Later versions answer a little later."""
     predictions = [

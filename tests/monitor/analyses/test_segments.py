@@ -11,8 +11,12 @@ from sklearn.metrics import brier_score_loss, confusion_matrix, roc_auc_score
 from tests.support.data import dataset
 from tests.support.engine import DAY, HOUR, Bench, assert_same, at, by_id, outcome, prediction
 
-KINDS = ("segment", "input_drift", "prediction_drift", "performance", "calibration")
 SHOPS = {"big": 0.6, "mid": 0.36, "small": 0.04}
+
+
+@pytest.fixture(autouse=True)
+def without_other_analyses(monkeypatch):
+    monkeypatch.setattr("monitor.engine.opening.ANALYSES", ("segments", "comparison"))
 
 
 def traffic(hours, rate, seed=0, first_hour=0):
@@ -49,8 +53,7 @@ def events(rows):
 
 
 def alerts(bench):
-    lines = [line for line in bench.lines("alert") if line["name"].startswith(KINDS)]
-    return [(line["name"], line["state"], *line["columns"]) for line in lines]
+    return [(line["name"], line["state"], *line["columns"]) for line in bench.lines("alert")]
 
 
 def own_lines(bench):
@@ -137,6 +140,15 @@ def test_a_fault_everywhere_is_not_repeated_for_each_segment(tmp_path, reference
     bench = Bench(tmp_path, reference=reference, segments=["shop"]).play(*events(rows))
     assert {("input_drift", "resolved", "x"), ("performance", "resolved", "loss")} <= set(alerts(bench))
     assert not [name for name, *_ in alerts(bench) if name.startswith("segment")]
+
+
+def test_nor_is_one_that_comes_and_goes_within_a_window(tmp_path, reference):
+    rows = traffic(13, 300)
+    rows.loc[rows.second.between(HOUR, 2 * HOUR), "x"] += 50
+    bench = Bench(tmp_path, reference=reference, segments=["shop"], window="6h", step="5m").play(
+        *events(rows)
+    )
+    assert alerts(bench) == [("input_drift", state, "x") for state in ("firing", "resolved")]
 
 
 def test_a_bad_canary_alerts_until_it_is_rolled_back(tmp_path, reference):
