@@ -1,5 +1,12 @@
-from deploy.grafana.builders import Panel
+from deploy.grafana.builders import Panel, graph, own
 
 
 def panels() -> list[Panel]:
-    return []
+    return [
+        graph(
+            "Relations between features",
+            "none",
+            {"distance": own("multivariate_distance")},
+            "How far the most changed correlation is from normal. Above 1 is outside its band.",
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Watches the relations between features."""

@@ -1,7 +1,103 @@
+"""Holds the relations between features, in each window's row sample, against the reference's."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from detectors.column import Array, Column
+from detectors.multivariate.rule import BLOCK_ROWS, Relation, RelationEvidence, RelationRule
 from monitor.analyses.base import Analysis
+from monitor.engine.drift.history import Window
 from monitor.engine.model import ModelMonitor
+from monitor.engine.rows import FEATURE, with_prefix
+from monitor.events.values import to_categories, to_numbers
+from monitor.reference.inputs import Inputs, pick
+from monitor.reference.library import Edition
+from monitor.state.frame import Frame
 from monitor.state.store import Space
+from sinks.analyses.multivariate import MultivariateView
+
+ALERT = "multivariate_drift"
+_STATE, _RULE = b"state", b"rule"
+
+
+class MultivariateState(msgspec.Struct):
+    fitted_for: tuple[int, int] | None = None
+    """The reference's version and the window."""
+    evidence: RelationEvidence | None = None
+    block_start: int = 0
+    block_rows: int = 0
+    furthest: list[Relation] = []
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return None
+    return MultivariateAnalysis(model, space) if model.settings.multivariate else None
+
+
+class MultivariateAnalysis(Analysis):
+    alerts = (ALERT,)
+
+    def __init__(self, model: ModelMonitor, space: Space) -> None:
+        super().__init__(model, space)
+        self._state = space.load(_STATE, MultivariateState) or MultivariateState()
+        self._rule = space.load(_RULE, RelationRule)
+        self._kinds: dict[str, str] = {}
+        self._changed = False
+
+    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+        self._kinds = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else {}
+        wanted = (edition.version, self.settings.window) if edition and inputs else None
+        if wanted == self._state.fitted_for:
+            return
+        self._rule = None
+        self.space.delete(_RULE)
+        if edition and inputs and (rows := self.context.library.rows(edition)) is not None:
+            columns = self._columns(rows.features, len(rows))
+            self._rule = RelationRule.fit(columns, rows.times, self.settings.window)
+        if self._rule is not None:
+            self.space.save(_RULE, self._rule)
+        self._state = MultivariateState(wanted, self._rule.start() if self._rule else None)
+        self._changed = True
+        self.context.alerts.update(ALERT, (), self.model.drift.closed + self.settings.lateness)
+
+    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        state, rule, settings = self._state, self._rule, self.settings
+        if rule is None or state.evidence is None or window.sample is None:
+            return
+        if not state.block_rows:
+            state.block_start = window.start
+        state.block_rows += len(window.sample)
+        self._changed = True
+        if state.block_rows < BLOCK_ROWS:
+            return
+        state.block_rows = 0
+        windows, period = self.model.drift.history.windows, (state.block_start, window.end)
+        block = Frame.concat([sample for key in windows.between(*period) if (sample := windows[key].sample)])
+        columns = self._columns(with_prefix(block, FEATURE), len(block))
+        muted = {*settings.never_alert_on, *self._drifting()}
+        state.furthest = rule.update(state.evidence, columns, period, settings.sensitivity, muted)
+        if state.furthest:
+            relations = msgspec.to_builtins(state.furthest)
+            self.context.reporter.emit_window("multivariate", *period, rows=len(block), relations=relations)
+        self.context.alerts.update(ALERT, rule.causes(state.evidence), window.end + settings.lateness)
+
+    def save(self) -> None:
+        if self._changed:
+            self.space.save(_STATE, self._state)
+            self._changed = False
+
+    def view(self) -> MultivariateView | None:
+        if self._rule is None or not self._state.furthest:
+            return None
+        return MultivariateView(len(self._rule.centre), tuple(self._state.furthest))
+
+    def _drifting(self) -> list[str]:
+        """The columns that `input_drift` names, which need no second alert."""
+        standing = self.model.state.alerts.standing.get("input_drift")
+        return [cause.column for cause in standing.causes] if standing else []
+
+    def _columns(self, features: Mapping[str, Array], rows: int) -> dict[str, Column]:
+        return {
+            name: (to_numbers if self._kinds[name] == "numeric" else to_categories)(values)[0]
+            for name, values in pick(features, self._kinds, rows).items()
+        }

@@ -2,4 +2,4 @@ from monitor.config.types import Settings
 
 
 class MultivariateKeys(Settings):
-    pass
+    multivariate: bool = True

@@ -1,0 +1,1 @@
+"""Explains alerts: which columns and segments changed, and since when."""

@@ -1,7 +1,176 @@
+"""Decides when each alert is explained. Until one fires, it does nothing.
+
+An alert of the rows' lane waits for its window to close, since the open window's sample depends on batching.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from detectors.alerting.cause import Cause
+from detectors.root_cause.onset import Onset
 from monitor.analyses.base import Analysis
+from monitor.analyses.root_cause.inquiry import Inquiry, Subject
+from monitor.analyses.root_cause.samples import Samples
+from monitor.analyses.root_cause.wording import explanation
+from monitor.config.types import SECOND
+from monitor.engine.drift.history import Window
 from monitor.engine.model import ModelMonitor
+from monitor.engine.performance.cohorts import Cohort
+from monitor.engine.results import format_time
+from monitor.reference.baseline import Baseline
+from monitor.reference.inputs import Inputs
+from monitor.reference.library import Edition
 from monitor.state.store import Space
+from sinks.analyses.root_cause import Explanation, RootCauseView
+
+_OF_ROWS: dict[str, Subject] = {
+    "input_drift": "inputs",
+    "prediction_drift": "outputs",
+    "drift_threshold": "outputs",
+    "segment_drift": "outputs",
+    "data_quality": "outputs",
+}
+_OF_PAIRS: dict[str, Subject] = {
+    "performance": "loss",
+    "performance_threshold": "loss",
+    "segment_performance": "loss",
+    "concept_drift": "loss",
+    "calibration": "calibration",
+}
+_LONGEST_PAUSE = 24  # windows
+_STATE = b"state"
+
+
+class Case(msgspec.Struct):
+    """One kind of alert."""
+
+    causes: list[str]
+    since: int
+    standing: bool = True
+    wait: int = 0
+    """The windows or cohorts that pass before it is explained again."""
+    pause: int = 0
+    """The last such wait; each is twice as long. 0 until the newest cause has been explained."""
+    latest: Explanation | None = None
+
+
+class RootCauseState(msgspec.Struct):
+    reference: int | None = None
+    cases: dict[str, Case] = {}
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return None
+    return RootCauseAnalysis(model, space) if model.settings.root_cause else None
+
+
+class RootCauseAnalysis(Analysis):
+    def __init__(self, model: ModelMonitor, space: Space) -> None:
+        super().__init__(model, space)
+        self._state = space.load(_STATE, RootCauseState) or RootCauseState()
+        self._rows_edition: Edition | None = None
+        self._pairs_edition: Edition | None = None
+        self._samples: dict[tuple[int, int], Samples] = {}
+        self._changed = False
+
+    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+        self._rows_edition = edition if inputs else None
+        if (version := edition.version if edition else None) != self._state.reference:
+            self._state.reference, self._changed = version, True
+            self._samples.clear()
+            for alert, case in list(self._state.cases.items()):
+                if alert in _OF_ROWS and not case.standing and not case.pause:
+                    del self._state.cases[alert]
+
+    def follow_baseline(self, edition: Edition | None, baseline: Baseline | None) -> None:
+        self._pairs_edition = edition if baseline else None
+
+    def explain(self, alert: str, causes: Sequence[Cause], time: int) -> None:
+        cases, inputs = self._state.cases, self.model.drift.inputs
+        if alert == "data_quality" and causes:
+            # A fault of volume or of a new column leaves no trace in the reference's columns.
+            causes = [cause for cause in causes if inputs and cause.column in inputs.grid.kinds]
+            if not causes:
+                return
+        before = cases.get(alert)
+        if causes and alert in _OF_ROWS | _OF_PAIRS:
+            latest = before.latest if before and before.standing else None
+            cases[alert] = Case([cause.column for cause in causes], causes[0].since, latest=latest)
+            if alert in _OF_PAIRS:
+                self._take_turn(alert, time - self.settings.lateness)
+        elif before:
+            before.standing = False
+        self._changed = True
+
+    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        for alert in self._state.cases:
+            if alert in _OF_ROWS:
+                self._take_turn(alert, window.end)
+
+    def mature(self, cohort: Cohort, time: int) -> None:
+        for alert, case in self._state.cases.items():
+            just_explained = case.latest and case.latest.time == (time + self.settings.lateness) / SECOND
+            if alert in _OF_PAIRS and not just_explained:
+                self._take_turn(alert, time)
+
+    def save(self) -> None:
+        if self._changed:
+            self.space.save(_STATE, self._state)
+            self._changed = False
+            if not any(case.standing for case in self._state.cases.values()):
+                self._samples.clear()
+
+    def view(self) -> RootCauseView | None:
+        cases = sorted(self._state.cases.items())
+        standing = tuple(case.latest for _, case in cases if case.latest and case.standing)
+        ended = tuple(case.latest for _, case in cases if case.latest and not case.standing)
+        awaited = tuple(alert for alert, case in cases if not case.pause)
+        return RootCauseView(standing, ended, awaited) if standing or ended or awaited else None
+
+    def _take_turn(self, alert: str, end: int) -> None:
+        case = self._state.cases[alert]
+        if case.pause and not case.standing:
+            return
+        self._changed = True
+        case.wait -= 1
+        if case.wait <= 0:
+            case.wait = case.pause = min(2 * case.pause or 1, _LONGEST_PAUSE)
+            self._investigate(alert, case, end)
+
+    def _investigate(self, alert: str, case: Case, end: int) -> None:
+        of_rows = alert in _OF_ROWS
+        samples = self._samples_for(self._rows_edition if of_rows else self._pairs_edition)
+        if (
+            samples is None
+            or (observed := samples.predictions(end) if of_rows else samples.pairs(end)) is None
+        ):
+            return
+        subject = (_OF_ROWS | _OF_PAIRS)[alert]
+        inquiry = Inquiry(subject, observed, samples.bins, samples.outputs, case.causes, self.settings.window)
+        if (found := inquiry.run(case.since)) is None:
+            return
+        before = case.latest
+        # An onset that is older than the windows read is remembered, since it cannot be found again.
+        if before and case.pause > 1 and (onset := int(before.onset) * SECOND) < observed.recent.times[0]:
+            found.onset = Onset(onset, before.shape)
+        time = end + self.settings.lateness
+        case.latest = latest = explanation(alert, time, case.since, inquiry, found, self.context.task)
+        fields = msgspec.to_builtins(latest) | {
+            "time": format_time(time),
+            "onset": format_time(int(latest.onset) * SECOND),
+            "segment": latest.segment and dict(zip(("column", "value"), latest.segment, strict=True)),
+        }
+        defined = {name: value for name, value in fields.items() if value is not None}
+        self.context.reporter.emit("root_cause", (time, alert, case.causes, latest.rows), **defined)
+
+    def _samples_for(self, edition: Edition | None) -> Samples | None:
+        if edition is None:
+            return None
+        key, library = (edition.version, edition.baseline), self.context.library
+        if (
+            key not in self._samples
+            and (inputs := library.inputs(edition))
+            and (rows := library.rows(edition))
+        ):
+            self._samples[key] = Samples(self.model, edition, inputs, rows)
+        return self._samples.get(key)

@@ -2,4 +2,4 @@ from monitor.config.types import Settings
 
 
 class RootCauseKeys(Settings):
-    pass
+    root_cause: bool = True

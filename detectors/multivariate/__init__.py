@@ -1,0 +1,1 @@
+"""Drift in the relations between columns."""

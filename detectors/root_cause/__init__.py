@@ -1,0 +1,1 @@
+"""Where and when a change happened, from samples of rows."""

@@ -1,0 +1,92 @@
+"""Coarse bins of one column, and words for a group of them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from detectors.alerting.cause import number
+from detectors.column import Array, Categories, Column
+
+BINS = 24
+MISSING = BINS - 1
+_UNSEEN, _RARE = MISSING - 1, MISSING - 2
+_STANDS_OUT = 0.35  # of the strongest bin's rise
+_CATEGORIES_NAMED = 3
+
+
+class NumericBins:
+    """Deciles, and on each side a bin just outside the reference's range and one far outside it."""
+
+    def __init__(self, reference: Array) -> None:
+        present = np.sort(reference[~np.isnan(reference)])
+        if not len(present):
+            present = np.zeros(1)
+        low, high = present[0], present[-1]
+        reach = (high - low) / 2 or 1.0
+        deciles = np.unique(present[np.arange(1, 11) * (len(present) - 1) // 10])
+        self._edges = np.array([*np.nextafter([low - reach, low], -np.inf), *deciles, high + reach])
+        self.fringe = [1, len(self._edges) - 1]
+        """The bins that a restless column may reach though its reference never did."""
+
+    def of(self, values: Any) -> Array:
+        return np.where(np.isnan(values), MISSING, self._edges.searchsorted(values)).astype(np.uint8)
+
+    def group(self, rises: Array, empty: Array) -> list[int]:
+        """The strongest bin, and the neighbours that rose with it."""
+        first = last = int(rises.argmax())
+        joins = (rises >= _STANDS_OUT * rises[first]) | empty
+        while 0 < first < MISSING and joins[first - 1]:
+            first -= 1
+        while last < len(self._edges) and joins[last + 1]:
+            last += 1
+        return list(range(first, last + 1))
+
+    def words(self, group: list[int]) -> str:
+        first, last = group[0], group[-1]
+        if first == MISSING:
+            return "missing"
+        bounds = []
+        if first > 0:
+            bounds.append(self._bound(first - 1, "at least", "above"))
+        if last < len(self._edges):
+            bounds.append(self._bound(last, "below", "at most"))
+        return " and ".join(bounds) or "present"
+
+    def _bound(self, edge: int, under_range: str, otherwise: str) -> str:
+        if edge < 2:
+            return f"{under_range} {number(np.nextafter(self._edges[edge], np.inf))}"
+        return f"{otherwise} {number(self._edges[edge])}"
+
+
+class CategoryBins:
+    """The commonest categories, the reference's others, and those that it lacks."""
+
+    def __init__(self, reference: Categories) -> None:
+        counts = np.bincount(reference.codes[reference.codes >= 0], minlength=len(reference.names)).tolist()
+        ordered = sorted((-count, name) for count, name in zip(counts, reference.names, strict=True) if count)
+        self._bins = {name: min(place, _RARE) for place, (_, name) in enumerate(ordered)}
+        self._words = dict(enumerate(name for _, name in ordered[:_RARE]))
+        self._words |= {_RARE: "rare", _UNSEEN: "unknown to the reference", MISSING: "missing"}
+        self.fringe = [_UNSEEN]
+
+    def of(self, values: Any) -> Array:
+        bins = np.array([*(self._bins.get(name, _UNSEEN) for name in values.names), MISSING], np.uint8)
+        found: Array = bins[values.codes]
+        return found
+
+    def group(self, rises: Array, empty: Array) -> list[int]:
+        best, *others = (-rises).argsort(kind="stable")[:_CATEGORIES_NAMED].tolist()
+        return [
+            best,
+            *(each for each in others if rises[each] > _STANDS_OUT * rises[best] and not empty[each]),
+        ]
+
+    def words(self, group: list[int]) -> str:
+        return " or ".join(self._words[each] for each in group)
+
+
+Bins: TypeAlias = NumericBins | CategoryBins
+
+
+def fit_bins(reference: Column) -> Bins:
+    return CategoryBins(reference) if isinstance(reference, Categories) else NumericBins(reference)

@@ -1,0 +1,100 @@
+"""How far a figure of each row, such as its loss, is above normal, and in which rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detectors.column import Array
+from detectors.root_cause.bins import BINS, Bins
+from detectors.root_cause.sample import Sample, effective_rows
+
+_PRIOR_ROWS = 5
+_CERTAIN = 3.5  # standard errors
+_ELSEWHERE = 0.3  # the most that other rows may have changed, against those said to hold the change
+_SEGMENTS_TRIED = 5
+
+
+class Part(NamedTuple):
+    """Some of a period's rows."""
+
+    share: float  # of the excess
+    traffic: float
+    now: float
+    normal: float
+    certainty: float  # standard errors between these rows and the others
+    holds_change: bool
+
+
+class Excess:
+    """A figure on recent rows, less what the reference has at the same time of day."""
+
+    def __init__(self, reference: Sample, normal: Array, recent: Sample, values: Array) -> None:
+        usual = reference.by_hour_of_day(reference.timeline.sum(normal))[:, 0]
+        self._reference, self._recent, self.values = reference, recent, values
+        self._past = normal - usual[reference.hours_of_day]
+        self.residuals = values - usual[recent.hours_of_day]
+
+    def against_segment(self, column: str) -> Array:
+        """The residuals, less what is normal for each row's own segment."""
+        known, found = self._reference.segments.get(column), self._recent.segments[column]
+        if known is None:
+            return self.residuals
+        offsets = dict(zip(known.names, self._offsets(known.codes, len(known.names)).tolist(), strict=True))
+        own: Array = self.residuals - np.array([offsets.get(name, 0.0) for name in found.names])[found.codes]
+        return own
+
+    def clumping(self, rows: Array) -> float:
+        """The variance between hours of some reference rows, beyond sampling."""
+        if not rows.any():
+            return 0.0
+        timeline, past = self._reference.timeline, self._past
+        past = (past - np.average(past[rows], weights=self._reference.weights[rows])) * rows
+        weight = timeline.sum(rows)
+        beyond = timeline.sum(past) ** 2 - timeline.sum(past**2 * self._reference.weights)
+        return max(0.0, float(beyond.sum() / (weight**2).sum()))
+
+    def segments(self, column: str, period: Array) -> dict[str, Part]:
+        """The values of a segment column that have the most excess."""
+        found, own = self._recent.segments[column], self.against_segment(column)
+        rises, _ = self._rises(found.codes, len(found.names), own, period)
+        likely = sorted(
+            np.flatnonzero(rises > 0).tolist(), key=lambda code: (-rises[code], found.names[code])
+        )
+        return {
+            found.names[code]: self.part(own, period, found.codes == code)
+            for code in likely[:_SEGMENTS_TRIED]
+        }
+
+    def slice(self, column: str, bins: Bins, period: Array) -> tuple[list[int], Part] | None:
+        """The bins of a column that have the most excess."""
+        found = self._recent.bins[column]
+        own = self.residuals - self._offsets(self._reference.bins[column], BINS)[found]
+        rises, empty = self._rises(found, BINS, own, period)
+        if rises.max() <= 0:
+            return None
+        group = bins.group(rises, empty)
+        return group, self.part(own, period, np.isin(found, group))
+
+    def part(self, own: Array, period: Array, rows: Array) -> Part:
+        weights, inside, outside = self._recent.weights, period & rows, period & ~rows
+        traffic = float(weights[inside].sum() / weights[period].sum())
+        now, here = (float(np.average(each[inside], weights=weights[inside])) for each in (self.values, own))
+        elsewhere = certainty = 0.0
+        if outside.any():
+            elsewhere = float(np.average(own[outside], weights=weights[outside]))
+            error = np.sqrt(1 / effective_rows(weights[inside]) + 1 / effective_rows(weights[outside]))
+            certainty = float((here - elsewhere) / (own[period].std() * error + 1e-9))
+        total = max(np.average(self.residuals[period], weights=weights[period]), here * traffic, 1e-12)
+        holds = certainty >= _CERTAIN and elsewhere <= _ELSEWHERE * here and here > 0
+        return Part(max(0.0, float(here * traffic / total)), traffic, now, now - here, certainty, holds)
+
+    def _offsets(self, codes: Array, size: int) -> Array:
+        weights = self._reference.weights
+        sums, totals = np.bincount(codes, weights * self._past, size), np.bincount(codes, weights, size)
+        offsets: Array = sums / (totals + _PRIOR_ROWS * weights.mean())
+        return offsets
+
+    def _rises(self, codes: Array, size: int, own: Array, period: Array) -> tuple[Array, Array]:
+        """Each code's excess in standard errors, but for a common factor, and whether it has no rows."""
+        rows = np.bincount(codes[period], minlength=size)
+        return np.bincount(codes[period], own[period], size) / np.sqrt(np.maximum(rows, 1)), rows == 0

@@ -1,0 +1,67 @@
+"""Binned rows, of a reference or of the stream."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from detectors.alerting.timeline import HOUR, Timeline
+from detectors.column import Array, Categories
+
+_PRIOR_ROWS = 10  # an hour of the day with few rows is drawn towards the whole day
+
+
+@dataclass(frozen=True)
+class Sample:
+    times: Array
+    weights: Array
+    bins: Mapping[str, Array]
+    segments: Mapping[str, Categories]
+    """With no missing codes."""
+    timezone: str
+    timed: bool = True
+    """False where `times` only keep the rows' order."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def take(self, rows: Array) -> "Sample":
+        bins = {name: column[rows] for name, column in self.bins.items()}
+        segments = {name: column[rows] for name, column in self.segments.items()}
+        return Sample(self.times[rows], self.weights[rows], bins, segments, self.timezone, self.timed)
+
+    def within(self, segment: tuple[str, str]) -> Array:
+        """A mask of a segment's rows."""
+        column = self.segments.get(segment[0])
+        if column is None or segment[1] not in column.names:
+            return np.zeros(len(self), bool)
+        mask: Array = column.codes == column.names.index(segment[1])
+        return mask
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(len(self), self.times, self.weights, self.timezone)
+
+    @cached_property
+    def hours_of_day(self) -> Array:
+        hours: Array = self.timeline.hours_of_day[self.timeline.hours.searchsorted(self.times // HOUR)]
+        return hours
+
+    @cached_property
+    def hourly_weight(self) -> Array:
+        return self.timeline.sum()
+
+    def by_hour_of_day(self, hourly_sums: Array) -> Array:
+        """A row of means for each hour of the day. All are alike where the sample cannot show a cycle."""
+        overall = hourly_sums.sum(0) / self.weights.sum()
+        cyclic = self.timed and not self.timeline.short
+        member = 1.0 * (self.timeline.hours_of_day == np.arange(24)[:, None]) * cyclic
+        prior = _PRIOR_ROWS * self.weights.mean()
+        means: Array = (member @ hourly_sums + prior * overall) / (member @ self.hourly_weight + prior)
+        return means
+
+
+def effective_rows(weights: Array) -> float:
+    """Kish's effective sample size."""
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -1,0 +1,146 @@
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.alerts import flights
+from benchmarks.root_cause import run_trials
+from tests.support.data import dataset
+from tests.support.engine import (
+    HOUR,
+    START,
+    Bench,
+    assert_same,
+    at,
+    by_id,
+    outcome,
+    prediction,
+    write_reference,
+)
+
+RATE = 250
+ONSET = 4 * HOUR + 1200
+
+
+def draw(seed, hours, rate=RATE):
+    """`load` follows the time of day, and the score is calibrated."""
+    random, size = np.random.default_rng(seed), hours * rate
+    time, score = np.arange(size) * HOUR // rate, random.beta(0.3, 0.3, size)
+    return pd.DataFrame(
+        {
+            "time": time,
+            "region": random.choice(["north", "south", "east", "west"], size),
+            "amount": random.normal(100, 10, size),
+            "age": random.uniform(20, 70, size),
+            "load": random.normal(3 * np.sin(time * np.pi / 12 / HOUR), 1),
+            "score": score,
+            "label": 1 * (random.random(size) < score),
+        }
+    )
+
+
+def open_bench(folder, **settings):
+    folder.mkdir(exist_ok=True)
+    rows = draw(0, 168, 30)
+    reference = write_reference(folder, timestamp=START - 168 * HOUR + rows.pop("time"), **rows)
+    return Bench(folder, **{"reference": reference, "segments": ["region"], "step": "30m"} | settings)
+
+
+def events(rows):
+    predictions, outcomes = [], []
+    for name, row in enumerate(rows.to_dict("records")):
+        time, label = row.pop("time"), row.pop("label")
+        fields = {key: row.pop(key) for key in ("score", "version") if key in row}
+        predictions.append(prediction(name, time, row, **fields))
+        outcomes.append(outcome(name, time + 600, label=label))
+    return predictions, outcomes
+
+
+def broken(column, change, where="time >= 0", hours=10):
+    rows = draw(1, hours)
+    hit = rows.eval(f"time >= {ONSET} and {where}")
+    rows.loc[hit, column] = change(rows[column][hit])
+    return rows, set(map(str, rows.index[hit]))
+
+
+def seconds_off(line):
+    return abs(datetime.fromisoformat(line["onset"]).timestamp() - START - ONSET)
+
+
+def test_a_column_broken_in_one_segment(tmp_path):
+    rows, hit = broken("amount", lambda x: 100 * x, "region == 'east'")
+    bench = open_bench(tmp_path).play(events(rows)[0])
+    line = bench.lines("root_cause", alert="input_drift")[-1]
+    assert (line["column"], line["shape"]) == ("amount", "sudden")
+    assert line["segment"] == {"column": "region", "value": "east"}
+    assert [each["column"] for each in line["columns"]] == ["amount"]  # load is normal for its hour
+    assert line["segments"][0]["share"] == pytest.approx(1, abs=0.03)
+    assert line["segments"][0]["traffic_share"] == pytest.approx(0.25, abs=0.05)
+    assert seconds_off(line) < 300
+    assert len(hit.intersection(line["examples"])) == 5
+    series = {
+        metric.name: labels for metric, labels, _ in bench.snapshot().analyses["root_cause"].series("m")
+    }
+    assert series["tidegauge_root_cause_segment_ratio"][2:] == ("region", "east")
+
+
+def test_a_fault_in_all_rows_blames_no_segment_and_is_refreshed_ever_less_often(tmp_path):
+    bench = open_bench(tmp_path).play(events(broken("age", lambda x: x * np.nan, hours=14)[0])[0])
+    lines = bench.lines("root_cause", alert="input_drift")
+    assert [line["time"] for line in lines] == [at(hour * HOUR + 300) for hour in (5, 6, 8, 12)]
+    assert not any("segment" in line for line in lines)
+    assert lines[-1]["columns"][0]["finding"] == "100% of values are missing, normally 0%"
+
+
+def test_a_version_that_took_over_at_the_onset(tmp_path):
+    rows, _ = broken("score", lambda x: x / 10)
+    rows["version"] = np.where(rows.time >= ONSET, "v2", "v1")
+    line = open_bench(tmp_path).play(events(rows)[0]).lines("root_cause", alert="prediction_drift")[-1]
+    assert (line["column"], line["segment"]) == ("score", {"column": "version", "value": "v2"})
+
+
+@pytest.mark.parametrize(
+    ("where", "column", "segment"),
+    [
+        ("region == 'west'", None, {"column": "region", "value": "west"}),
+        ("age > 55", "age", None),
+        ("time >= 0", None, None),
+    ],
+)
+def test_extra_loss_is_located(tmp_path, where, column, segment):
+    rows, hit = broken("label", lambda x: 1 - x, where)
+    bench = open_bench(tmp_path).play(*events(rows))
+    for alert in ("performance", "calibration"):
+        line = bench.lines("root_cause", alert=alert)[-1]
+        assert (line.get("column"), line.get("segment"), line["changed_inputs"]) == (column, segment, [])
+        assert seconds_off(line) < 900
+        assert len(hit.intersection(line["examples"])) == 5
+
+
+def test_healthy_traffic_leaves_no_trace(tmp_path):
+    bench = open_bench(tmp_path).play(*events(draw(2, 6)))
+    assert not bench.lines("root_cause")
+    assert "root_cause" not in bench.snapshot().analyses
+
+
+def test_an_ended_alert_keeps_its_explanation_and_loses_its_gauges(tmp_path):
+    rows, _ = broken("age", lambda x: x * np.nan, f"time < {6 * HOUR}", hours=12)
+    view = open_bench(tmp_path).play(events(rows)[0]).snapshot().analyses["root_cause"]
+    assert {each.column for each in view.ended} == {"age"}
+    assert not list(view.series("m"))
+
+
+@pytest.mark.parametrize("settings", [{}, {"reference": None, "learn_for": "3h"}])
+def test_results_do_not_depend_on_cuts_or_restarts(tmp_path, settings):
+    rows, _ = broken("label", lambda x: 1 - x, "region != 'west'")
+    rows.loc[rows.time > 6.2 * HOUR, "amount"] = np.nan
+    whole = open_bench(tmp_path / "whole", **settings).play(*events(rows))
+    cut = open_bench(tmp_path / "cut", **settings).play(*events(rows), seed=1, restarts=4)
+    assert {"input_drift", "performance"} <= {line["alert"] for line in whole.lines("root_cause")}
+    assert_same(by_id(cut.lines("root_cause")), by_id(whole.lines("root_cause")))
+
+
+def test_faults_in_real_flights():
+    trials = run_trials(flights.load(dataset("flights_delay")), range(3, 8), "rows")
+    assert [trial.is_right(0) for trial in trials] == [True] * 5
