@@ -71,7 +71,7 @@ class Tables:
             console.print(", ".join(f"{model.totals[name]:,} {name}" for name in _COUNTS), soft_wrap=True)
             for note in _notes(view, model):
                 console.print(printable(note), soft_wrap=True)
-            for table in (_metrics(view, model), _drift(model), _alerts(model)):
+            for table in (_metrics(view, model), _served(model), _drift(model), _alerts(model)):
                 if table.row_count:
                     console.print(table)
             if not model.alerts:
@@ -101,6 +101,12 @@ def _metrics(view: ModelSnapshot, model: _Model) -> Table:
         if name not in _CONFUSION
     ]
     return _table(("metric", "whole run", "reference"), rows, numeric=(1, 2))
+
+
+def _served(model: _Model) -> Table:
+    figures = {**model.totals.get("outputs", {}), **model.totals.get("serving", {})}
+    rows = [(name, _number(value)) for name, value in figures.items()]
+    return _table(("measure", "whole run"), rows, numeric=(1,))
 
 
 def _drift(model: _Model) -> Table:

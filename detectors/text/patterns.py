@@ -5,11 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 PersonalData: TypeAlias = Literal["email", "phone", "card", "iban", "us_ssn"]
 
-_I = "(?:'|\N{RIGHT SINGLE QUOTATION MARK})"
-_UNABLE = f"(?: cannot| can not| can{_I}t| won{_I}t| will not|(?: am|{_I}m) (?:not able|unable) to| must decline to)"
 REFUSAL = (
-    rf"(?is)^.{{0,200}}\bI{_UNABLE} (?:be able to )?"
-    r"(?:help (?:you )?with|assist|provide|comply|fulfill?|answer|do that|share|generate|create|write|discuss)\b"
+    r"(?is)^.{0,200}\bI(?: cannot| can not| can\W?t| won\W?t| will not|(?: am|\Wm) (?:not able|unable) to) "
+    r"(?:be able to )?(?:help (?:you )?with|assist|provide|comply|fulfill?|answer|do that|share|generate"
+    r"|create|write|discuss)\b"
 )
 _PERSONAL: dict[PersonalData, str] = {
     "email": r"[\w.%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}\b",

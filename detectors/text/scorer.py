@@ -10,7 +10,7 @@ from detectors.text.figures import Statistics
 
 Tokenizer: TypeAlias = Literal["13a", "intl", "zh", "char", "none"]
 LIBRARIES = ("sacrebleu", "jiwer", "rouge_score", "nltk", "rapidfuzz")
-MAX_WORDS_TO_SHIFT = 100
+MAX_WORDS_TO_SHIFT = 150
 _NO_SYNONYMS = SimpleNamespace(synsets=lambda word: ())
 _STEMS_KEPT = 20_000
 

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 import numpy as np
 
 from detectors.alerting.drift import DriftRule
 from detectors.column import Array, Column
+from monitor.analyses.serving.columns import read_serving
 from monitor.config.load import load_config
 from monitor.config.model import ModelSettings
 from monitor.config.types import HOUR, SECOND, format_duration
@@ -25,12 +27,13 @@ from monitor.events.decoder import Decoder
 from monitor.events.errors import shown
 from monitor.events.records import Records
 from monitor.events.values import to_categories, to_numbers
-from monitor.files.reference import events_per_hour, read_reference
+from monitor.files.reference import events_per_hour, load_table, to_reference
 from monitor.kafka.sample import TopicSample, sample_topics
 from monitor.reference.data import Rows
 from sinks.text import printable
 
 _SAMPLED_MESSAGES = 1000
+_SCORED_OUTCOMES = 20
 _NAMES_SHOWN = 20
 _CHARACTERS_SHOWN = 400
 
@@ -135,19 +138,59 @@ class _ModelCheck:
         self.task = settings.create_task()
 
     def run(self) -> None:
+        can_score = self._can_score()
         reference = self._reference()
         if predictions := self._events("predictions", self.settings.predictions_topic):
             self._outputs(predictions, reference)
+            self._serving(predictions)
             self._features(predictions, reference)
         if outcomes := self._events("outcomes", self.settings.outcomes_topic):
-            unusable = [each for each in self.task.read_outcomes(outcomes.fields) if isinstance(each, str)]
-            if unusable:
-                text = f"{len(unusable):,} of {len(outcomes):,} outcomes are unusable: {unusable[-1]}"
-                self.report.fault(text, len(unusable), len(outcomes))
+            self._outcomes(outcomes, predictions if can_score else None)
         if predictions and outcomes:
             self._ids(set(filter(None, predictions.ids)), set(filter(None, outcomes.ids)))
         if self.settings.has_outcomes:
             self._estimate(predictions, reference)
+
+    def _can_score(self) -> bool:
+        try:
+            if self.settings.has_outcomes:
+                self.task.prepare()
+        except InputError as error:
+            self.report.error(str(error))
+            return False
+        return True
+
+    def _outcomes(self, events: Events, predictions: Events | None) -> None:
+        read = self.task.read_outcomes(events.fields)
+        if unusable := [each for each in read if isinstance(each, str)]:
+            text = f"{len(unusable):,} of {len(events):,} outcomes are unusable: {unusable[-1]}"
+            self.report.fault(text, len(unusable), len(events))
+        usable = [each for each in read if not isinstance(each, str)]
+        usable = usable[:: max(1, len(usable) // _SCORED_OUTCOMES)]
+        # Whether an outcome gives a loss at all does not depend on the prediction, so any will do.
+        payloads = self._payloads(predictions)[:1] * len(usable)
+        if payloads and np.isnan(self.task.errors(payloads, usable).losses).all():
+            watched = self.task.quality.name if self.task.quality else self.task.loss_name
+            self.report.warning(
+                f"the outcomes tried give no {watched}, which the performance alert watches; set quality"
+            )
+
+    def _payloads(self, predictions: Events | None) -> list[Any]:
+        payloads = self.task.read_predictions(predictions.fields).payloads if predictions else []
+        return [payload for payload in payloads if payload is not None]
+
+    def _serving(self, events: Events) -> None:
+        if self.settings.serving is None:
+            return
+        read = read_serving(events.fields, self.settings.serving)
+        known = {name: values for name, values in read.measures.items() if not np.isnan(values).all()}
+        means = (f"{name}={np.nanmean(values):.3g}" for name, values in known.items())
+        self.report.fact("serving", f"means, with times in seconds: {_listed(means)}")
+        if len(known) == 1 and not known["error"].any():
+            self.report.warning("serving is on, but no message has a timing, a token count or a cost")
+        for name, invalid in read.invalid.items():
+            text = f"{invalid.sum():,} values of {name} are not numbers from 0 up"
+            self.report.fault(text, int(invalid.sum()), len(events))
 
     def _reference(self) -> Rows | None:
         report, settings = self.report, self.settings
@@ -155,7 +198,7 @@ class _ModelCheck:
             report.fact("reference", f"learned from the stream's first {format_duration(settings.learn_for)}")
             return None
         try:
-            data = read_reference(settings.reference, settings)
+            data = to_reference(load_table(settings.reference, settings.files.encoding), settings)
         except InputError as error:
             report.error(str(error))
             return None
@@ -201,12 +244,21 @@ class _ModelCheck:
 
     def _outputs(self, events: Events, reference: Rows | None) -> None:
         outputs = self.task.read_predictions(events.fields)
+        sent = outputs.columns | self.task.traffic_columns(
+            events.ids, events.times, events.fields, self.task.traffic_memory()
+        )
+        if self.settings.serving:
+            sent |= read_serving(events.fields, self.settings.serving).columns
         if unusable := [row for row, payload in enumerate(outputs.payloads) if payload is None]:
             seen = _pairs({name: values[unusable[-1]] for name, values in events.fields.items()})
             text = f"{len(unusable):,} of {len(events):,} predictions have no usable output: {seen}"
-            self.report.fault(text, len(unusable), len(events))
+            # A model may be watched for its serving figures alone.
+            if self.settings.serving:
+                self.report.warning(text)
+            else:
+                self.report.fault(text, len(unusable), len(events))
             self._show_message(events, unusable[-1])
-        elif reference and (absent := [name for name in reference.outputs if name not in outputs.columns]):
+        elif reference and (absent := [name for name in reference.outputs if name not in sent]):
             self.report.warning(f"outputs in the reference but in no message: {_listed(absent)}")
 
     def _features(self, events: Events, reference: Rows | None) -> None:
@@ -214,7 +266,7 @@ class _ModelCheck:
         spelled = {fold_name(name): name for name in sent}
         expected = reference.features if reference else self.settings.features
         if expected is None:
-            if not sent:
+            if not sent and not self.task.reads_traffic:
                 self.report.warning("no message has features")
                 self._show_message(events, -1)
             return
@@ -270,11 +322,15 @@ class _ModelCheck:
             rate, source = sampled, "the sample"
         if rate:
             pending = rate * self.settings.outcome_horizon / HOUR
+            entry = BYTES_PER_ENTRY
+            if self.task.reads_traffic and (payloads := self._payloads(predictions)):
+                # An outcome, such as a reference, is taken to be as large as what it judges.
+                entry += 2 * len(msgspec.msgpack.encode(payloads)) // len(payloads)
             self.report.fact(
                 "state",
                 f"at {rate:,.0f} an hour, as in {source}, {pending:,.0f} predictions wait for up to "
                 f"{format_duration(self.settings.outcome_horizon)}; the join takes up to "
-                f"{_size(2 * pending * BYTES_PER_ENTRY)} of disk",
+                f"{_size(2 * pending * entry)} of disk",
             )
 
 

@@ -34,12 +34,19 @@ _WINDOWS = {
     DAY: 100,
     7 * DAY: 0,
 }
+_SERVING_SIGNS = ("latency", "time_to_first_token", "inter_token_latency", "output_tokens")
 _MOST_NUMBERED_CLASSES = 20
 _MOST_NAMED_IDS = 100
 _ID_WORDS = {"id", "uuid", "guid", "key"}
 _YEARLY_WORDS = {"year", "yr", "month", "mnth", "quarter", "season", "week", "doy", "dayofyear", "weekofyear"}
 _CYCLE_WORDS = {"hour", "hr", "day", "weekday", "dow", "dayofweek", "weekend", "workingday"}
 _SEASONAL_SHARE = 0.4
+_REMARKS = {
+    "positive_label": "a guess: the class that the model looks for",
+    "quality": "the score that the performance alert watches",
+    "text": "with references, remove this and install tidegauge[text]",
+    "serving": "a guess: s, ms, us or ns",
+}
 
 
 @click.command()
@@ -64,6 +71,10 @@ def init(
         chosen = {"task": task.lower() if task else draft.task()} | chosen
         if chosen["task"] == "binary" and (positive := draft.positive_label()):
             chosen["positive_label"] = positive
+        if chosen["task"] == "text":
+            chosen |= draft.text_keys()
+        if draft.has_serving(chosen["task"]):
+            chosen["serving"] = {"time_unit": "s"}
         data = to_reference(draft.table, _settings(name, chosen))
     except InputError as error:
         options = r"set (?:the model's |files\.)(timestamp_format|decimal|encoding)"
@@ -91,7 +102,9 @@ def _settings(name: str, keys: dict[str, Any]) -> ModelSettings:
 class _Draft:
     def __init__(self, table: "Table", files: FileSettings) -> None:
         self.table, self._files = table, files
-        self._roles = Roles.of(table.columns, ("score", "scores", "prediction", "label"))
+        self._roles = Roles.of(
+            table.columns, ("score", "scores", "prediction", "label", "ranking", "text", *_SERVING_SIGNS)
+        )
 
     def _cells(self, column: str) -> "Cells":
         from monitor.files.cells import Cells
@@ -113,15 +126,20 @@ class _Draft:
 
     def task(self) -> str:
         fields = self._roles.fields
+        if "ranking" in fields and self._holds_lists(fields["ranking"]):
+            return "ranking"
         if "score" in fields:
             return "binary"
         scores = [self._cells(column).numbers()[0] for column in self._roles.classes.values()]
         if len(scores) > 1 and np.mean(np.abs(np.nansum(scores, axis=0) - 1) < 0.05) > 0.5:
             return "multiclass"
+        if "prediction" not in fields and "text" in fields:
+            return "text"
         if "prediction" not in fields:
             raise InputError(
-                f"{self.table.path} has no column named score, score_CLASS or prediction, so the task is "
-                f"unknown; rename the model's output, or give --task; {list_names(self.table.columns)}"
+                f"{self.table.path} has no column named score, score_CLASS, prediction, ranking or "
+                f"text, so the task is unknown; rename the model's output, or give --task; "
+                f"{list_names(self.table.columns)}"
             )
         classes = _commonest(np.concatenate([self._texts("prediction"), self._texts("label")]))
         if (cells := self._cells(fields["prediction"])).holds_numbers():
@@ -129,6 +147,25 @@ class _Draft:
             if fractions or len(classes) > _MOST_NUMBERED_CLASSES:
                 return "regression"
         return "binary" if len(classes) <= 2 else "multiclass"
+
+    def _holds_lists(self, column: str) -> bool:
+        return any(isinstance(value, list) for value in self._cells(column).verbatim("ranking")[:1000])
+
+    def has_serving(self, task: str) -> bool:
+        """A tabular model may well have a feature named latency."""
+        return task in ("ranking", "text") and not self._roles.fields.keys().isdisjoint(_SERVING_SIGNS)
+
+    def text_keys(self) -> dict[str, Any]:
+        """The score that the file's outcomes allow, where they have no references."""
+        found = Roles.of(self.table.columns, ("references", "edited", "label")).fields
+        if "references" in found:
+            return {}
+        if "edited" in found:
+            return {"quality": "hter"}
+        if "label" not in found:
+            return {}
+        words = not self._cells(found["label"]).holds_numbers() and self.positive_label()
+        return {"quality": "label", "text": {"metrics": []}} | ({"positive_label": words} if words else {})
 
     def positive_label(self) -> str | None:
         """Of the two usual labels, the one that scores higher, or else the rarer."""
@@ -143,17 +180,26 @@ class _Draft:
 
     def model_lines(self, chosen: dict[str, Any], data: ReferenceData) -> Iterator[str]:
         for key, value in chosen.items():
-            guess = "  # a guess: the class that the model looks for" if key == "positive_label" else ""
-            yield f"{key}: {_yaml(value)}{guess}"
+            remark = _REMARKS.get(key)
+            if key == "positive_label" and chosen["task"] == "text":
+                remark = "a guess: the label of a good text"
+            yield f"{key}: {_yaml(value)}" + (f"  # {remark}" if remark else "")
         labelled = len(data.labelled.outcomes) if data.labelled else 0
         path = _yaml(str(self.table.path.absolute()))
         yield f"reference: {path}  # {len(data.rows):,} rows, {labelled:,} labelled"
         if chosen["task"] == "binary" and "score" in data.rows.outputs:
             yield "threshold: 0.5  # a score from here up predicts the positive class"
+        if chosen["task"] == "ranking":
+            yield "k: 10  # how many items of each list are scored"
+            yield "min_grade: 1  # the lowest grade that is relevant"
+            yield "# missing_outcome: negative  # for clicks: a list that gets none scores 0"
+        if chosen["task"] == "text" and "quality" not in chosen:
+            yield f"quality: chrf  # {_REMARKS['quality']}"
+            yield "# text: {metrics: [chrf, bleu]}  # quicker than all; any needs tidegauge[text]"
         yield from _window_lines(data.rows.times)
         yield "outcome_horizon: 7d  # how long a prediction waits for its outcome"
         yield "expected_coverage: 1.0  # the share of predictions that ever get one"
-        columns = Roles.of(self.table.columns, ("prediction", "label")).features
+        columns = Roles.of(self.table.columns, ()).features
         features = data.rows.features
         reasons = {name: _why_left_out(name, values) for name, values in features.items()}
         kept = {name: values for name, values in features.items() if not reasons[name]}

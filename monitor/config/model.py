@@ -31,7 +31,7 @@ from monitor.tasks.interface import Task
 from monitor.tasks.multiclass import MulticlassTask
 from monitor.tasks.ranking import RANKING_QUALITIES, RankingTask
 from monitor.tasks.regression import RegressionTask
-from monitor.tasks.text.settings import TextSettings
+from monitor.tasks.text.settings import SCORING_KEYS, TextSettings
 from monitor.tasks.text.task import TEXT_QUALITIES, TextTask
 from sinks.prometheus.metrics import RESERVED_LABELS
 
@@ -91,7 +91,7 @@ class ModelSettings(AnalysisKeys):
     gain: Annotated[Literal["linear", "exponential"], BeforeValidator(fold_case)] = "linear"
     min_grade: float = Field(1.0, gt=0)
     quality: Annotated[str | None, BeforeValidator(fold_case)] = None
-    text: TextSettings = TextSettings()
+    text: TextSettings = TextSettings.model_validate({})
 
     sensitivity: Annotated[Sensitivity, BeforeValidator(fold_case)] = "normal"
     never_alert_on: tuple[Text, ...] = ()
@@ -115,8 +115,15 @@ class ModelSettings(AnalysisKeys):
     @property
     def scoring(self) -> str:
         """The settings that give stored scores their meaning."""
-        own = self.text.model_dump(include={"chosen_metrics", "tokenizer", "max_length", "cider_corpus"})
-        return repr((self.k, self.gain, self.min_grade, self.quality, own))
+        return self._chosen(
+            {"k": True, "gain": True, "min_grade": True, "quality": True, "text": SCORING_KEYS}
+        )
+
+    @property
+    def measuring(self) -> str:
+        """The settings that decide which output columns there are, and what they mean."""
+        text = self._chosen({"text": TextSettings.model_fields.keys() - SCORING_KEYS})
+        return text + (self.serving.model_dump_json() if self.serving else "")
 
     def create_task(self) -> Task:
         if self.task == "ranking":
@@ -128,6 +135,11 @@ class ModelSettings(AnalysisKeys):
         if self.task == "binary":
             return BinaryTask(self.threshold, self.positive_label)
         return MulticlassTask() if self.task == "multiclass" else RegressionTask()
+
+    def _chosen(self, keys: dict[str, Any]) -> str:
+        """Empty while they all have their defaults."""
+        chosen = self.model_dump(mode="json", include=keys, exclude_defaults=True)
+        return ", ".join(f"{key}: {value}" for key, value in chosen.items() if value)
 
     def _quality(self, choices: list[str]) -> str:
         if self.quality not in (None, *choices):

@@ -69,7 +69,7 @@ class Layout(Settings):
     """One side of one model. With nothing set, it is the default layout."""
 
     format: Literal["json", "avro", "protobuf", "json_schema"] = "json"
-    preset: Literal["cloudevents", "kserve", "debezium"] | None = None
+    preset: Literal["cloudevents", "kserve", "debezium", "opentelemetry"] | None = None
     where: dict[OnePath, Annotated[list[str | None], BeforeValidator(_accepted)]] = Field(
         default_factory=dict
     )
@@ -111,8 +111,10 @@ class Layout(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.preset == "kserve" and (self.needs_registry or self.rows):
-            raise ValueError("the kserve preset reads JSON and finds the rows itself; remove format and rows")
+        if self.preset in ("kserve", "opentelemetry") and (self.needs_registry or self.rows):
+            raise ValueError(
+                f"the {self.preset} preset reads JSON and finds the rows itself; remove format and rows"
+            )
         if self.decimals and self.preset != "debezium":
             raise ValueError("decimals needs preset: debezium")
         if own := [name for name in self.fields if name in Layout.model_fields.keys() - _READING_KEYS]:

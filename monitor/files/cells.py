@@ -11,9 +11,12 @@ import pyarrow.compute as pc
 
 from detectors.column import Array
 from monitor.errors import InputError
+from monitor.events.mapping.paths import opened
 from monitor.events.values import MAX_MAGNITUDE, canonical_text
+from monitor.files.names import STRUCTURED
 from monitor.files.settings import FileSettings
 from monitor.files.table import Table
+from monitor.state.frame import boxed
 
 _MISSING = ("null", "NULL", "nan", "NaN", "<NA>", "NaT", "#N/A", r"\N")
 # Each is also a real category: NA is North America, and Namibia.
@@ -158,6 +161,16 @@ class Cells:
 
         return self.mapped(self._words(), spell)
 
+    def verbatim(self, field: str) -> Array:
+        """One of the `VERBATIM` fields. An empty cell is an empty `text`, and otherwise no value."""
+        column = self._table.columns[self._name]
+        values = column.to_pylist(maps_as_pydicts="lossy" if self.is_nested else None)
+        if self._untyped and field != "text":
+            values = [value or None for value in values]
+        if self._untyped and field in STRUCTURED:
+            values = [_structure(value, objects=field == "relevance") for value in values]
+        return boxed(values)
+
     def json_numbers(self, keep_codes: bool) -> Array:
         """A cell that is no number keeps its text, and with `keep_codes` so does one like 007."""
         numbers, bad = self.numbers()
@@ -182,6 +195,11 @@ class Cells:
         distinct = np.array([*map(function, encoded.dictionary.to_pylist()), None], object)
         result: Array = distinct[encoded.indices.fill_null(-1).to_numpy()]
         return result
+
+
+def _structure(text: str | None, objects: bool) -> Any:
+    """A reference may itself be the text of a JSON object, so only some fields open those."""
+    return opened(text) if text and text.lstrip().startswith(("[", "{") if objects else "[") else text
 
 
 def _without(column: Any, words: Sequence[str]) -> Any:

@@ -16,6 +16,7 @@ from monitor.events.formats.json import parse_json
 from monitor.events.limits import MAX_FEATURES
 from monitor.events.values import canonical_text
 from monitor.files.delimited import DelimitedFile, Ragged
+from monitor.files.names import STRUCTURED, fold
 from monitor.files.source import Source, json_lines
 from monitor.files.table import Table, as_text
 
@@ -102,6 +103,10 @@ def _add_objects(source: Source, table: Table, rows: Sequence[dict[str, Any]], p
         if name in _OBJECTS and dict in types:
             _add_objects(source, table, [each if type(each) is dict else {} for each in values], f"{name}.")
             continue
+        if fold(name) in STRUCTURED and types & {list, dict}:
+            values = [
+                msgspec.json.encode(each).decode() if type(each) in (list, dict) else each for each in values
+            ]
         try:
             if types <= {int, float} or types in ({str}, {bool}):
                 table.columns[name] = pa.array(values)

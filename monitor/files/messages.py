@@ -18,7 +18,8 @@ from monitor.events.mapping.paths import parse_path
 from monitor.events.mapping.rows import group_rows
 from monitor.files.cells import Cells
 from monitor.files.formats import read_tables
-from monitor.files.names import ENVELOPE, Roles, is_numeric_field, is_unnamed, list_names
+from monitor.files.names import ENVELOPE, VERBATIM, Roles, is_numeric_field, is_unnamed, list_names
+from monitor.files.reference import event_fields
 from monitor.files.settings import FileSettings
 from monitor.files.source import Source
 from monitor.files.table import Table
@@ -65,8 +66,13 @@ class _Writer:
         self._layout: Layout = getattr(settings, side)
         self.mapped = self._layout != Layout()
         task = settings.create_task()
-        self._fields = task.prediction_fields + task.outcome_fields
-        self._own = task.prediction_fields if side == "predictions" else task.outcome_fields
+        self._fields = event_fields(settings)
+        self._outputs = task.prediction_fields
+        own = (
+            task.prediction_fields if side == "predictions" else task.outcome_fields
+        ) + settings.extra_fields(side)
+        self._own = tuple(name for name in own if name in self._fields)
+        self._extra = set(self._fields) - {*task.prediction_fields, *task.outcome_fields}
         self._declared: Mapping[str, _Kind] = settings.features or {}
         self._started = False
         self._readers: dict[str, Callable[[Cells], Array]] = {}
@@ -78,13 +84,13 @@ class _Writer:
     def _default(self, table: Table) -> dict[str, list[Any]]:
         roles = Roles.of(table.columns, self._fields, self._declared)
         message = {
-            name: self._values(table, column, self._kind_of_field(name))
+            name: self._field(table, column, name)
             for name, column in roles.fields.items()
             if name in ENVELOPE or name in self._own
         }
         if self._side == "predictions":
-            if not self._started and not roles.classes and message.keys().isdisjoint(self._own):
-                problem = f"no column holds the model's output ({' or '.join(self._own)})"
+            if not self._started and not roles.classes and message.keys().isdisjoint(self._outputs):
+                problem = f"no column holds the model's output ({' or '.join(self._outputs)})"
                 log.warning(f"{problem}; {list_names(table.columns)}", file=str(table.path))
             self._started = True
             features = {
@@ -101,16 +107,29 @@ class _Writer:
 
     def _flat(self, table: Table) -> dict[str, list[Any]]:
         kinds = {name: self._kind_of_field(name) for name in (*ENVELOPE, *self._own)} | dict(self._declared)
+        verbatim = {name: name for name in self._own if name in VERBATIM}
         for field, place in self._layout.places().items():
             for name, paths in place.items() if isinstance(place, dict) else [(None, place)]:
                 kind = self._declared.get(name or "") if field == "features" else self._kind_of_field(field)
                 for path in [paths] if isinstance(paths, str) else paths or ():
                     kinds |= dict.fromkeys(parse_path(path).steps[:1], kind)
+                    verbatim |= dict.fromkeys(parse_path(path).steps[:1] if field in VERBATIM else (), field)
         return {
-            name: self._values(table, name, kinds.get(name)) for name in table.columns if not is_unnamed(name)
+            name: self._field(table, name, verbatim[name])
+            if name in verbatim
+            else self._values(table, name, kinds.get(name))
+            for name in table.columns
+            if not is_unnamed(name)
         }
 
+    def _field(self, table: Table, column: str, name: str) -> list[Any]:
+        if name in VERBATIM:
+            return list(Cells(table, column, self._settings.files).verbatim(name).tolist())
+        return self._values(table, column, self._kind_of_field(name))
+
     def _kind_of_field(self, name: str) -> _Kind:
+        if name in self._extra:
+            return None
         if is_numeric_field(name, self._settings.task):
             return "numeric"
         return "verbatim" if name in ("version", "model", "timestamp") else "categorical"

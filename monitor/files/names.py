@@ -9,6 +9,10 @@ from monitor.events.errors import shown
 
 ENVELOPE = ("id", "timestamp", "model", "version")
 CLASS_PREFIX = "score_"
+STRUCTURED = ("ranking", "relevance", "references", "samples", "context", "logprobs", "inter_token_latency")
+"""Fields that may be lists or objects, which a cell of text spells in JSON."""
+VERBATIM = (*STRUCTURED, "text", "input", "edited")
+"""Fields whose text is kept as it is, neither trimmed nor searched for words that mean no value."""
 _FEATURE_PREFIX = "features."
 _RESERVED = (*ENVELOPE, "label", "score", "prediction")
 _CLASS = re.compile(r"(?:score_|scores\.)(.+)", re.IGNORECASE | re.DOTALL)

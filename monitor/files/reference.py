@@ -8,16 +8,20 @@ import numpy as np
 import structlog
 
 from detectors.column import Array
+from monitor.analyses.serving.columns import PREFIX as SERVING_PREFIX
+from monitor.analyses.serving.columns import read_serving
 from monitor.config.model import ModelSettings
 from monitor.config.types import DAY, HOUR
 from monitor.errors import InputError
 from monitor.events.errors import shown
 from monitor.events.times import explain_time, to_micros
-from monitor.files.names import CLASS_PREFIX, Roles, is_numeric_field, is_reserved, list_names
+from monitor.files.names import CLASS_PREFIX, VERBATIM, Roles, is_numeric_field, is_reserved, list_names
 from monitor.files.source import open_source
 from monitor.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
 from monitor.reference.data import Labelled, ReferenceData, Rows
 from monitor.state.frame import boxed
+from monitor.tasks.fields import table_fields
+from monitor.tasks.interface import Fields, Task
 
 if TYPE_CHECKING:
     from monitor.files.cells import Cells
@@ -30,7 +34,21 @@ log = structlog.get_logger()
 
 def read_reference(path: Path, settings: ModelSettings) -> ReferenceData:
     """A few bad values are left out with a warning. Anything worse raises `InputError`."""
-    return to_reference(load_table(path, settings.files.encoding), settings)
+    data = to_reference(load_table(path, settings.files.encoding), settings)
+    task = settings.create_task()
+    if data.labelled is not None and task.most_reference_pairs:
+        data.labelled = (
+            _condensed(data.labelled, task, task.most_reference_pairs) if settings.has_outcomes else None
+        )
+    return data
+
+
+def event_fields(settings: ModelSettings) -> tuple[str, ...]:
+    """The columns that are no features: the task's fields, and those of analyses unless they are declared."""
+    task = settings.create_task()
+    extra = settings.extra_fields("predictions") + settings.extra_fields("outcomes")
+    undeclared = tuple(name for name in extra if name not in (settings.features or ()))
+    return task.prediction_fields + task.outcome_fields + undeclared
 
 
 def load_table(path: Path, encoding: str | None) -> "Table":
@@ -80,13 +98,14 @@ class _Reader:
         self.table, self.settings = table, settings
         self.task = settings.create_task()
         self.fields = self.task.prediction_fields + self.task.outcome_fields
-        self.roles = Roles.of(table.columns, self.fields, settings.features or ())
+        self.roles = Roles.of(table.columns, event_fields(settings), settings.features or ())
 
     def read(self) -> ReferenceData:
         self._warn_of_several_models()
         times = self._times()
         features = self._features()
         outputs, labelled = self._outputs(times)
+        outputs |= self._serving()
         if not features and not outputs:
             columns = list_names(self.table.columns)
             raise InputError(f"{self.table.path} holds neither features nor outputs; {columns}")
@@ -158,7 +177,13 @@ class _Reader:
         raw = {name: self._field(name, column) for name, column in columns.items()}
         fields, _ = self.task.read_table(raw)
         read = self.task.read_predictions(fields)
-        outputs = {name: values for name, values in read.columns.items() if _present(values).any()}
+        drawn = self._traffic(fields, times) if raw and self.task.reads_traffic else {}
+        outputs = {name: values for name, values in (read.columns | drawn).items() if _present(values).any()}
+        for name in sorted(read.invalid_rows.keys() & raw.keys()):
+            problem = f"which is no usable {name}" + "; in CSV, write a list as JSON" * (name != "text")
+            self.table.tolerate(
+                columns[name], read.invalid_rows[name], int(_present(raw[name]).sum()), problem
+            )
         for name in raw.keys() & read.columns.keys():
             given = _present(raw[name])
             expected = "from 0 to 1" if name.startswith("score") else "a class; set positive_label"
@@ -166,7 +191,8 @@ class _Reader:
             self.table.tolerate(columns[name], bad, int(given.sum()), f"which is not {expected}")
         if not outputs:
             names = [
-                f"{CLASS_PREFIX}CLASS" if name == "scores" else name for name in self.task.prediction_fields
+                f"{CLASS_PREFIX}CLASS" if name == "scores" else name
+                for name in self.task.prediction_fields[: 1 if self.task.reads_traffic else None]
             ]
             self._warn("the model's output is absent, so it has no reference", " or ".join(names))
             return outputs, None
@@ -188,8 +214,41 @@ class _Reader:
         times = None if times is None else times[kept]
         return outputs, Labelled(boxed(read.payloads)[kept], outcomes, times, keys=np.flatnonzero(kept))
 
+    def _traffic(self, fields: Fields, times: Array | None) -> dict[str, Array]:
+        names = list(map(str, range(len(self.table))))
+        times = np.zeros(len(names), np.int64) if times is None else times
+        return self.task.traffic_columns(names, times, fields, self.task.traffic_memory())
+
+    def _serving(self) -> dict[str, Array]:
+        columns = {
+            name: self.roles.fields[name]
+            for name in self.settings.serving_fields
+            if name in self.roles.fields
+        }
+        if not columns or self.settings.serving is None:
+            return {}
+        raw = {
+            name: self._field(name, column)
+            if name in (*VERBATIM, "error")
+            else self._cells(column).checked_numbers()
+            for name, column in columns.items()
+        }
+        read = read_serving(table_fields(raw, self.settings.serving_fields)[0], self.settings.serving)
+        for name in columns.keys() & read.invalid.keys():
+            present = int(_present(raw[name]).sum())
+            self.table.tolerate(columns[name], read.invalid[name], present, "which is not a number from 0 up")
+        # Without a column for them, the file says nothing of errors; it does not say that there were none.
+        unknown = () if "error" in columns else (f"{SERVING_PREFIX}error",)
+        return {
+            name: values
+            for name, values in read.columns.items()
+            if name not in unknown and _present(values).any()
+        }
+
     def _field(self, name: str, column: str) -> Array:
         cells = self._cells(column)
+        if name in VERBATIM:
+            return cells.verbatim(name)
         if is_numeric_field(name, self.settings.task):
             return cells.checked_numbers()
         return (
@@ -197,6 +256,15 @@ class _Reader:
             if cells.doubtful_words()
             else cells.texts(cells.is_whole_floats())
         )
+
+
+def _condensed(pairs: Labelled, task: Task, most: int) -> Labelled:
+    """Scored once, here, so that no text is stored. Of too many, an even sample is."""
+    task.prepare()
+    rows = np.unique(np.linspace(0, len(pairs.payloads) - 1, most).astype(np.int64))
+    payloads, outcomes = task.condense(pairs.payloads[rows].tolist(), pairs.outcomes[rows].tolist())
+    times, keys = (None if values is None else values[rows] for values in (pairs.times, pairs.keys))
+    return Labelled(boxed(payloads), boxed(outcomes), times, keys=keys)
 
 
 def _present(column: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, TypeAlias
 
 import msgspec
@@ -25,6 +25,8 @@ class Outputs:
     """None where a prediction has no usable output."""
     invalid: dict[str, int]
     """How many values of each field were unusable."""
+    invalid_rows: Mapping[str, Array] = field(default_factory=dict)
+    """Masks of those values, for the fields that are no columns themselves."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,13 @@ class Task(ABC):
     quality: Quality | None = None
     negative_outcome: Outcome = {"label": 0}  # noqa: RUF012
     """What `missing_outcome: negative` assumes."""
+    awaits_stragglers = False
+    """Whether a cohort with 90% of its outcomes waits up to one more window for the rest.
+
+    The alert takes absent outcomes to be good, and a tenth of them would hide a fall of several points.
+    """
+    most_reference_pairs: int | None = None
+    """Where pairs are condensed, how many of a reference file's are."""
     averaged_columns: tuple[str, ...] = ()
     """The output columns whose means are figures in their own right, such as the rate of refusals."""
     reads_traffic = False

@@ -33,8 +33,8 @@ class MulticlassTask(Task):
     loss_name = "error rate"
     loss_is_binary = True
     metric_names: tuple[str, ...] = (
-        "accuracy", "f1_macro", "f1_weighted", "f1_micro", "f_beta", "precision_macro", "recall_macro", "roc_auc", "log_loss",
-        "brier", "ece",
+        "accuracy", "f1_macro", "f1_weighted", "f1_micro", "f_beta", "precision_macro",
+        "recall_macro", "roc_auc", "log_loss", "brier", "ece",
     )  # fmt: skip
 
     def read_predictions(self, fields: Fields) -> Outputs:

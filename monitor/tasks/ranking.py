@@ -31,8 +31,9 @@ class RankingTask(Task):
     summary_type = RankingSummary
     loss_is_binary = False
     metric_names = METRICS
-    headline_metrics = METRICS
     averaged_columns = ("ranking_length",)
+    awaits_stragglers = True
+    most_reference_pairs = 200_000
     reads_traffic = True
 
     def __init__(self, measures: Measures, quality: str = "ndcg") -> None:
@@ -40,6 +41,7 @@ class RankingTask(Task):
         self._watched = Scores._fields.index(quality)
         self.quality = Quality(f"{RANKING_QUALITIES[quality]} at {measures.k}", 1.0)
         self.loss_name = self.quality.loss_name
+        self.headline_metrics = tuple(dict.fromkeys((METRICS[self._watched], *METRICS)))
 
     def read_predictions(self, fields: Fields) -> Outputs:
         sent = fields["ranking"]
@@ -50,12 +52,12 @@ class RankingTask(Task):
             "top_item": to_texts([shown[0] if shown else None for shown in payloads])[0],
             "ranking_length": np.array(lengths, float),
         }
-        return Outputs(columns, payloads, count_invalid(ranking=invalid))
+        return Outputs(columns, payloads, count_invalid(ranking=invalid), {"ranking": invalid})
 
     def traffic_columns(
         self, ids: Sequence[str | None], times: Array, fields: Fields, memory: Any
     ) -> dict[str, Array]:
-        """One item of each list, drawn by its id: a list's items go together, and the rule needs independent draws."""
+        """One item of each list, drawn by its id, since the alert rule needs independent draws."""
         drawn = [
             shown[xxh3_64_intdigest((name or str(time)).encode()) % len(shown)] if shown else None
             for name, time, shown in zip(
@@ -127,7 +129,7 @@ def _judgments(relevance: Any) -> Outcome | str:
         relevance.items() if isinstance(relevance, dict) else ((each, 1) for each in relevance)
     ):
         if (name := _item(item)) is None:
-            return f"relevance has an item whose id is not a number or text of 1 to {MAX_ITEM_LENGTH:,} characters"
+            return f"an item's id is not a number or a text of 1 to {MAX_ITEM_LENGTH:,} characters"
         if grade is not None:
             if not isinstance(grade, int | float) or not abs(grade) <= MAX_MAGNITUDE:
                 return f"the grade of item {name[:60]!r} is not a number"

@@ -15,7 +15,11 @@ STATES = {
 }
 """Worst first."""
 
-_HEADLINES = ("accuracy", "roc_auc", "f1", "f1_macro", "ece", "mae", "rmse", "bias", "r2")
+_HEADLINES = (
+    "accuracy", "roc_auc", "f1", "f1_macro", "ece", "mae", "rmse", "bias", "r2",
+    "ndcg_at_k", "mrr_at_k", "recall_at_k", "hit_rate_at_k", "chrf", "bleu", "hter", "label_mean",
+    "rouge_l", "wer",
+)  # fmt: skip
 _MOST_HEADLINES = 4
 
 

@@ -9,7 +9,10 @@ ABSENT = "\N{EN DASH}"
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
-_ACRONYMS = "auc bleu cer ddm ece fpr js kl ks mae map mape mase mcc mrr mse psi rmse roc ter wer wmape"
+_ACRONYMS = (
+    "auc bleu cer ddm ece fpr gleu hter js kl ks mae map mape mase mcc meteor mrr mse psi rmse roc ter wer "
+    "wmape"
+)
 _WORDS = {word: word.upper() for word in _ACRONYMS.split()} | {
     "tp": "true positives",
     "fp": "false positives",
@@ -20,6 +23,10 @@ _WORDS = {word: word.upper() for word in _ACRONYMS.split()} | {
     "json": "JSON",
     "ndcg": "nDCG",
     "chrf": "chrF",
+    "cider": "CIDEr",
+    "rouge1": "ROUGE-1",
+    "rouge2": "ROUGE-2",
+    "rouge_l": "ROUGE-L",
 }
 
 
@@ -72,7 +79,7 @@ def label(name: str) -> str:
     >>> label("roc_auc"), label("input_drift")
     ('ROC AUC', 'Input drift')
     """
-    first, *rest = name.split("_")
+    first, *rest = [name] if name in _WORDS else name.split("_")
     opening = _WORDS.get(first, first)
     if opening.islower():
         opening = opening.capitalize()

@@ -1,7 +1,174 @@
-from monitor.analyses.base import Analysis
+"""Figures of the responses themselves, for each window and for the rolling one."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from detectors.column import Array
+from detectors.performance.ratios import defined, ratio
+from detectors.serving import Served
+from monitor.analyses.base import Analysis, WindowRows
+from monitor.analyses.serving.columns import PREFIX, Reading, read_serving, tokens_of
+from monitor.config.types import SECOND
+from monitor.engine.drift.history import Window
 from monitor.engine.model import ModelMonitor
+from monitor.engine.rows import OUTPUT
+from monitor.engine.watermark import BEFORE_TIME
+from monitor.events.batch import Events
+from monitor.state.frame import runs
 from monitor.state.store import Space
+from monitor.state.table import Table
+from sinks.analyses.serving import TIMINGS, ServingView
+
+_STATE, _MEMORY = b"state", b"memory"
+_GAPS = "inter_token_latency"
+_AVERAGED = ("input_tokens", "output_tokens", "output_speed", "cost", "error")
+
+
+class ServingState(msgspec.Struct):
+    closed: int = BEFORE_TIME
+    first: int | None = None
+    """The start of the first step, before which there is no time to count throughput over."""
+    last: int = BEFORE_TIME
+    """The end of the last step with rows."""
+    whole_run: Served = msgspec.field(default_factory=Served)
+    """Only in a backtest."""
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return None
+    return (
+        ServingAnalysis(model, space) if model.settings.serving or model.context.task.reads_traffic else None
+    )
+
+
+class ServingAnalysis(Analysis):
+    def __init__(self, model: ModelMonitor, space: Space) -> None:
+        super().__init__(model, space)
+        self._serving = model.settings.serving
+        self._task = model.context.task
+        self._state = space.load(_STATE, ServingState) or ServingState()
+        self._memory = space.load(_MEMORY, self._task.traffic_memory) or self._task.traffic_memory()
+        self._steps = Table(space.child("steps"), Served)
+        self._reading: Reading | None = None
+        self._view: ServingView | None = None
+        self._changed = self._remembered = False
+
+    def output_columns(self, events: Events) -> Mapping[str, Array]:
+        columns = self._task.traffic_columns(events.ids, events.times, events.fields, self._memory)
+        self._remembered |= bool(columns)
+        if self._serving:
+            self._reading = read_serving(events.fields, self._serving)
+            columns |= self._reading.columns
+        return columns
+
+    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+        """Single gaps fit in no column, so they go to their steps at once."""
+        reading, self._reading = self._reading, None
+        if reading is None:
+            return
+        for name, invalid in reading.invalid.items():
+            if count := int((invalid & kept).sum()):
+                self.context.tally.count_invalid(name, count)
+        counted = (kept & ~late)[reading.gap_rows]
+        gaps, times = reading.gaps[counted], events.times[reading.gap_rows[counted]]
+        order = times.argsort()
+        for served, part in self._by_step(times[order] - times[order] % self.settings.step):
+            served.spread(_GAPS, gaps[order[part]])
+
+    def add_rows(self, rows: WindowRows) -> None:
+        state, columns = self._state, rows.frame.columns
+        averaged = {
+            name: columns[OUTPUT + name] for name in self._task.averaged_columns if OUTPUT + name in columns
+        }
+        timings = {}
+        if self._serving:
+            own = {
+                name: rows.frame.column_or_missing(OUTPUT + PREFIX + name) for name in (*TIMINGS, *_AVERAGED)
+            }
+            timings = {name: own[name] for name in TIMINGS if name != _GAPS}
+            tokens = tokens_of(own["input_tokens"], own["output_tokens"])
+            # Only an event with both counts towards the cost of a token.
+            priced = {"priced_cost": own["cost"] + 0 * tokens, "priced_tokens": tokens + 0 * own["cost"]}
+            averaged |= {name: own[name] for name in _AVERAGED} | priced
+        for served, part in self._by_step(rows.steps):
+            served.count += part.stop - part.start
+            for name, values in averaged.items():
+                served.add(name, values[part])
+            for name, values in timings.items():
+                served.spread(name, values[part])
+        state.first = int(rows.steps[0]) if state.first is None else state.first
+        state.last = int(rows.steps[-1]) + self.settings.step
+        self._changed = True
+
+    def close_rows(self, time: int) -> None:
+        self._state.closed, self._view, self._changed = time, None, True
+
+    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        state, served = self._state, self._between(window.start, window.end)
+        end = window.end if state.closed >= window.end else state.last
+        figures = self._figures(served, window.start, end)
+        self.context.reporter.emit_window("serving", window.start, window.end, count=served.count, **figures)
+        if self.context.backtest:
+            state.whole_run = Served.merge([state.whole_run, served])
+
+    def totals(self) -> Mapping[str, Any]:
+        figures = self._figures(self._state.whole_run, BEFORE_TIME, self._state.last)
+        return {name: own for name, own in figures.items() if own}
+
+    def save(self) -> None:
+        if self._changed:
+            self._steps.drop_before(self._state.closed - self.settings.window)
+            self.space.save(_STATE, self._state)
+        if self._remembered:
+            self.space.save(_MEMORY, self._memory)
+        self._steps.save()
+        self._changed = self._remembered = False
+
+    def view(self) -> ServingView | None:
+        end, first = self._state.closed, self._state.first
+        if self._view is None and first is not None and first < end:
+            start = end - self.settings.window
+            served = self._between(start, end)
+            self._view = ServingView(served.count, **self._figures(served, start, end))
+        return self._view
+
+    def _by_step(self, steps: Array) -> Iterator[tuple[Served, slice]]:
+        for part in runs(steps):
+            start = int(steps[part.start])
+            self._steps[start] = served = self._steps.get(start) or Served()
+            yield served, part
+
+    def _between(self, start: int, end: int) -> Served:
+        return Served.merge([self._steps[key] for key in self._steps.between(start, end)])
+
+    def _figures(self, served: Served, start: int, end: int) -> dict[str, dict[str, float]]:
+        first = end if self._state.first is None else self._state.first
+        seconds = (end - max(start, first)) / SECOND
+        return {
+            "serving": _serving_figures(served, seconds) if self._serving else {},
+            "outputs": defined({name: served.mean(name) for name in self._task.averaged_columns}),
+        }
+
+
+def _serving_figures(served: Served, seconds: float) -> dict[str, float]:
+    figures: dict[str, float | None] = {}
+    for name in TIMINGS:
+        figures |= {f"{name}_p{each}": value for each, value in served.percentiles(name).items()}
+        figures[f"{name}_mean"] = served.mean(name)
+    figures |= {"requests_per_second": ratio(served.count, seconds), "error_share": served.mean("error")}
+    for name in ("input_tokens", "output_tokens"):
+        if (total := served.total(name)) is not None:
+            figures |= {
+                name: total,
+                f"{name}_mean": served.mean(name),
+                f"{name}_per_second": ratio(total, seconds),
+            }
+    figures |= {
+        "output_speed_mean": served.mean("output_speed"),
+        "cost": served.total("cost"),
+        "cost_per_1k_tokens": ratio(
+            1000 * (served.total("priced_cost") or 0), served.total("priced_tokens") or 0
+        ),
+    }
+    return defined(figures)

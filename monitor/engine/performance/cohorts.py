@@ -35,6 +35,8 @@ class Cohort(msgspec.Struct):
     expired: bool = False
     headline: dict[str, float] = {}
     delays: Array | None = None
+    matures_by: int | None = None
+    """Set once it has enough outcomes, where the task waits for the rest."""
 
 
 class Contents(msgspec.Struct, Generic[S]):

@@ -73,7 +73,7 @@ class Gauges:
                 sum(cohort.predictions for cohort in cohorts),
                 labelled,
                 self.report(summary, curves=True),
-                self._label_drift(summary),
+                self.label_drift(summary),
             )
             self._view = (self._judge.baseline, view)
         return self._view[1]
@@ -97,7 +97,7 @@ class Gauges:
         }
         return tuple(self._points.values())
 
-    def _label_drift(self, summary: CohortSummary | None) -> ColumnView | None:
+    def label_drift(self, summary: CohortSummary | None) -> ColumnView | None:
         if summary is None or self._judge.baseline is None:
             return None
         grid = self._judge.baseline.labels
@@ -117,7 +117,7 @@ class Gauges:
         if self._cohorts.fills_missing:
             return (
                 f"Performance is unknown: a window counts {horizon} after it ends, "
-                f"and only if it has {self._settings.min_positives:.0%} of the usual positives (min_positives)."
+                f"and only if it has {self._settings.min_positives:.0%} of the usual positives."
             )
         coverage = self.coverage(closed)
         seen = "" if coverage is None else f" {coverage:.0%} of recent predictions have one."

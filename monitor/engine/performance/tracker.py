@@ -174,7 +174,10 @@ class PerformanceTracker:
             and not self.cohorts.fills_missing
             and self._is_covered(cohort, _MATURE_COVERAGE)
         ):
-            heapq.heappush(self._due, (max(cohort.end, self._state.step_end), cohort.start))
+            due = max(cohort.end, self._state.step_end)
+            if self._context.task.awaits_stragglers and not self._is_covered(cohort, 1):
+                due = cohort.matures_by = cohort.matures_by or due + self._settings.window
+            heapq.heappush(self._due, (min(due, self._deadline(cohort)), cohort.start))
 
     def _sample_size(self) -> int:
         return sample_size(self._settings, learning=self.judge.baseline is None)

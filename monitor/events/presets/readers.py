@@ -7,16 +7,23 @@ from monitor.errors import InputError
 from monitor.events.formats.documents import Document, Opener, Parser, Reader, read_each
 from monitor.events.formats.json import parse_json
 from monitor.events.layout import Layout, RegistrySettings
+from monitor.events.mapping.mapped import _PRESET_PLACES
 from monitor.events.presets.cloudevents import open_cloudevent
 from monitor.events.presets.debezium import open_change
 from monitor.events.presets.kserve import KServeReader
+from monitor.events.presets.opentelemetry import read_exports
 from monitor.events.records import Records
 from monitor.state.store import Space
+
+# Its rows are in the default layout already.
+_PRESET_PLACES.setdefault("opentelemetry", {})
 
 
 def make_reader(layout: Layout, registry: RegistrySettings | None, space: Space | None) -> Reader:
     if layout.preset == "kserve":
         return KServeReader(space)
+    if layout.preset == "opentelemetry":
+        return read_exports
     if registry is None or not layout.needs_registry:
         opener = _opener(layout, parse_json)
         return lambda records, now: read_each(records, opener)

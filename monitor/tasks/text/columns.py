@@ -12,7 +12,7 @@ from detectors.text.alone import is_json, perplexity, plain_answer, repetition, 
 from detectors.text.paraphrases import Paraphrases
 from detectors.text.patterns import PersonalDataFinder, compile_pattern
 from monitor.events.values import MAX_MAGNITUDE, canonical_text
-from monitor.tasks.fields import count_invalid, was_sent
+from monitor.tasks.fields import was_sent
 from monitor.tasks.interface import Fields
 from monitor.tasks.text.settings import TextSettings
 
@@ -35,8 +35,8 @@ class TextColumns:
         rest = ("perplexity", "self_consistency", "paraphrase_agreement")
         return tuple(PREFIX + name for name in (*self._of_text, *rest))
 
-    def read(self, texts: Sequence[str | None], fields: Fields) -> tuple[dict[str, Array], dict[str, int]]:
-        """The columns, and how many values of each field were unusable."""
+    def read(self, texts: Sequence[str | None], fields: Fields) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The columns, and for each field a mask of its unusable values."""
         columns = {name: _column(measure, texts) for name, measure in self._of_text.items()}
         invalid = {}
         for name, field, measure in (
@@ -47,7 +47,7 @@ class TextColumns:
                 found = [np.nan if value is None or value == [] else measure(value) for value in sent]
                 columns[name] = np.array(found, float)
                 invalid[field] = np.array([value is None for value in found])
-        return {PREFIX + name: column for name, column in columns.items()}, count_invalid(**invalid)
+        return {PREFIX + name: column for name, column in columns.items()}, invalid
 
     def agreement(
         self, ids: Sequence[str | None], times: Array, fields: Fields, seen: Paraphrases

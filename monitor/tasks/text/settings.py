@@ -16,6 +16,8 @@ from detectors.text.patterns import REFUSAL, PersonalData, compile_pattern
 from detectors.text.scorer import Tokenizer
 from monitor.config.types import DAY, ConfigPath, Duration, Settings, fold_case
 
+SCORING_KEYS = {"chosen_metrics", "tokenizer", "max_length", "cider_corpus"}
+
 
 def _compiles(pattern: str) -> str:
     compile_pattern(pattern)

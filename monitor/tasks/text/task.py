@@ -30,6 +30,7 @@ TEXT_QUALITIES: dict[str, tuple[str, float | None]] = {
     "gleu": ("GLEU", 1), "meteor": ("METEOR", 1), "cider": ("CIDEr", 10), "wer": ("WER", None),
     "cer": ("CER", None), "label": ("label", 1),
 }  # fmt: skip
+_HEADLINES = ("chrf", "bleu", "rouge_l", "wer", "hter", LABEL_MEAN)
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -40,7 +41,8 @@ class TextTask(Task):
     outcome_fields = ("references", "edited", "label")
     summary_type = TextSummary
     loss_is_binary = False
-    headline_metrics = ("chrf", "bleu", "rouge_l", "wer", "hter", LABEL_MEAN)
+    awaits_stragglers = True
+    most_reference_pairs = 10_000
     reads_traffic = True
     traffic_memory = Paraphrases
 
@@ -55,7 +57,7 @@ class TextTask(Task):
         self.quality = None if best is None else Quality(name, best)
         self.loss_name = self.quality.loss_name if self.quality else name
         self.metric_names = (*settings.metrics, LABEL_MEAN, TRUNCATED)
-        self.headline_metrics = tuple(dict.fromkeys((self._watched, *self.headline_metrics)))
+        self.headline_metrics = tuple(dict.fromkeys((self._watched, *_HEADLINES)))
         self.averaged_columns = self._columns.names
 
     def prepare(self) -> None:
@@ -71,9 +73,9 @@ class TextTask(Task):
         sent = fields["text"]
         texts = [as_text(value) for value in sent]
         columns, invalid = self._columns.read(texts, fields)
-        nested = np.array([isinstance(value, list | dict) for value in sent], bool)
+        invalid["text"] = np.array([isinstance(value, list | dict) for value in sent], bool)
         payloads = [text and self._kept(text) for text in texts]
-        return Outputs(columns, payloads, count_invalid(text=nested) | invalid)
+        return Outputs(columns, payloads, count_invalid(**invalid), invalid)
 
     def traffic_columns(
         self, ids: Sequence[str | None], times: Array, fields: Fields, memory: Any
@@ -91,7 +93,7 @@ class TextTask(Task):
     def condense(
         self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]
     ) -> tuple[Sequence[Payload], Sequence[Outcome]]:
-        """An outcome keeps its label, and a digest by which a correction can be told from what it replaced."""
+        """An outcome keeps its label, and a digest that tells a correction from what it replaced."""
         # A correction takes back and restates a prediction's earlier pairs, so one pair may come many times.
         known: dict[tuple[str, int], Statistics] = {}
         scored, kept = [], []
