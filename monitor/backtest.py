@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import structlog
@@ -11,7 +12,7 @@ from monitor.clock import read_clocks
 from monitor.config.schema import Config
 from monitor.engine.engine import Engine
 from monitor.engine.routes import for_files
-from monitor.engine.views import report_totals
+from monitor.engine.views import final_snapshot, report_totals
 from monitor.errors import InputError
 from monitor.events.batch import Reject, Side
 from monitor.events.records import Records
@@ -72,6 +73,9 @@ class Backtest:
     def snapshot(self) -> Snapshot:
         self._commit()
         return self.engine.snapshot(read_clocks().wall)
+
+    def final_snapshot(self) -> Snapshot:
+        return replace(self.snapshot(), models=tuple(map(final_snapshot, self.engine.models.values())))
 
     def _commit(self) -> None:
         self.engine.save()

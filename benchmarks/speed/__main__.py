@@ -1,4 +1,4 @@
-"""Speed and memory on a real broker: python -m benchmarks.speed [PART...]. Needs Linux, Java, Maven and uv."""
+"""Speed and memory on a real broker. Needs Linux, Java, Maven and uv."""
 
 import json
 import os

@@ -1,5 +1,6 @@
 """The cells and bins of a numeric column."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -16,7 +17,7 @@ _TAIL_EDGES = 48
 _TAIL_SHARE = 1 / 32
 
 
-class NumericAxis(msgspec.Struct, frozen=True, tag="numeric"):
+class NumericAxis(msgspec.Struct, frozen=True, dict=True, tag="numeric"):
     """Fine cells for KS and Wasserstein, nested in the decile bins of PSI, KL and JS."""
 
     edges: Array
@@ -45,14 +46,18 @@ class NumericAxis(msgspec.Struct, frozen=True, tag="numeric"):
 
     def display(self, shares: Array) -> tuple[tuple[str, ...], Array]:
         """Labels for the bins, and the columns of `shares` that go with them."""
+        return self._labels, shares
+
+    @cached_property
+    def _labels(self) -> tuple[str, ...]:
         for digits in range(4, 18):
             texts = [f"{edge:,.{max(digits, min(_whole_digits(edge), 15))}g}" for edge in self.deciles]
             if len(set(texts)) == len(texts):
                 break
         if not texts:
-            return ("any value", "missing"), shares
+            return ("any value", "missing")
         between = (f"{lower} to {upper}" for lower, upper in pairwise(texts))
-        return (f"≤ {texts[0]}", *between, f"> {texts[-1]}", "missing"), shares
+        return (f"≤ {texts[0]}", *between, f"> {texts[-1]}", "missing")
 
 
 def _whole_digits(value: float) -> int:

@@ -38,7 +38,7 @@ def replay(
         show_progress(
             backtest.run(), backtest.files.values(), "Replaying", shown=not (as_json and sys.stdout.isatty())
         )
-        snapshot = backtest.snapshot()
+        snapshot = backtest.final_snapshot()
         _explain_absent_features(backtest.engine)
     if isinstance(sink, Tables):
         sink.print(snapshot)

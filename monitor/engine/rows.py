@@ -72,12 +72,15 @@ class FeatureColumns:
         wanted = [name for name in new if fold_name(name) in expected]
         self._admitted.update(wanted[: 2 * MAX_COLUMNS - len(self._admitted)])
         limit = MAX_COLUMNS if self._expected is None else len(expected) + _MAX_UNEXPECTED_COLUMNS
-        room = max(0, limit - len(self._admitted))
         others = [name for name in new if name not in self._admitted]
-        if len(others) > room:
-            # Names that are really ids would otherwise fill the room at once.
-            others = [name for name in others if 100 * counts[name] >= rows]
-        self._admitted.update(others[:room])
+        if len(self._admitted) + len(others) > limit:
+            # Names that are really ids must not keep out a real column, so the rare ones make way.
+            common = {name for name, count in counts.items() if count >= max(2, rows / 100)}
+            self._admitted = {
+                name for name in self._admitted if name in common or fold_name(name) in expected
+            }
+            others = [name for name in others if name in common]
+        self._admitted.update(others[: max(0, limit - len(self._admitted))])
         return [name for name in counts if name in self._admitted]
 
 

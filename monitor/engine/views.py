@@ -1,5 +1,6 @@
 """A model's monitor as a snapshot and as a line of totals."""
 
+from dataclasses import replace
 from typing import Literal
 
 from monitor.config.types import SECOND, format_duration
@@ -8,7 +9,9 @@ from monitor.engine.performance.cohorts import delay_percentiles
 from monitor.engine.results import format_time
 from monitor.engine.watermark import has_begun
 from monitor.events.reasons import REASONS
-from sinks.snapshot import Counts, ModelSnapshot, ReferenceView
+from sinks.snapshot import Counts, ModelSnapshot, PerformanceView, ReferenceView
+
+_ROWS_IN_REPORT = 1_000
 
 
 def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
@@ -44,6 +47,24 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         performance_history=gauges.points(max(closed, model.drift.closed)),
         alert_history=model.context.alerts.history(),
     )
+
+
+def final_snapshot(model: ModelMonitor) -> ModelSnapshot:
+    """For a backtest's report. Its last window is partial, so this shows more: all pairs, and recent rows."""
+    snapshot, total = model_snapshot(model), model.performance.total
+    notes = dict(snapshot.notes)
+    drift = model.drift.view_of_last_windows(max(_ROWS_IN_REPORT, model.settings.min_count))
+    if drift is not None and drift.count >= model.settings.min_count:
+        notes.pop("drift", None)
+    performance, points = snapshot.performance, snapshot.performance_history
+    if total is not None and points:
+        report = model.performance.gauges.report(total, curves=True)
+        span = points[0].start, points[-1].start + snapshot.window_seconds
+        label_drift = model.performance.gauges.label_drift(total)
+        counts = snapshot.counts.predictions, snapshot.counts.matched
+        performance = PerformanceView(*span, *counts, report, label_drift)
+        notes.pop("performance", None)
+    return replace(snapshot, drift=drift or snapshot.drift, performance=performance, notes=notes)
 
 
 def report_totals(model: ModelMonitor) -> None:

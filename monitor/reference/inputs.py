@@ -9,12 +9,15 @@ import numpy as np
 from detectors.alerting.drift import DriftRule
 from detectors.column import Array, Column
 from detectors.drift.grid import Grid
+from detectors.drift.summary import Summary
 from monitor.config.model import ModelSettings
+from monitor.config.types import SECOND
 from monitor.engine.rows import FEATURE, OUTPUT, fold_name, with_prefix
 from monitor.events.values import to_categories, to_numbers
 from monitor.limits import MAX_COLUMNS
 from monitor.reference.data import ColumnKind, Rows, infer_kind
 from monitor.state.frame import Frame
+from sinks.snapshot import ColumnView, Distribution, DriftView
 
 
 class Inputs(msgspec.Struct):
@@ -53,6 +56,16 @@ class Inputs(msgspec.Struct):
             {name: column for name, (column, _) in converted.items()},
             {name: invalid for name, (_, invalid) in converted.items() if invalid.any()},
         )
+
+    def view(self, summary: Summary, start: int, end: int, min_count: int) -> DriftView:
+        scores = self.grid.scores(summary, min_count) if summary.count else {}
+        columns = {
+            name: ColumnView(
+                "output" if name in self.outputs else "feature", scores.get(name, {}), Distribution(*shares)
+            )
+            for name, shares in self.grid.distributions(summary).items()
+        }
+        return DriftView(start / SECOND, end / SECOND, int(summary.count), columns)
 
 
 def pick(columns: Mapping[str, Array], names: Mapping[str, object], count: int) -> dict[str, Array]:

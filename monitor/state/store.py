@@ -1,7 +1,8 @@
 """RocksDB as one ordered map whose changes become durable together, at `commit`."""
 
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ T = TypeVar("T")
 FORMAT = 1
 _FORMAT_KEY = b"format"
 _MIB = 1 << 20
+_OUT_OF_ROOM = re.compile("No space left|quota exceeded|File too large")
 _ADVICE_WHEN_FULL = "Free some space and start again; the last commit is intact."
 _ADVICE_WHEN_DAMAGED = (
     "If the disk and its permissions are sound, use `tidegauge state restore`, "
@@ -126,7 +128,8 @@ class Store:
 
     def close(self) -> None:
         """Uncommitted changes are discarded."""
-        with self._explained("close"):
+        # Closing repeats the error of a failed write, which has been reported and has lost no commit.
+        with suppress(Exception):
             self._db.close()
 
     def _is_dropped(self, key: bytes) -> bool:
@@ -137,7 +140,7 @@ class Store:
         try:
             yield
         except Exception as error:  # rocksdict raises nothing more specific
-            advice = _ADVICE_WHEN_FULL if "No space left" in str(error) else _ADVICE_WHEN_DAMAGED
+            advice = _ADVICE_WHEN_FULL if _OUT_OF_ROOM.search(str(error)) else _ADVICE_WHEN_DAMAGED
             raise StateError(f"cannot {action} the state in {self.path}: {error}. {advice}") from error
 
 

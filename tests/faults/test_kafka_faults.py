@@ -29,7 +29,7 @@ def test_a_broker_outage_and_an_unreachable_output_topic(undisturbed, tmp_path):
         assert run.daemon.get("/healthz")
         broker.start()
         run.feed_the_rest()
-        assert run.figure("output_backlog_messages") == len(undisturbed.results)
+        run.daemon.wait_until("output_backlog_messages", len(undisturbed.results))
         broker.create_topic(run.topics["output"])
         run.finish().assert_equals(undisturbed)
 

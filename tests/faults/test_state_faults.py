@@ -18,6 +18,7 @@ def test_a_full_disk_stops_the_daemon_and_loses_nothing(undisturbed, run):
     run.feed(0.6)
     assert run.daemon.process.wait(120) == 1
     assert "cannot write the state" in run.daemon.log
+    assert "Free some space" in run.daemon.log
     assert "Traceback" not in run.daemon.log
     run.daemon.start()
     run.finish().assert_equals(undisturbed)

@@ -127,7 +127,7 @@ class Daemon:
         """Wait until all input is read, all results are delivered, and the figures have stopped moving."""
 
         def figures():
-            moving = ("process_", "python_", "commit", "pause", "state_", "snapshot")
+            moving = ("process_", "python_", "commit", "watermark", "pause", "state_", "snapshot")
             return {
                 key: value
                 for key, value in self.metrics().items()

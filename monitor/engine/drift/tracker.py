@@ -8,7 +8,6 @@ from detectors.alerting.drift import DriftEvidence
 from detectors.column import Array
 from detectors.drift.summary import Summary
 from monitor.analyses.base import WindowRows
-from monitor.config.types import SECOND
 from monitor.engine.alerts import plain_cause
 from monitor.engine.context import Context
 from monitor.engine.drift.history import History, Window
@@ -21,7 +20,7 @@ from monitor.reference.sample import merge_sample, sample_size
 from monitor.state.frame import Frame, runs
 from monitor.state.store import Space
 from monitor.state.table import Table
-from sinks.snapshot import ColumnView, Distribution, DriftView
+from sinks.snapshot import DriftView
 
 log = structlog.get_logger()
 _STATE = b"state"
@@ -132,16 +131,21 @@ class DriftTracker:
         if self._view is None and self.inputs is not None and has_begun(self.closed):
             start = self.closed - self._settings.window
             summary = self._summary(start, self.closed)
-            grid, outputs = self.inputs.grid, self.inputs.outputs
-            scores = grid.scores(summary, self._settings.min_count) if summary.count else {}
-            columns = {
-                name: ColumnView(
-                    "output" if name in outputs else "feature", scores.get(name, {}), Distribution(*shares)
-                )
-                for name, shares in grid.distributions(summary).items()
-            }
-            self._view = DriftView(start / SECOND, self.closed / SECOND, int(summary.count), columns)
+            self._view = self.inputs.view(summary, start, self.closed, self._settings.min_count)
         return self._view
+
+    def view_of_last_windows(self, rows: int) -> DriftView | None:
+        """As many closed windows as it takes to hold `rows` predictions."""
+        chosen: list[tuple[Window, Summary]] = []
+        for window in map(self.history.windows.__getitem__, reversed(self.history.windows.between())):
+            if rows <= 0 or window.summary is None or window.reference != self._state.reference:
+                break
+            chosen.append((window, window.summary))
+            rows -= window.count
+        if self.inputs is None or not chosen:
+            return None
+        summary = Summary.merge([summary for _, summary in chosen])
+        return self.inputs.view(summary, chosen[-1][0].start, chosen[0][0].end, self._settings.min_count)
 
     def save(self) -> None:
         if self._changed:
