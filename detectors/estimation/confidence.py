@@ -105,7 +105,8 @@ class ConfidenceEstimator(msgspec.Struct, frozen=True, dict=True):
         terms[3] *= counts
         terms[3] += squares * self._tables[1]
         np.multiply(terms[1:4], ranks, out=terms[4:7])
-        np.multiply(terms[6], ranks, out=terms[7])
+        # A cell's rows take all its ranks, in an order that says nothing of their labels.
+        np.multiply(terms[3], ranks**2 + sizes**2 / 12, out=terms[7])
         sums = terms.sum(3).transpose(1, 2, 0).tolist()
         binary = len(sums) == 1
         classes = [
@@ -118,9 +119,10 @@ class ConfidenceEstimator(msgspec.Struct, frozen=True, dict=True):
             if whole := sum(part.weight for part in parts):
                 whole = 1 if name == "accuracy" else whole
                 value = sum(part.weight * part.value for part in parts) / whole
-                variance = sum(part.weight**2 * part.variance for part in parts) / whole**2
+                # Whether a rare class turns up at all moves an average too.
+                variance = sum(w * (w * spread + (1 - w) * (own - value) ** 2) for w, own, spread in parts)
                 suffix = "" if binary or name in ("accuracy", "roc_auc") else "_macro"
-                estimates[name + suffix] = Estimate.of_share(value, max(variance, 0))
+                estimates[name + suffix] = Estimate.of_share(value, max(variance, 0) / whole**2)
         return estimates
 
     @cached_property

@@ -81,7 +81,7 @@ def _explain(result: dict[str, Any], *, chosen: bool) -> None:
         wins = sum(
             fold["metrics"][method]["log_loss"] < fold["metrics"]["none"]["log_loss"] for fold in folds
         )
-        spreads = (f"{each['mean']:.4f} ± {each['deviation']:.4f}" for each in metrics.values())
+        spreads = (f"{each['mean']:.4f}±{each['deviation']:.4f}" for each in metrics.values())
         table.add_row(method, *spreads, "" if method == "none" else f"{wins} of {len(folds)}")
     curve = Table("latest labels fitted on", *METHODS, title="Log loss on the last fold", box=box.SIMPLE_HEAD)
     for point in result["learning_curve"]:

@@ -34,6 +34,13 @@ class Tally(msgspec.Struct):
     sums: Array
 
 
+class Expected(msgspec.Struct):
+    """The losses that one fit expected of a window's rows. Another fit's rule cannot judge them."""
+
+    fit: Identity
+    rows: Frame
+
+
 class State(msgspec.Struct):
     tallied_with: Identity | None = None
     open: Tally | None = None
@@ -53,7 +60,7 @@ class Estimation(Analysis):
         self._state = space.load(_STATE, State) or State()
         self._fits = Fits(model, space.child("fits"))
         self._tallies = Table(space.child("tallies"), Tally, resident=True)
-        self._expected = Table(space.child("expected"), Frame)
+        self._expected = Table(space.child("expected"), Expected)
         self._compared: Table[Array] = Table(space.child("compared"), np.ndarray, resident=True)
         self._span = min(
             max(self.settings.quality_window, self.settings.window), MAX_POINTS * self.settings.window
@@ -101,8 +108,9 @@ class Estimation(Analysis):
         method, evidence, performance = self._judging, self._state.evidence, self.model.performance
         if method is None or evidence is None or not performance.judge.judges(cohort):
             return
-        contents = performance.cohorts.contents(cohort)
-        if contents is None or not (compared := method.compare(contents, self._expected.get(cohort.start))):
+        contents, expected = performance.cohorts.contents(cohort), self._expected.get(cohort.start)
+        rows = expected.rows if expected and expected.fit == self._state.judged_with else None
+        if contents is None or not (compared := method.compare(contents, rows)):
             return
         comparison, self._compared[cohort.start] = compared
         self._compared.drop_before(min(cohort.start, self._compared.between()[-1] - self._span + 1))
@@ -169,7 +177,7 @@ class Estimation(Analysis):
             sums, expected = method.tally(sample, window.count / len(sample))
             tally = Tally(window.count, sums)
             if expected is not None and self.settings.has_outcomes:
-                self._expected[window.start] = expected
+                self._expected[window.start] = Expected(fit.identity, expected)
         self._tally_with(fit)
         self._tallies[window.start] = tally
         self._tallies.drop_before(window.end - self._span)
