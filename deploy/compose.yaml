@@ -68,7 +68,7 @@ services:
       - demo/config.yaml
       - --predictions=demo/predictions.jsonl.gz
       - --outcomes=demo/outcomes.jsonl.gz
-      - --speed=${DEMO_SPEED:-600}
+      - --speed=${DEMO_SPEED:-1200}
     healthcheck: {disable: true}
     depends_on: *after-setup
 

@@ -18,6 +18,10 @@ inhibit_rules:
   - source_matchers: [alertname="TidegaugeModelAlert", severity="critical"]
     target_matchers: [alertname="TidegaugeModelAlert", severity="warning", new_break!="true"]
     equal: [job, model]
+  # The daemon notices an outage of a model's traffic sooner than the rule does, and one page is enough.
+  - source_matchers: [alert="data_quality", column="prediction volume", severity="critical"]
+    target_matchers: [alertname="TidegaugeNoPredictions"]
+    equal: [job, model]
 
 receivers:
   - name: chat

@@ -13,6 +13,7 @@ from monitor.engine.views import alert_names
 from monitor.engine.watermark import WatermarkState
 from monitor.errors import InputError
 from monitor.files.reference import read_reference
+from monitor.reference.baseline import LABEL
 from monitor.reference.data import ReferenceData
 from monitor.state.store import Space
 from sinks.analyses import ANALYSES
@@ -98,7 +99,7 @@ def update_reference(model: ModelMonitor, now: int) -> None:
         if inputs.rule.warning:
             log.warning(inputs.rule.warning, model=model.name)
         named = {column for threshold in model.settings.thresholds for column in threshold.columns or ()}
-        if unknown := sorted(named.union(model.settings.never_alert_on) - inputs.grid.kinds.keys()):
+        if unknown := sorted(named.union(model.settings.never_alert_on) - {*inputs.grid.kinds, LABEL}):
             log.warning(
                 "the config names columns that the reference lacks", model=model.name, columns=unknown
             )

@@ -3,6 +3,7 @@
 import base64
 import fcntl
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -156,8 +158,7 @@ class LocalBroker:
             socket.create_server((_HOST, self.port)).close()
         except OSError as error:
             raise ServiceError(f"Kafka cannot listen on {self.address}: {error.strerror}") from None
-        with socket.create_server((_HOST, 0)) as probe:
-            controller = f"{_HOST}:{probe.getsockname()[1]}"
+        controller = f"{_HOST}:{free_port()}"
         listeners = [f"PLAINTEXT://{self.address}", f"CONTROLLER://{controller}"]
         listeners += filter(None, self.properties.get("listeners", "").split(","))
         # A static quorum is not stored with the data, so the controller may take a new port each time.
@@ -166,6 +167,14 @@ class LocalBroker:
         self.directory.mkdir(parents=True, exist_ok=True)
         lines = "".join(f"{key}={value}\n" for key, value in settings.items())
         (self.directory / "server.properties").write_text(lines)
+
+
+def free_port() -> int:
+    """Below the ports that the kernel hands out, so that no connection takes it while a server starts."""
+    for port in random.SystemRandom().sample(range(10_000, 32_000), 100):
+        with suppress(OSError), socket.create_server((_HOST, port)):
+            return port
+    raise ServiceError(f"found no free port on {_HOST}")
 
 
 def _jars() -> Path:

@@ -2,10 +2,13 @@
 
 import os
 import shutil
-import socket
 import time
 
 import pytest
+
+from monitor.kafka.local_broker import free_port
+
+__all__ = ["free_port", "require", "wait_for"]
 
 
 def require(program, package):
@@ -15,12 +18,6 @@ def require(program, package):
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop(f"{program} is not installed (on Debian: apt-get install {package})")
     return path
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 def wait_for(condition, what, seconds=120):

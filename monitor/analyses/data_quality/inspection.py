@@ -8,9 +8,10 @@ import numpy as np
 
 from detectors.column import Array, Categories
 from detectors.drift.categorical import CategoricalAxis
+from detectors.text.patterns import compile_pattern
 from monitor.analyses.base import WindowRows
 from monitor.analyses.data_quality.profile import BOOLEAN, NESTED, NUMBER, NUMERIC_TEXT, TEXT, Profile
-from monitor.analyses.data_quality.settings import DataQuality, Range, compile_format
+from monitor.analyses.data_quality.settings import DataQuality, Range
 from monitor.analyses.data_quality.state import Finding, Learned
 from monitor.engine.rows import FEATURE, OUTPUT, fold_name, with_prefix
 from monitor.events.values import canonical_text, to_categories, to_numbers
@@ -31,7 +32,7 @@ class DeclaredRules:
         self._required = {} if "required" in settings.skip else settings.required
         formats = {} if "formats" in settings.skip else settings.formats
         self._formats = {
-            ("formats", name, f"do not match {pattern}"): compile_format(pattern)
+            ("formats", name, f"do not match {pattern}"): compile_pattern(pattern)
             for name, pattern in formats.items()
         }
         self._ranges = {

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from detectors.text.patterns import compile_pattern
 from monitor.config.types import Settings, Text, fold_case
 
 Check: TypeAlias = Literal[
@@ -22,22 +23,8 @@ MAX_RULES = 500
 MAX_PATTERN_LENGTH = 1_000
 
 
-def compile_format(pattern: str) -> Any:
-    """RE2 matches in linear time, so no pattern and no value can hang the monitor."""
-    import re2  # type: ignore[import-untyped]
-
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")
-        raise ValueError(f"{cause}; patterns are RE2, which has no backreferences or lookaround") from None
-
-
 def _compiles(pattern: str) -> str:
-    compile_format(pattern)
+    compile_pattern(pattern)
     return pattern
 
 
