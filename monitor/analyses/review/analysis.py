@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import structlog
 
 from detectors.column import Array
 from monitor.analyses.base import Analysis
@@ -22,6 +23,7 @@ from monitor.state.store import Space
 from monitor.state.table import Table
 from sinks.analyses.review import ReviewView, ShownCase
 
+log = structlog.get_logger()
 _STATE = b"state"
 _SEED = 3
 _CASES_SHOWN = 10
@@ -75,6 +77,7 @@ class Review(Analysis):
         if self._most and scorer and scorer.in_worker and isinstance(scorers, Scorers):
             self._scorers = scorers
             scorers.followers[self._signal] = self._follow
+        self._signal_checked = False
         if not review.show_cases:
             self._state.shown = []
 
@@ -87,6 +90,13 @@ class Review(Analysis):
         if not self._most or self._scorers is not None:
             return
         values = read_signal(self._signal, events, self.context)
+        if not self._signal_checked and np.isnan(values).all():
+            log.warning(
+                "predictions lack the number that review.worst_by names",
+                model=self.model.name,
+                signal=self._signal,
+            )
+        self._signal_checked = True
         rows = np.flatnonzero(kept & ~late & ~is_random & ~np.isnan(values))
         windows = events.times[rows] // self.settings.window
         order = np.lexsort((hashes[rows], self._sign * values[rows], windows))

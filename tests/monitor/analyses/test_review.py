@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from structlog.testing import capture_logs
 
 from monitor.errors import InputError
 from tests.support.daemon import Daemon, read_topic, replay
@@ -75,6 +76,12 @@ def test_the_worst_by_a_score_from_the_worker(bench):
     run.play(events, seed=0, restarts=1).finish()
     assert sent(run, "worst") == lowest_of_each_hour(run, lengths, 2)
     assert all(len(line["case"]["text"]) == line["value"] for line in run.lines("review", review="worst"))
+
+
+def test_a_signal_that_is_not_there_is_pointed_out_once(bench):
+    with capture_logs() as logs:
+        bench({"worst_by": "sperad", "worst_is": "high"}).play(EVENTS[:5]).play(EVENTS[5:10])
+    assert [line["signal"] for line in logs if "signal" in line] == ["sperad"]
 
 
 def answers(run):
