@@ -10,7 +10,6 @@ from detectors.text.figures import Statistics
 
 Tokenizer: TypeAlias = Literal["13a", "intl", "zh", "char", "none"]
 LIBRARIES = ("sacrebleu", "jiwer", "rouge_score", "nltk", "rapidfuzz")
-MAX_WORDS_TO_SHIFT = 150
 _NO_SYNONYMS = SimpleNamespace(synsets=lambda word: ())
 _STEMS_KEPT = 20_000
 
@@ -52,8 +51,8 @@ class Scorer:
         """Each of sacrebleu's tokenisers would keep the last 65,536 texts in memory."""
         own = self._bleu.tokenizer
         for tokenizer in (own, getattr(own, "_post_tokenizer", None), self._ter.tokenizer):
-            for method in vars(type(tokenizer)).values():
-                if clear := getattr(method, "cache_clear", None):
+            for name in vars(type(tokenizer)):
+                if clear := getattr(getattr(type(tokenizer), name), "cache_clear", None):
                     clear()
 
     def _of_bleu(self, text: str, references: Sequence[str]) -> list[float]:
@@ -63,14 +62,10 @@ class Scorer:
         return _segment(self._chrf, text, references)
 
     def _of_ter(self, text: str, references: Sequence[str]) -> list[float]:
-        """The search for shifts takes seconds on a long text, so that gets the plain edit distance."""
-        from rapidfuzz.distance import Levenshtein
+        from detectors.text.ter import count_edits
 
         words, *others = (self._ter.tokenizer(each.rstrip()).split() for each in (text, *references))
-        if max(map(len, [words, *others])) <= MAX_WORDS_TO_SHIFT:
-            return _segment(self._ter, text, references)
-        edits = min(Levenshtein.distance(words, other) for other in others)
-        return [edits, sum(map(len, others)) / len(others)]
+        return [min(count_edits(words, other) for other in others), sum(map(len, others)) / len(others)]
 
     def _of_rouge1(self, text: str, references: Sequence[str]) -> list[float]:
         return [self._rouge["rouge1"].score_multi(references, text)["rouge1"].fmeasure, 1]

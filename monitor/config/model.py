@@ -131,7 +131,9 @@ class ModelSettings(AnalysisKeys):
             return RankingTask(measures, self._quality(list(RANKING_QUALITIES)))
         if self.task == "text":
             computed = [name for name in TEXT_QUALITIES if name in (*self.text.metrics, "label")]
-            return TextTask(self.text, self._quality(computed), self.positive_label)
+            # With nothing to score it against, the join need not keep a text.
+            text = self.text if self.has_outcomes else self.text.model_copy(update={"chosen_metrics": ()})
+            return TextTask(text, self._quality(computed), self.positive_label)
         if self.task == "binary":
             return BinaryTask(self.threshold, self.positive_label)
         return MulticlassTask() if self.task == "multiclass" else RegressionTask()

@@ -49,7 +49,7 @@ class Quality(msgspec.Struct, frozen=True):
 
     @property
     def loss_name(self) -> str:
-        return f"{self.best:g} - {self.name}"
+        return f"shortfall of {self.name} from {self.best:g}"
 
 
 class CohortSummary(Protocol):

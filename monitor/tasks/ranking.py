@@ -86,16 +86,16 @@ class RankingTask(Task):
         self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array
     ) -> RankingSummary:
         _, outcomes = self.condense(payloads, outcomes)
-        rows = [row for row, payload in enumerate(payloads) if payload is not None]
-        scores = [self._score(payloads[row], outcomes[row]) for row in rows]
+        found = list(map(self._score, payloads, outcomes))
+        rows = [row for row, each in enumerate(found) if each]
+        scores = list(filter(None, found))
         losses = np.array([1 - each[self._watched] for each in scores], float)
         labels = np.array([outcomes[row]["label"] for row in rows], bool)
         return RankingSummary.of(scores, losses, labels, weights[rows])
 
     def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors:
         losses = [
-            np.nan if payload is None else 1 - self._score(payload, outcome)[self._watched]
-            for payload, outcome in zip(payloads, outcomes, strict=True)
+            1 - each[self._watched] if each else np.nan for each in map(self._score, payloads, outcomes)
         ]
         return Errors(np.array(losses, float))
 
@@ -105,10 +105,10 @@ class RankingTask(Task):
         items = [name for item in ranking[: self._measures.k] if (name := _item(item))]
         return items if len(items) == min(len(ranking), self._measures.k) else None
 
-    def _score(self, shown: list[str], outcome: Outcome) -> Scores:
-        return self._measures.score(
-            shown, {key[1:]: grade for key, grade in outcome.items() if key[0] == _ITEM}
-        )
+    def _score(self, shown: list[str] | None, outcome: Outcome) -> Scores | None:
+        """With nothing relevant any list scores 0, so an assumed negative needs no payload."""
+        grades = {key[1:]: grade for key, grade in outcome.items() if key[0] == _ITEM and grade > 0}
+        return None if shown is None and grades else self._measures.score(shown or (), grades)
 
 
 def _item(value: Any) -> str | None:
