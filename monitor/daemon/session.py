@@ -36,6 +36,7 @@ class Session:
         self._producer: Producer | None = None
         self._intake: Intake | None = None
         self._connect(config, lambda: None)
+        _warn_of_unsent_reviews(config)
         self.commit()
 
     @property
@@ -78,6 +79,7 @@ class Session:
             ledger.engine.configure(config, read_clocks().wall)
             ledger.config = config
             self._behind.clear()
+            _warn_of_unsent_reviews(config)
 
         if (config.kafka, config.topics) == (old.kafka, old.topics):
             apply()
@@ -176,3 +178,9 @@ class Session:
             config_reload_ok=self.config_reload_ok,
             registry_ok=self.intake.registry_ok,
         )
+
+
+def _warn_of_unsent_reviews(config: Config) -> None:
+    reviewed = [name for name, settings in config.models.items() if settings.review]
+    if reviewed and config.kafka.review_topic is None:
+        log.warning("review is on, but its cases go nowhere without kafka.review_topic", models=reviewed)
