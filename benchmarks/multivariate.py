@@ -58,7 +58,8 @@ def hours_to_alert(reference: Table, stream: Table, timed: bool = True) -> float
     assert rule is not None
     evidence = rule.start()
     for block, period in blocks(*stream):
-        rule.update(evidence, block, period, "normal")
+        if evidence.wants_block():
+            rule.update(evidence, block, period, "normal")
         if evidence.firing.any():
             return float(period[1] - stream[1][0]) / HOUR
     return np.inf
@@ -86,7 +87,8 @@ def show_cost(features: int) -> None:
     grid, evidence, own, scoring = Grid.fit(columns), rule.start(), 0.0, 0.0
     for block, period in blocks(*stream):
         began = time.process_time()
-        rule.update(evidence, block, period, "normal")
+        if evidence.wants_block():
+            rule.update(evidence, block, period, "normal")
         middle = time.process_time()
         grid.scores(grid.summarise(grid.locate(block)), 30)
         own, scoring = own + middle - began, scoring + time.process_time() - middle
@@ -99,7 +101,7 @@ def show_cost(features: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--months", type=int, default=100)
+    parser.add_argument("--months", type=int, default=40)
     parser.add_argument("--seed", type=int, default=1000)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.months)

@@ -42,6 +42,13 @@ class RelationEvidence(msgspec.Struct):
     onset: Array
     firing: Array
     worst: Array  # the furthest angle since the onset
+    rested: bool = True
+
+    def wants_block(self) -> bool:
+        """Call once for each block. While there is no sign of change, every other one is passed over."""
+        wanted = self.rested or bool(self.sums.any())
+        self.rested = not wanted
+        return wanted
 
 
 class RelationRule(msgspec.Struct, frozen=True):
@@ -132,6 +139,8 @@ class RelationRule(msgspec.Struct, frozen=True):
     def causes(self, evidence: RelationEvidence) -> list[Cause]:
         """One for each column of a firing pair. The column with the most change in all comes first."""
         pairs = evidence.firing.nonzero()[0]
+        if not len(pairs):
+            return []
         distances = np.abs(evidence.worst[pairs] - self.centre[pairs]) / self.width[pairs]
         broken: dict[str, list[tuple[Relation, int]]] = {}
         for distance, pair in sorted(zip(distances.tolist(), pairs.tolist(), strict=True), reverse=True):

@@ -68,3 +68,11 @@ class RootCauseView:
                 yield COLUMN_SHARE, (model, each.alert, column.column), column.share
             for segment in each.segments:
                 yield SEGMENT_SHARE, (model, each.alert, segment.column, segment.value), segment.share
+
+    @staticmethod
+    def by_cause(explanations: tuple[Explanation, ...]) -> list[list[Explanation]]:
+        """One fault often raises several alerts. Each group has its latest explanation first."""
+        groups: dict[object, list[Explanation]] = {}
+        for each in sorted(explanations, key=lambda each: (-each.time, each.alert == "calibration")):
+            groups.setdefault((each.column, each.segment), []).append(each)
+        return list(groups.values())

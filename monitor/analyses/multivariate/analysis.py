@@ -71,6 +71,8 @@ class MultivariateAnalysis(Analysis):
         if state.block_rows < BLOCK_ROWS:
             return
         state.block_rows = 0
+        if not state.evidence.wants_block():
+            return
         windows, period = self.model.drift.history.windows, (state.block_start, window.end)
         block = Frame.concat([sample for key in windows.between(*period) if (sample := windows[key].sample)])
         columns = self._columns(with_prefix(block, FEATURE), len(block))

@@ -51,6 +51,7 @@ class Inquiry:
     alerting: list[str]
     """What the alert names, newest first: columns, or segments as `column=value`."""
     window: int
+    _errors: tuple[Array, Array] = field(init=False)
 
     def run(self, since: int) -> Findings | None:
         """The alert's own onset gives a first period to look at, and that gives a better onset."""
@@ -62,10 +63,10 @@ class Inquiry:
         second = self._examine(first.onset.time)
         return second if second.onset else first
 
-    def _examine(self, start: int) -> Findings:
+    def _examine(self, start: int, *, focused: bool = True) -> Findings:
         reference, recent = self.observed[:2]
         period = recent.times >= min(start, recent.times[-_LEAST_ROWS:][0])
-        focus = self._focus(period)
+        focus = self._focus(period) if focused else None
         found = Findings(int(period.sum()), self._shifts(period, focus), segment=focus)
         if self.subject in ("loss", "calibration"):
             normal, values = self._error_figures(period)
@@ -77,8 +78,14 @@ class Inquiry:
         excess = Excess(reference, normal, recent, values)
         found.whole = excess.part(excess.residuals, period, period)
         self._find_segments(found, excess, period)
+        part = dict(found.segments).get(focus) if focus else None
+        if part and not part.holds_change and part.share < 2 * part.traffic < 1:
+            # A change in all rows may be noticed in one segment first.
+            return self._examine(start, focused=False)
         if self.subject in ("loss", "calibration"):
             self._find_slices(found, excess, period)
+            if found.slices:
+                found.segment = focus
 
         rows, own, usual = np.ones(len(recent), bool), excess.residuals, np.ones(len(reference), bool)
         if found.segment:
@@ -148,8 +155,6 @@ class Inquiry:
         found.slices = sorted(
             (each for each in slices if each[2].certainty > least), key=lambda each: -each[2].certainty
         )
-        if found.slices and not self._focus(period):
-            found.segment = None
 
     def _find_new_version(self, found: Findings, excess: Excess, onset: int) -> None:
         """A version that serves every row has no others to stand out from, except those before it."""

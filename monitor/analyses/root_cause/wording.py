@@ -43,16 +43,19 @@ def explanation(
             )
             for name, group, part in found.slices[:_LISTED]
         )
-        sentences = _about_errors(found, figure, columns, shifts)
+        sentences = _about_errors(found, figure, columns)
     else:
         sentences = _about_drift(found, shifts, inquiry)
     onset, shape = (found.onset.time, found.onset.shape) if found.onset else (since, "unclear")
     sentences.append(_SHAPES[shape].format(f"{moment(onset // SECOND)} UTC"))
+    if inquiry.subject in ("loss", "calibration"):
+        sentences.append(_about_inputs(shifts))
+    suspects = columns if found.segment else (*columns, *changed_inputs)
     return Explanation(
         alert,
         time / SECOND,
         " ".join(sentences),
-        next((each.column for each in (*columns, *changed_inputs)), None),
+        suspects[0].column if suspects else None,
         found.segment,
         onset // SECOND,
         shape,
@@ -87,9 +90,7 @@ def _about_drift(found: Findings, shifts: tuple[ColumnShare, ...], inquiry: Inqu
     return sentences + _about_segment(found, "change")
 
 
-def _about_errors(
-    found: Findings, figure: _Figure, slices: tuple[ColumnShare, ...], shifts: tuple[ColumnShare, ...]
-) -> list[str]:
+def _about_errors(found: Findings, figure: _Figure, slices: tuple[ColumnShare, ...]) -> list[str]:
     sentences = [f"Overall, {figure.words(found.whole)}."] if found.whole else []
     if found.segment:
         sentences += _about_segment(found, figure.excess)
@@ -102,9 +103,13 @@ def _about_errors(
         )
     else:
         sentences.append(f"No segment or range of a feature holds the {figure.excess}.")
+    return sentences
+
+
+def _about_inputs(shifts: tuple[ColumnShare, ...]) -> str:
     if shifts:
-        return [*sentences, f"{shifts[0].column} has changed too: {shifts[0].finding}."]
-    return [*sentences, "The inputs look normal, so suspect the labels or a change in what drives them."]
+        return f"Meanwhile {shifts[0].column} has changed: {shifts[0].finding}."
+    return "The inputs look normal, so suspect the labels or a change in what drives them."
 
 
 def _about_segment(found: Findings, what: str) -> list[str]:

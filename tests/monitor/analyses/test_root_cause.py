@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.alerts import flights
 from benchmarks.root_cause import run_trials
+from monitor.engine.alerts import plain_cause
 from tests.support.data import dataset
 from tests.support.engine import (
     HOUR,
@@ -144,3 +145,29 @@ def test_results_do_not_depend_on_cuts_or_restarts(tmp_path, settings):
 def test_faults_in_real_flights():
     trials = run_trials(flights.load(dataset("flights_delay")), range(3, 8), "rows")
     assert [trial.is_right(0) for trial in trials] == [True] * 5
+
+
+def test_a_regression_with_a_reference_without_times(tmp_path):
+    def priced(rows):
+        return rows.assign(label=rows.amount + rows.load - 3 * np.sin(rows.time * np.pi / 12 / HOUR))
+
+    reference = priced(draw(0, 24, 100))
+    name = write_reference(tmp_path, prediction=reference.amount, **reference[["region", "age", "label"]])
+    rows = priced(draw(1, 8))
+    rows.loc[(rows.time >= ONSET) & (rows.region == "north"), "label"] += 20
+    predictions, outcomes = events(rows)
+    predictions = [each | {"prediction": each["features"]["amount"]} for each in predictions]
+    bench = Bench(tmp_path, task="regression", reference=name, segments=["region"], step="1h")
+    line = bench.play(predictions, outcomes).lines("root_cause")[-1]
+    assert line["segment"] == {"column": "region", "value": "north"}
+    assert line["segments"][0]["now"] == pytest.approx(20, abs=0.5)
+    assert line["segments"][0]["normal"] == pytest.approx(np.sqrt(2 / np.pi), abs=0.15)
+
+
+def test_a_change_in_all_rows_is_not_blamed_on_the_segment_that_alerted_first(tmp_path):
+    predictions, _ = events(broken("age", lambda x: x + 100, hours=7)[0])
+    bench = open_bench(tmp_path).play(predictions[: 6 * RATE])
+    cause = plain_cause("region=east", "age has moved", (START + ONSET) * 1_000_000)
+    bench.model.analyses["root_cause"].explain("drift_threshold", [cause], cause.since)
+    line = bench.play(predictions[6 * RATE :]).lines("root_cause", alert="drift_threshold")[0]
+    assert (line["column"], line.get("segment")) == ("age", None)
