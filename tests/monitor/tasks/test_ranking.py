@@ -103,11 +103,11 @@ def test_segments_count_unclicked_lists_too(tmp_path):
     predictions, outcomes = traffic(1, 12)
     for each in predictions:
         each["features"] = {"device": "phone"}
-    predictions.append(prediction("last", 3 * DAY, ranking=[1]))
-    outcomes.append(outcome("orphan", 3 * DAY, relevance=1))
+    predictions += [prediction(name, 3 * DAY, ranking=[1]) for name in "abc"]
+    outcomes += [outcome(name, 3 * DAY, relevance=1) for name in "xyz"]
     bench = Bench(tmp_path, **CLICKS, min_positives=0, segments=["device"])
     totals = bench.play(predictions, outcomes).finish()
-    assert totals["metrics"]["hit_rate_at_k"] == len({each["id"] for each in outcomes[:-1]}) / 288
+    assert totals["metrics"]["hit_rate_at_k"] == len({each["id"] for each in outcomes[:-3]}) / 288
     assert totals["segments"]["device"]["values"]["phone"]["metrics"] == pytest.approx(totals["metrics"])
 
 
