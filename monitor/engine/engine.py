@@ -54,6 +54,9 @@ class Engine:
 
     def configure(self, config: Config, now: int) -> None:
         """Raises `InputError`, with nothing changed, if a layout cannot be used. Commit first."""
+        for settings in config.models.values():
+            if settings.has_outcomes:
+                settings.create_task().prepare()
         self._decoders = {
             topic: Decoder(readers, config.schema_registry, self._store.space("decoders").child(topic))
             for topic, readers in subscriptions(config).items()

@@ -23,6 +23,7 @@ log = structlog.get_logger()
 _SHAPING = (
     "task",
     "positive_label",
+    "scoring",
     "window",
     "step",
     "missing_outcome",
@@ -51,7 +52,7 @@ def open_model(
             log.warning(f"a change of {', '.join(causes)} resets {what}", model=name)
         return bool(causes)
 
-    if resets("everything but the counters", "task", "positive_label"):
+    if resets("everything but the counters", "task", "positive_label", "scoring"):
         space.drop()
         serial = state.join.entries.serial
         state = ModelState(shape, state.tally, alerts=state.alerts)
@@ -111,7 +112,7 @@ def _follow_config(model: ModelMonitor) -> None:
     def read() -> ReferenceData | None:
         return None if path is None else read_reference(path, settings)
 
-    digest = _digest(settings)
+    digest = _digest(settings) + settings.measuring
     if digest != library.state.file_digest:
         data = read()
         if library.current is not None:

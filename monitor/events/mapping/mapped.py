@@ -18,6 +18,7 @@ Choices: TypeAlias = tuple[Path, ...]
 """Paths to try in turn."""
 _PRESET_PLACES: dict[str | None, dict[str, Any]] = {
     None: {},
+    "opentelemetry": {},
     "cloudevents": {"id": ["id", "$event.id"], "timestamp": ["timestamp", "$event.time"]},
     "kserve": {"id": "$event.id", "timestamp": "$event.time", "model": "$event.inferenceservicename"},
     # A column would do only if every update changed it, since the later outcome wins.

@@ -7,16 +7,12 @@ from monitor.errors import InputError
 from monitor.events.formats.documents import Document, Opener, Parser, Reader, read_each
 from monitor.events.formats.json import parse_json
 from monitor.events.layout import Layout, RegistrySettings
-from monitor.events.mapping.mapped import _PRESET_PLACES
 from monitor.events.presets.cloudevents import open_cloudevent
 from monitor.events.presets.debezium import open_change
 from monitor.events.presets.kserve import KServeReader
 from monitor.events.presets.opentelemetry import read_exports
 from monitor.events.records import Records
 from monitor.state.store import Space
-
-# Its rows are in the default layout already.
-_PRESET_PLACES.setdefault("opentelemetry", {})
 
 
 def make_reader(layout: Layout, registry: RegistrySettings | None, space: Space | None) -> Reader:

@@ -17,10 +17,10 @@ from tests.support.streams import SETTINGS, stream
     ],
 )
 def test_results_are_the_same_however_the_input_is_cut(bench, task, more):
-    events = stream(task)
+    events = stream(task, late=False)
     whole = bench(task=task, **SETTINGS | more).play(*events)
     totals = whole.finish()
-    assert all(totals[name] for name in ("duplicates", "late", "orphaned"))
+    assert all(totals[name] for name in ("duplicates", "orphaned"))
     assert {"drift", "performance", "change", "alert"} <= {each["kind"] for each in whole.results}
     assert len(by_id(whole.results)) == len(whole.results)
     for seed in range(3):
@@ -28,6 +28,19 @@ def test_results_are_the_same_however_the_input_is_cut(bench, task, more):
         cut.finish()
         assert len(cut.results) == len(whole.results)
         assert_same(by_id(cut.results), by_id(whole.results))
+
+
+def test_late_predictions_change_no_windows_figures_however_the_input_is_cut(bench):
+    """Only when their errors reach the detectors and the alert rule depends on when they arrive."""
+
+    def figures(seed):
+        model = bench(task="regression", **SETTINGS).play(*stream("regression"), seed=seed, restarts=6)
+        totals = model.finish()
+        assert totals["late"]
+        windows = [(each["labelled"], each["metrics"]["mae"]) for each in model.lines("performance")]
+        return [by_id(model.lines("drift")), windows, {name: totals[name] for name in ("late", "matched")}]
+
+    assert_same(figures(0), figures(None))
 
 
 def test_detectors_see_first_errors_in_order_of_time_and_id(bench):
