@@ -1,7 +1,9 @@
 """The two kinds of column that every summary and rule reads."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -18,11 +20,9 @@ class Categories:
 
     @classmethod
     def of(cls, values: Iterable[str | None]) -> Self:
-        listed = list(values)
-        names = [name for name in dict.fromkeys(listed) if name is not None]
-        code_of: dict[str | None, int] = {name: code for code, name in enumerate(names)}
-        code_of[None] = -1
-        return cls(np.fromiter(map(code_of.__getitem__, listed), np.int32, len(listed)), names)
+        code_of: dict[str | None, int] = defaultdict(count().__next__, {None: -1})
+        codes = np.fromiter(map(code_of.__getitem__, values), np.int32)
+        return cls(codes, [name for name in code_of if name is not None])
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -43,5 +43,5 @@ def main() -> None:
     # The arrays are too small for threads to help, and idle ones spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Batches make many short-lived containers and few cycles, so frequent collections only cost time.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(700_000, 20, 20)
     cli(prog_name="tidegauge")

@@ -41,6 +41,8 @@ _TASKS_OF_KEY = {
     "threshold": ("binary",),
     "positive_label": ("binary", "text"),
     "missing_outcome": ("binary", "ranking"),
+    "costs": ("binary",),
+    "review_capacity": ("binary",),
     "k": ("ranking",),
     "gain": ("ranking",),
     "min_grade": ("ranking",),

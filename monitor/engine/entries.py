@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from operator import itemgetter
 from typing import Any, TypeAlias
 
 import msgspec
@@ -63,10 +62,14 @@ class Entries:
             self._space.drop(_serial_key(serial), _serial_key(serial + 1))
 
     def save(self) -> None:
-        # In order, RocksDB inserts them several times faster.
-        self._space.store.put_unread(
-            sorted(zip(self.changed, map(_encode, self.changed.values()), strict=True), key=itemgetter(0))
-        )
+        keys, values = list(self.changed), list(map(_encode, self.changed.values()))
+        if keys:
+            # RocksDB inserts keys twice as fast in order. The serial and four bytes of the digest decide it.
+            letters = np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -1)
+            order = np.argsort(letters[:, -20:-12].copy().view(">u8").ravel().astype(np.uint64)).tolist()
+            self._space.store.put_unread(
+                zip(map(keys.__getitem__, order), map(values.__getitem__, order), strict=True)
+            )
         self.changed = {}
 
     def _by_generation(

@@ -10,6 +10,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from detectors.column import Array
+from monitor.events.uniform import UniformFeatures
 from monitor.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
 from monitor.state.frame import Frame, boxed
 
@@ -55,7 +56,12 @@ class FeatureColumns:
         seen = set(map(fold_name, self._admitted))
         return [name for name in names if fold_name(name) not in seen]
 
-    def read(self, rows: list[dict[str, Any]]) -> dict[str, Array]:
+    def read(self, rows: Sequence[dict[str, Any]]) -> dict[str, Array]:
+        if isinstance(rows, UniformFeatures):
+            columns = rows.columns()
+            known = self._admitted.issuperset(rows.names)
+            admitted = rows.names if known else self._admit(dict.fromkeys(rows.names, len(rows)), len(rows))
+            return {FEATURE + name: columns[name] for name in admitted}
         names = list(rows[0])
         if self._admitted.issuperset(names) and sum(map(len, rows)) == len(names) * len(rows):
             try:
@@ -84,7 +90,7 @@ class FeatureColumns:
         return [name for name in counts if name in self._admitted]
 
 
-def _transposed(rows: list[dict[str, Any]], names: list[str]) -> dict[str, Array]:
+def _transposed(rows: Sequence[dict[str, Any]], names: list[str]) -> dict[str, Array]:
     if len(names) < 2:
         return {FEATURE + name: _typed([row[name] for row in rows]) for name in names}
     columns = zip(*map(itemgetter(*names), rows), strict=True)

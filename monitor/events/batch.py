@@ -1,6 +1,6 @@
 """What decoding yields."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -21,7 +21,7 @@ class Events:
     """For each event, the index of its message in the `Records`."""
     versions: list[str]
     """Canonical text; empty where the event names none."""
-    features: list[dict[str, Any]]
+    features: Sequence[dict[str, Any]]
     """JSON values as they came; an empty dict for an outcome."""
     fields: Mapping[str, list[Any]]
     """Each field that the task asked for, as it came; None where absent."""
@@ -30,7 +30,7 @@ class Events:
         return len(self.ids)
 
     def take(self, rows: list[int]) -> "Events":
-        def some(values: list[Any]) -> list[Any]:
+        def some(values: Sequence[Any]) -> list[Any]:
             return [values[row] for row in rows]
 
         fields = {name: some(values) for name, values in self.fields.items()}

@@ -26,7 +26,7 @@ def to_texts(values: Sequence[Any]) -> tuple[Array, Array]:
 
 
 def was_sent(values: Sequence[Any]) -> bool:
-    return any(value is not None for value in values)
+    return values.count(None) < len(values)
 
 
 def with_none(column: Array) -> list[Any]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sinks.prometheus.declaration import Metric, Rank, declare
+from sinks.prometheus.declaration import Metric, declare
 
-SENT = declare("review_cases_total", "model reason", "Cases sent for review.", Rank.HEADLINE)
-SET_ASIDE = declare("review_set_aside_total", "model", "Outcomes kept out of the figures.", Rank.HEADLINE)
+SENT = declare("review_cases_total", "model reason", "Cases sent for review.")
+SET_ASIDE = declare("review_set_aside_total", "model", "Outcomes kept out of the figures.")
 
 
 @dataclass(frozen=True, slots=True)

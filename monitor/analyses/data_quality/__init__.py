@@ -1,0 +1,1 @@
+"""Missing, malformed, new and repeated data, and volume."""

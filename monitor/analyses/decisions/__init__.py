@@ -1,0 +1,1 @@
+"""Intervals, costs and thresholds."""

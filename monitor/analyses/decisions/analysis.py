@@ -185,8 +185,6 @@ def _fields(figures: Mapping[str, Figure]) -> dict[str, Any]:
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
     settings = model.settings
     priced = bool(settings.costs or settings.review_capacity)
-    if priced and settings.task != "binary":
-        log.warning("costs and review_capacity apply only to binary models", model=model.name)
     wanted = (settings.intervals and settings.task in ("multiclass", "regression")) or (
         (settings.intervals or priced) and settings.task == "binary"
     )

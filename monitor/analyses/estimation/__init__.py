@@ -1,0 +1,1 @@
+"""Performance before labels arrive, and concept drift."""

@@ -1,0 +1,1 @@
+"""Scores from models, plug-ins and users' fields."""

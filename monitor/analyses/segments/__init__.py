@@ -1,0 +1,1 @@
+"""Drift and performance for each segment and version."""

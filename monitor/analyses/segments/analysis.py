@@ -31,6 +31,7 @@ from monitor.engine.results import format_time
 from monitor.engine.rows import FEATURE, with_prefix
 from monitor.engine.watermark import BEFORE_TIME
 from monitor.events.batch import Events
+from monitor.events.uniform import UniformFeatures
 from monitor.reference.baseline import Baseline
 from monitor.reference.inputs import Inputs, pick
 from monitor.reference.library import Edition
@@ -306,8 +307,13 @@ class Segments(Analysis):
         return SegmentsView(segments, columns, self.context.task.loss_name)
 
 
-def _feature(rows: list[dict[str, Any]], column: str) -> list[Any]:
+def _feature(rows: Sequence[dict[str, Any]], column: str) -> list[Any]:
     """A name matches exactly, or else whatever its case, as for the scored features."""
+    if isinstance(rows, UniformFeatures) and [name for name in rows.names if is_same(name, column)] == [
+        column
+    ]:
+        return rows.values_of(column)
+    rows = list(rows)
     values = [row.get(column) for row in rows]
     if None in values:
         for name in sorted(set().union(*rows)):

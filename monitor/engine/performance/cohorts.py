@@ -19,6 +19,7 @@ from monitor.tasks.interface import CohortSummary, Task
 S = TypeVar("S")
 # Delays are counted in bins an eighth of an octave wide, from a quarter of a second to two years.
 _DELAY_EDGES = 2.0 ** (np.arange(-16, 209) / 8)
+_MOST_GATHERED = 100_000
 _SAMPLED = ("key", "id", "version", "payload", "outcome", "revision")
 
 
@@ -56,6 +57,7 @@ class Cohorts:
         kind: Any = Contents
         self._contents: Table[Contents[Any]] = Table(space.child("contents"), kind[context.task.summary_type])
         self._gathered: dict[int, list[Frame]] = {}
+        self._gathered_pairs = 0
         self._tasks = {context.settings.threshold: context.task}
         self.fills_missing = context.settings.missing_outcome == "negative"
 
@@ -65,6 +67,7 @@ class Cohorts:
     def gather(self, cohort: Cohort, pairs: Frame, sample_size: int) -> None:
         if cohort.start not in self._gathered and cohort.start not in self._contents:
             self._contents[cohort.start] = Contents(sample_size)
+        self._gathered_pairs += len(pairs)
         self._gathered.setdefault(cohort.start, []).append(pairs)
 
     def assume_negative(self, cohort: Cohort, predictions: Frame, sample_size: int) -> None:
@@ -119,7 +122,13 @@ class Cohorts:
         if not keep_counts:
             self.table.drop_before(stop)
 
+    def summarise_if_many(self) -> None:
+        """Labels that come weeks later touch many cohorts at once, and each summarising has a fixed cost."""
+        if self._gathered_pairs >= _MOST_GATHERED:
+            self.summarise_gathered()
+
     def summarise_gathered(self) -> None:
+        self._gathered_pairs = 0
         for start in list(self._gathered):
             self.contents(self.table[start])
 

@@ -120,7 +120,7 @@ class PerformanceTracker:
             self._touch(cohort)
             self._schedule_if_covered(cohort)
         self._errors.flush()
-        self.cohorts.summarise_gathered()
+        self.cohorts.summarise_if_many()
         self._changed = True
 
     def close(self, time: int) -> None:

@@ -1,6 +1,7 @@
 """One subscription's rows as events: ids, times and features are checked, and the rest passes through."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from monitor.events.batch import Events, Reject
 from monitor.events.errors import shown
 from monitor.events.formats.documents import record_time
 from monitor.events.limits import MAX_FEATURES, MAX_ID_LENGTH
+from monitor.events.mapping.default import DefaultRows
 from monitor.events.mapping.mapped import MappedRows
 from monitor.events.mapping.rows import Rows
 from monitor.events.reasons import Reason
@@ -89,9 +91,11 @@ class _Checks:
             )
         return times
 
-    def features(self) -> list[Any]:
+    def features(self) -> Sequence[Any]:
         if self.wanted.side == "outcomes":
             return [{}] * len(self.rows.records)
+        if isinstance(self.rows, DefaultRows) and self.rows.shape:
+            return self.rows.uniform_features(self.rows.shape)
         values = self.rows.column("features")
         if set(map(type, values)) == {dict} and max(map(len, values)) <= MAX_FEATURES:
             return values
@@ -108,7 +112,7 @@ class _Checks:
                 )
         return values
 
-    def content(self, features: list[Any], fields: dict[str, list[Any]]) -> None:
+    def content(self, features: Sequence[Any], fields: dict[str, list[Any]]) -> None:
         """A missing value is no fault, but a mapping that finds nothing at all is."""
         stated = self.wanted.layout.places()
         names = self.wanted.content

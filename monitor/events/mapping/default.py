@@ -1,6 +1,6 @@
 """The default layout, which is read without a Python call for each message."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Annotated, Any, Self
@@ -16,6 +16,10 @@ from monitor.events.limits import MAX_MESSAGE_BYTES
 from monitor.events.mapping.paths import key_path
 from monitor.events.mapping.rows import IDENTITY, pick
 from monitor.events.records import Records
+from monitor.events.uniform import Shape, UniformFeatures
+
+_ROWS_WORTH_A_SHAPE = 100
+_LONGEST_PAUSE = 100
 
 
 def _storable(depth: int) -> Any:
@@ -27,18 +31,33 @@ def _storable(depth: int) -> Any:
     return scalar | list[inner] | dict[str, inner]  # type: ignore[valid-type]
 
 
+class _Features(msgspec.Struct, gc=False):
+    features: dict[str, Any]
+
+
+_only_features = msgspec.json.Decoder(_Features).decode
+
+
 @dataclass(slots=True)
 class DefaultRows:
     records: Array
     structs: list[Any]
     attributes: dict[str, str]
     values: Sequence[bytes | None]
+    shape: Shape | None = None
+    """If there is one, the features are its structs."""
 
     def take(self, rows: Array) -> Self:
         return replace(self, records=self.records[rows], structs=pick(self.structs, rows))
 
     def column(self, field: str) -> list[Any]:
         return list(map(attrgetter(self.attributes[field]), self.structs))
+
+    def uniform_features(self, shape: Shape) -> UniformFeatures:
+        def reread(row: int) -> dict[str, Any]:
+            return _only_features(self.values[self.records[row]] or b"").features
+
+        return UniformFeatures(shape, self.column("features"), reread)
 
     def explain(self, field: str, row: int) -> str:
         try:
@@ -55,14 +74,10 @@ class DefaultReader:
     def __init__(self, fields: Iterable[str]) -> None:
         names = dict.fromkeys((*IDENTITY, *fields))
         self._attributes = {name: f"field_{position}" for position, name in enumerate(names)}
-        value = _storable(4)
-        self._struct = msgspec.defstruct(
-            "Event",
-            [(attribute, value, None) for attribute in self._attributes.values()],
-            rename={attribute: name for name, attribute in self._attributes.items()},
-            gc=False,
-        )
+        self._struct = self._event_struct()
         self._decode = msgspec.json.Decoder(self._struct).decode
+        self._uniform: tuple[Shape, Callable[[Any], Any]] | None = None
+        self._pause = self._batches_to_wait = 0
 
     def read(self, records: Records) -> tuple[DefaultRows, list[Document]]:
         """The rows, and a refused document for each message that cannot be read."""
@@ -70,6 +85,42 @@ class DefaultReader:
         offered: Sequence[Any] = values
         if max(map(len, filter(None, values)), default=0) > MAX_MESSAGE_BYTES:
             offered = [value if len(value or b"") <= MAX_MESSAGE_BYTES else None for value in values]
+        if self._uniform is not None:
+            shape, decode = self._uniform
+            try:
+                rows = DefaultRows(
+                    np.arange(len(values)), list(map(decode, offered)), self._attributes, values, shape
+                )
+            except (ValueError, TypeError, RecursionError):
+                # A stream that keeps breaking its shape is tried ever more rarely.
+                self._uniform = None
+                self._pause = self._batches_to_wait = min(2 * self._pause + 1, _LONGEST_PAUSE)
+            else:
+                self._pause = max(0, self._pause - 1)
+                return rows, []
+        rows, refused = self._read_any(records, offered)
+        self._look_for_shape(rows)
+        return rows, refused
+
+    def _event_struct(self, shape: Shape | None = None) -> Any:
+        value = _storable(4)
+        fields = [
+            (attribute, shape.struct) if shape and name == "features" else (attribute, value, None)
+            for name, attribute in self._attributes.items()
+        ]
+        rename = {attribute: name for name, attribute in self._attributes.items()}
+        return msgspec.defstruct("Event", fields, rename=rename, gc=False, kw_only=shape is not None)
+
+    def _look_for_shape(self, rows: DefaultRows) -> None:
+        if self._batches_to_wait:
+            self._batches_to_wait -= 1
+        elif "features" in self._attributes and len(rows.structs) >= _ROWS_WORTH_A_SHAPE:
+            shape = Shape.of(rows.column("features"))
+            if shape is not None:
+                self._uniform = shape, msgspec.json.Decoder(self._event_struct(shape)).decode
+
+    def _read_any(self, records: Records, offered: Sequence[Any]) -> tuple[DefaultRows, list[Document]]:
+        values = records.values
         structs: list[Any] = []
         skipped: list[int] = []
         refused = []
