@@ -18,7 +18,11 @@ inhibit_rules:
   - source_matchers: [alertname="TidegaugeModelAlert", severity="critical"]
     target_matchers: [alertname="TidegaugeModelAlert", severity="warning", new_break!="true"]
     equal: [job, model]
-  # The daemon notices an outage of a model's traffic sooner than the rule does, and one page is enough.
+  # A broken column is both drift and bad data, and one page is enough.
+  - source_matchers: [alert="input_drift", severity="critical"]
+    target_matchers: [alert="data_quality"]
+    equal: [job, model, column]
+  # The daemon notices an outage of a model's traffic sooner than the rule does.
   - source_matchers: [alert="data_quality", column="prediction volume", severity="critical"]
     target_matchers: [alertname="TidegaugeNoPredictions"]
     equal: [job, model]

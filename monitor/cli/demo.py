@@ -72,7 +72,7 @@ def demo(
 
 def _play(backtest: Backtest, speed: float, latest: list[Snapshot], stop: threading.Event) -> None:
     origin: tuple[int, float] | None = None
-    for _ in backtest.run(_ROWS_IN_A_CHUNK if speed else None):
+    for _ in backtest.run(_ROWS_IN_A_CHUNK):
         if speed and has_begun(reached := backtest.reached("predictions")):
             latest[0] = backtest.snapshot()
             origin = origin or (reached, time.monotonic())

@@ -39,7 +39,8 @@ class Alerts:
             return
         if before is not None and not causes:
             del self._state.standing[name]
-            self._report(name, before.causes, time, firing=False)
+            # The caller's event time may not have begun, as for an alert about the reference.
+            self._report(name, before.causes, max(time, before.since), firing=False)
             return
         known = {cause.column: cause for cause in before.causes} if before else {}
         new = [c for c in causes if c.column not in known or (c.broken and not known[c.column].broken)]

@@ -45,14 +45,14 @@ def open_model(
     shape = {key: str(getattr(settings, key)) for key in _SHAPING}
     state = space.load(STATE, ModelState) or ModelState(shape)
     changed = {key for key in _SHAPING if state.settings.get(key, shape[key]) != shape[key]}
-    state.settings = shape
+    state.settings, closed = shape, state.closed
 
     def resets(what: str, *keys: str) -> bool:
         if causes := sorted(changed.intersection(keys)):
             log.warning(f"a change of {', '.join(causes)} resets {what}", model=name)
         return bool(causes)
 
-    if resets("everything but the counters", "task", "positive_label", "scoring"):
+    if afresh := resets("everything but the counters", "task", "positive_label", "scoring"):
         space.drop()
         serial = state.join.entries.serial
         state = ModelState(shape, state.tally, alerts=state.alerts)
@@ -65,6 +65,8 @@ def open_model(
         state.outcomes = WatermarkState(mark=state.outcomes.mark, first=state.outcomes.first)
 
     model = ModelMonitor(name, settings, space, state, sink, backtest=backtest)
+    for alert in model.context.alerts.standing() if afresh else ():
+        model.context.alerts.update(alert, (), closed + settings.lateness)
     for kind in ANALYSES:
         own = space.child("analyses").child(kind)
         if analysis := import_module(f"monitor.analyses.{kind}.analysis").create(model, own):

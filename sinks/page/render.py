@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 REFRESH_SECONDS = 5
 MAX_CACHED_PAGES = 16
 
-SECTIONS = ("alerts", "timeline", "distributions", "performance", "alert_history", "traffic")
-"""A model's sections, in order. Each is `templates/sections/NAME.html` and is given `model`."""
+_FIRST = ("alerts", "root_cause", "timeline", "distributions", "performance")
+SECTIONS = tuple(dict.fromkeys((*_FIRST, *ANALYSES, "alert_history", "traffic")))
+"""A model's sections, in order. Each is a template in `sections/`, or in `analyses/` with a `view`."""
 
 _cached: tuple[Snapshot | None, dict[str | None, str]] = (None, {})
 _rendering = (

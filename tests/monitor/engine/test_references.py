@@ -90,6 +90,13 @@ def test_an_alert_survives_a_restart_names_a_new_cause_and_resolves(bench, refer
     assert (alerts[0]["severity"], alerts[-1]["state"], firing(model)) == ("critical", "resolved", {})
 
 
+def test_a_reset_resolves_the_alerts_that_stood(bench, reference):
+    model = bench(reference).play(*traffic(0, 2, x=lambda _: None))
+    assert "input_drift" in firing(model)
+    model.restart(positive_label=1)
+    assert (firing(model), model.lines("alert", name="input_drift")[-1]["state"]) == ({}, "resolved")
+
+
 def test_the_end_of_the_input_raises_no_alert(bench, reference):
     model = bench(reference).play([prediction(n, n // 10, {"y": 0}, score=0.9) for n in range(2000)])
     model.finish()

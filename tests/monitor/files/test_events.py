@@ -107,7 +107,7 @@ def test_an_overlong_line_is_cut_and_rejected(file):
         (json.dumps({"id": 1}, indent=2), "several lines"),
         (json.dumps({"id": 1}, indent=0), "several lines"),
         (EVENT.decode().encode("utf-16"), "save it as UTF-8"),
-        (gzip.compress(EVENT * 100)[:-9], "cut short"),
+        (gzip.compress(EVENT * 100, mtime=0)[:-9], "cut short"),
     ],
 )
 def test_what_is_not_json_lines_is_refused(file, content, message):
