@@ -1,0 +1,1 @@
+"""What `tidegauge check` looks at, and how it says so."""
