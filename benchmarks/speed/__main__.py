@@ -34,6 +34,7 @@ class Bench:
         return path
 
     def topics(self, traffic):
+        traffic = replace(traffic, stored=min(traffic.stored, 1))
         if traffic not in self._topics:
             names = self._topics[traffic] = [f"topic{next(self._numbers)}" for _ in range(2)]
             for name in names:
@@ -48,7 +49,7 @@ class Bench:
     def tidegauge(self, traffic, client="confluent"):
         daemon = self.daemon(traffic, client)
         if traffic.stored:
-            product.store_predictions(daemon, traffic.stored)
+            product.store_predictions(daemon, traffic)
         figures = product.measure(daemon, traffic)
         shutil.rmtree(daemon.folder)
         return figures
@@ -103,12 +104,11 @@ def _show(name, events, figures):
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--predictions", default=500_000, show_default=True)
-@click.option("--stored", default=10_000_000, show_default=True)
+@click.option("--stored", default=[10_000_000], multiple=True, show_default=True)
 def main(parts, predictions, stored):
     parts, base = parts or PARTS, Traffic(predictions)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     variations = {
-        "stored": (f"{stored:,} stored", replace(base, stored=stored)),
         "models": ("100 models", replace(base, models=100, per_hour=100 * WINDOW_ROWS)),
         "features": ("500 features", replace(base, features=500, predictions=predictions // 5)),
         "events": (
@@ -127,6 +127,8 @@ def main(parts, predictions, stored):
             _show(name, 2 * _TOOL_WINDOWS * WINDOW_ROWS, bench.batch_tool(name))
         if "replay" in parts:
             _show("tidegauge replay", base.events, bench.replay(base))
+        for size in stored if "stored" in parts else ():
+            _show(f"{size:,} stored", base.events, bench.tidegauge(replace(base, stored=size)))
         for name, traffic in (variations[part] for part in parts if part in variations):
             if traffic.models > 1:
                 _show("one model, that traffic", traffic.events, bench.tidegauge(replace(traffic, models=1)))

@@ -1,10 +1,11 @@
 """tidegauge itself, as the real command with its default settings and durability on."""
 
-import gc
 import re
 import time
 from contextlib import closing
+from itertools import cycle, product
 
+import msgspec
 import numpy as np
 
 from benchmarks.speed.measure import cpu_seconds, peak_megabytes
@@ -26,23 +27,31 @@ def configure(folder, traffic, address, topics, reference, client="confluent"):
     return Daemon(folder, {"kafka": kafka | {"client": client}, "commit_interval": "5s", "models": models})
 
 
-def store_predictions(daemon, count):
-    """Fill the join with five days of earlier predictions, through its own code but not through Kafka."""
-    config = load_config(daemon.config_path)
+def store_predictions(daemon, traffic):
+    """Fill the join with five days of earlier predictions, without Kafka.
+
+    Those that the outcomes will answer go through the join's own code. The rest are entries of the same form
+    under random keys, written in order, which takes minutes instead of an hour.
+    """
+    config, random = load_config(daemon.config_path), np.random.default_rng(0)
     directory = StateDirectory(config.state_dir)
-    gc.disable()
     with directory.locked(), closing(directory.open_store()) as store:
-        ledger = Ledger(config, store)
+        ledger, count = Ledger(config, store), traffic.predictions
         model = ledger.engine.models["m0"]
-        for first in range(0, count, 100_000):
-            numbers = np.arange(first, min(first + 100_000, count))
-            times, size = _START_MICROS - 5 * DAY + numbers * (5 * DAY // count), len(numbers)
-            digests = digests_of([name_of(-1 - n) for n in numbers.tolist()])
-            model.join.add_predictions(digests, times, [""] * size, [0.3] * size, [None] * size)
-            model.performance.count_predictions(Frame(times, {}))
-            ledger.commit()
+        times = _START_MICROS - random.integers(1, 5 * DAY, count)
+        digests = digests_of([name_of(-1 - n) for n in range(count)])
+        model.join.add_predictions(digests, times, [""] * count, [0.3] * count, [None] * count)
+        model.performance.count_predictions(Frame(times, {}))
+        prefixes = sorted({key[:-16] for key in model.join.entries.changed})
+        values = [msgspec.msgpack.encode(entry) for entry in model.join.entries.changed.values()]
+        ledger.commit()
+        for prefix, first_byte in product(prefixes, range(256)):
+            rows = random.integers(0, 256, ((traffic.stored - count) // len(prefixes) // 256, 16), np.uint8)
+            rows[:, 0] = first_byte
+            keys = rows[np.argsort(rows.view(">u8")[:, 0].astype(np.uint64))].view("V16").ravel().tolist()
+            store.put_unread(zip(map(prefix.__add__, keys), cycle(values)))
+            store.commit()
         ledger.engine.close()
-    gc.enable()
 
 
 def measure(daemon, traffic):

@@ -46,7 +46,7 @@ class Traffic:
     models: int = 1
     per_hour: int = WINDOW_ROWS
     stored: int = 0
-    """Earlier predictions in the state. If there are any, the outcomes answer a random choice of those."""
+    """Earlier predictions in the state. If there are any, the outcomes answer those, in no order."""
 
     @property
     def events(self):
@@ -68,7 +68,7 @@ class Traffic:
                 content = f'"features":{bodies[row]},"score":{scores[row]}'
                 value = f'{{"id":"{name}",{model},"timestamp":"{made}",{content}}}'
                 producer.produce(topics[0], value, partition=n % PARTITIONS)
-                name = name_of(-1 - n * 7_368_787 % self.stored) if self.stored else name
+                name = name_of(-1 - n) if self.stored else name
                 value = f'{{"id":"{name}",{model},"timestamp":"{known}","label":{labels[row]}}}'
                 producer.produce(topics[1], value, partition=n % PARTITIONS)
             producer.flush()

@@ -22,7 +22,7 @@ from sinks.snapshot import DaemonView, Snapshot
 VERSION = version("tidegauge")
 _STATE = b"state"
 # Past this many changed join entries a commit is due early, which bounds memory under load.
-_CHANGES_PER_COMMIT = 100_000
+_CHANGES_PER_COMMIT = 80_000
 
 
 class EngineState(msgspec.Struct):

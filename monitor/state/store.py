@@ -177,11 +177,15 @@ class Space:
 
 def _options() -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
-    table.set_block_cache(rocksdict.Cache(96 * _MIB))
+    # Ids are random, so a larger cache of blocks would seldom be hit.
+    table.set_block_cache(rocksdict.Cache(16 * _MIB))
+    table.set_data_block_index_type(rocksdict.DataBlockIndexType.binary_and_hash())
     table.set_bloom_filter(10, False)
     options = rocksdict.Options(raw_mode=True)
     options.set_block_based_table_factory(table)
-    options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    # Recent entries are the likeliest to be read, so only the deeper levels are compressed.
+    plain, packed = rocksdict.DBCompressionType.none(), rocksdict.DBCompressionType.lz4()
+    options.set_compression_per_level([plain, plain, packed])
     options.set_write_buffer_size(32 * _MIB)
     # Most lookups are of new ids, and this filter answers them without a search of the write buffer.
     options.set_memtable_prefix_bloom_ratio(0.05)

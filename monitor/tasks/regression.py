@@ -20,6 +20,7 @@ class RegressionTask(Task):
     summary_type: type[Any] = RegressionSummary
     loss_name = "absolute error"
     loss_is_binary = False
+    awaits_stragglers = True
     metric_names: tuple[str, ...] = ("mae", "mse", "rmse", "mape", "wmape", "r2", "bias", "mase")
 
     def read_predictions(self, fields: Fields) -> Outputs:

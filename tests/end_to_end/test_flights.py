@@ -1,11 +1,21 @@
 """Real flights through real Kafka into real Prometheus."""
 
+import gzip
 import json
 
 from tests.support.daemon import Daemon, read_topic, replay, tidegauge
 from tests.support.data import dataset
 from tests.support.engine import assert_same, by_id
 from tests.support.kafka import write
+
+SIDES = ("predictions", "outcomes")
+CLOSING = "2013-07-10T00:00:00Z"
+
+
+def closing_events(side):
+    """Outcomes of no flight, and flights with no outcome, which carry event time past the last horizon."""
+    event = {"timestamp": CLOSING, "score": 0.5, "label": 1}
+    return [json.dumps(event | {"id": f"{side}{n}"}).encode() for n in range(9)]
 
 
 def test_a_killed_daemon_counts_every_flight_once_and_agrees_with_replay(broker, topic, prometheus, tmp_path):
@@ -31,17 +41,17 @@ def test_a_killed_daemon_counts_every_flight_once_and_agrees_with_replay(broker,
         assert server.value('tidegauge_predictions_total{model="flights_delay"}') == 85_369
         assert server.value("sum(tidegauge_duplicates_total + tidegauge_late_total)") == 0
 
-        # Outcomes of no flight, and flights with no outcome, carry event time past the last horizon.
-        for side in ("predictions", "outcomes"):
+        for side in SIDES:
             for partition in range(3):
-                closing = {"timestamp": "2013-08-01T00:00:00Z", "score": 0.5, "label": 1}
-                values = [json.dumps(closing | {"id": f"{side}{partition}{n}"}).encode() for n in range(3)]
-                write(broker, topics[f"{side}_topic"], values, partition)
+                write(broker, topics[f"{side}_topic"], closing_events(side)[partition::3], partition)
         daemon.wait_until("pending_predictions", 9)
         daemon.settle()
         daemon.stop()
 
     results = by_id(json.loads(value) for value, _ in read_topic(broker.address, topics["output_topic"]))
-    *replayed, totals = replay(daemon.config_path, *files)
-    assert (totals["predictions"], totals["matched"]) == (85_369, 82_767)
-    assert_same({name: results[name] for name in by_id(replayed)}, by_id(replayed))
+    for side, path in zip(SIDES, files, strict=True):
+        (tmp_path / side).write_bytes(gzip.decompress(path.read_bytes()) + b"\n".join(closing_events(side)))
+    *replayed, totals = replay(daemon.config_path, *(tmp_path / side for side in SIDES))
+    assert (totals["predictions"], totals["matched"]) == (85_369 + 9, 82_767)
+    # Only a replay ends, and so reports the window of the closing events.
+    assert_same(results, by_id(each for each in replayed if each.get("start", "") < CLOSING))

@@ -49,7 +49,7 @@ class Ending(NamedTuple):
 
 class Run:
     def __init__(self, broker, folder, command=COMMAND, partitions=PARTITIONS, create_output=True):
-        self.broker, self.partitions, self._fed = broker, partitions, 0
+        self.broker, self.partitions, self._fed, self._closed = broker, partitions, 0, False
         self.topics = {side: f"{side}-{uuid.uuid4().hex[:8]}" for side in (*SIDES, "output")}
         for side in SIDES:
             broker.create_topic(self.topics[side], partitions)
@@ -92,7 +92,9 @@ class Run:
 
     def feed_the_rest(self):
         self.feed(1)
-        self.send(closing_events())
+        if not self._closed:
+            self.send(closing_events())
+            self._closed = True
         marks = [
             (f"{side}watermark_timestamp_seconds", model) for side in ("", "outcome_") for model in MODELS
         ]
