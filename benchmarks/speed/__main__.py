@@ -127,7 +127,8 @@ def main(parts, predictions, stored):
             _show(name, 2 * _TOOL_WINDOWS * WINDOW_ROWS, bench.batch_tool(name))
         if "replay" in parts:
             _show("tidegauge replay", base.events, bench.replay(base))
-        for size in stored if "stored" in parts else ():
+        # The first holds only the predictions that get an outcome, and is the small state to compare with.
+        for size in (predictions, *stored) if "stored" in parts else ():
             _show(f"{size:,} stored", base.events, bench.tidegauge(replace(base, stored=size)))
         for name, traffic in (variations[part] for part in parts if part in variations):
             if traffic.models > 1:

@@ -103,18 +103,20 @@ class PerformanceTracker:
         order = np.lexsort((starts, steps))
         pairs, steps, starts = pairs.take(order), steps[order], starts[order]
         labelled = np.append(0, np.cumsum(pairs["weight"] * pairs["first"]))
+        whole_steps = {part.start: part for part in runs(steps)}
         for part in runs(steps, starts):
-            time = int(steps[part.start])
-            self.close(time)
-            self._state.step_end = time + step
+            if part.start in whole_steps:
+                time = int(steps[part.start])
+                self.close(time)
+                self._state.step_end = time + step
+                if not self.cohorts.fills_missing:
+                    self._errors.add(pairs.take(whole_steps[part.start]))
             cohort = self.cohorts.table.get(int(starts[part.start]))
             if cohort is None or cohort.expired:
                 continue
             own = pairs.take(part)
             cohort.labelled += int(labelled[part.stop] - labelled[part.start])
             self.cohorts.gather(cohort, own, self._sample_size())
-            if not self.cohorts.fills_missing:
-                self._errors.add(own)
             for analysis in self._context.analyses:
                 analysis.add_pairs(cohort, own)
             self._touch(cohort)
