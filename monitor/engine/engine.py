@@ -33,7 +33,7 @@ class EngineState(msgspec.Struct):
 
 
 class Engine:
-    """Nothing here commits: `save` stages the state, and the caller commits it with its own offsets."""
+    """`save` stages the state, and the caller commits it with its own offsets."""
 
     def __init__(
         self,
@@ -61,16 +61,20 @@ class Engine:
             topic: Decoder(readers, config.schema_registry, self._store.space("decoders").child(topic))
             for topic, readers in subscriptions(config).items()
         }
-        running, self.models = self.models, {}
-        for name, settings in config.models.items():
+        running, opened = self.models, {}
+        for name in sorted(config.models, key=self._state.models.__contains__):
+            settings, space = config.models[name], self._store.space("models").child(name)
             if name in running and running[name].settings == settings:
-                self.models[name] = running[name]
+                opened[name] = running[name]
                 update_reference(running[name], now)
             else:
-                space = self._store.space("models").child(name)
-                self.models[name] = open_model(
-                    name, settings, space, self._sink, now, backtest=self._backtest
-                )
+                opened[name] = open_model(name, settings, space, self._sink, now, backtest=self._backtest)
+            if name not in self._state.models and not opened[name].reference_problem:
+                # New models come first and have read nothing, so each reference can go to disk at once.
+                # A fleet's would otherwise all be in memory together.
+                opened[name].save()
+                self._store.commit()
+        self.models = {name: opened[name] for name in config.models}
         for name, model in running.items():
             if self.models.get(name) is not model:
                 model.close()

@@ -17,7 +17,7 @@ from monitor.state.store import Space
 from monitor.tasks.interface import Outcome, Payload
 
 # On disk, for a matched binary or regression prediction.
-BYTES_PER_ENTRY = 60
+BYTES_PER_ENTRY = 70
 
 Pair: TypeAlias = tuple[int, int, int, str, Payload, Outcome, int, bool, int, Any]
 """Its time (the later of the two), the prediction's time, the row in the batch, the version, the payload,
