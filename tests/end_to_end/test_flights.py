@@ -53,5 +53,6 @@ def test_a_killed_daemon_counts_every_flight_once_and_agrees_with_replay(broker,
         (tmp_path / side).write_bytes(gzip.decompress(path.read_bytes()) + b"\n".join(closing_events(side)))
     *replayed, totals = replay(daemon.config_path, *(tmp_path / side for side in SIDES))
     assert (totals["predictions"], totals["matched"]) == (85_369 + 9, 82_767)
-    # Only a replay ends, and so reports the window of the closing events.
+    # Only a replay ends, and so reports the closing events' window and the last quality window.
+    replayed.remove([each for each in replayed if each["kind"] == "intervals"][-1])
     assert_same(results, by_id(each for each in replayed if each.get("start", "") < CLOSING))
