@@ -97,7 +97,9 @@ def test_numpy_numbers_are_plain_numbers():
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.text('"\\\n{},=%# né', min_size=1, max_size=8) | st.just(AWKWARD))
 def test_users_text_stays_text(text):
-    model = rich_model(text, labels={"team": text}, alerts=alerts(threshold=[AlertCause(text, text, NOW)]))
+    model = rich_model(
+        text, labels={"team": text}, alerts=alerts(drift_threshold=[AlertCause(text, text, NOW)])
+    )
     [cause] = named(rich_snapshot(model), "alert_cause_start_timestamp_seconds")
     assert [cause.labels[name] for name in ("model", "team", "column", "summary")] == [text] * 4
 
@@ -108,7 +110,7 @@ def test_a_lone_surrogate_does_not_fail_the_scrape():
 
 def test_causes_of_one_column_share_a_flag_and_keep_their_sentences():
     snapshot = rich_snapshot(
-        rich_model(alerts=alerts(threshold=[CAUSE, CAUSE, replace(CAUSE, summary="ks")]))
+        rich_model(alerts=alerts(drift_threshold=[CAUSE, CAUSE, replace(CAUSE, summary="ks")]))
     )
     described = named(snapshot, "alert_cause_start_timestamp_seconds")
     assert len(named(snapshot, "alert_cause")) == 1
