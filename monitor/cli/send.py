@@ -16,7 +16,7 @@ from monitor.config.load import load_config
 from monitor.config.schema import Config
 from monitor.config.types import SECOND
 from monitor.engine.routes import subscriptions, topics_of
-from monitor.engine.watermark import BEFORE_TIME, has_begun
+from monitor.engine.watermark import BEFORE_TIME, has_begun, least_of_three
 from monitor.errors import InputError, ServiceError
 from monitor.events.decoder import Decoder
 from monitor.files.events import EventFile
@@ -70,7 +70,7 @@ def _messages(file: EventFile, decoder: Decoder, config: Config) -> Iterator[tup
             for record, event_id in zip(events.records.tolist(), events.ids, strict=True):
                 routes[record] = topics[name] or fallback, None if event_id is None else event_id.encode()
         # As for a watermark, a time counts only if the next two agree, so a wild one holds nothing back.
-        times[:-2] = np.minimum(np.minimum(times[:-2], times[1:-1]), times[2:])
+        times[:-2] = least_of_three(times)
         for event_time, (topic, key), value in zip(times.tolist(), routes, records.values, strict=True):
             reached = max(reached, event_time)
             yield reached, Outgoing(topic, value, key)

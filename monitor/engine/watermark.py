@@ -19,6 +19,12 @@ def has_begun(time: int) -> bool:
     return time > BEFORE_TIME // 2
 
 
+def least_of_three(times: Array) -> Array:
+    """The least of each three consecutive times, which passes over one or two wild ones."""
+    least: Array = np.minimum(np.minimum(times[:-2], times[1:-1]), times[2:])
+    return least
+
+
 class PartitionMark(msgspec.Struct):
     recent: list[int] = []
     """The last two event times."""
@@ -56,8 +62,7 @@ class Watermark:
             partition = self.state.partitions.setdefault(number, PartitionMark())
             padding = [BEFORE_TIME] * (2 - len(partition.recent))
             series = np.concatenate([np.array(padding + partition.recent, np.int64), times[rows]])
-            least = np.minimum(np.minimum(series[:-2], series[1:-1]), series[2:])
-            running = np.maximum.accumulate(np.concatenate([[partition.mark], least]))
+            running = np.maximum.accumulate(np.concatenate([[partition.mark], least_of_three(series)]))
             marks[rows] = running[:-1]
             if self.state.first == BEFORE_TIME:
                 self.state.first = int(running[np.argmax(running > BEFORE_TIME)])
