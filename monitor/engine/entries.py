@@ -1,7 +1,7 @@
 """What the join remembers of each id, in generations of event time that are dropped whole."""
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from monitor.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
 from monitor.state.store import Space
 
 StoredPrediction: TypeAlias = tuple[str, int, Any, int, Any]
@@ -35,7 +36,9 @@ class EntriesState(msgspec.Struct):
 
 
 class Entries:
-    """An entry lives in the generation of its latest event; a copy in an older one is shadowed.
+    """An event is stored in its own generation, with what the neighbouring ones hold of its id.
+
+    If the next generation has the id, it is stored there too, so a lookup need not go further back.
 
     `reach` is the furthest that two events of one entry can lie apart, and the length of a generation.
     """
@@ -86,36 +89,39 @@ class Entries:
         keys = [prefix + digest for digest in digests]
         changed = self.changed
         unfound: Sequence[int] = range(len(keys))
+        ahead: list[tuple[bytes, bytes]] = []
         for generation in self._state.generations:
             if generation.end <= start - self._reach or generation.start >= home.end + self._reach:
                 continue
-            prefix = self._prefix(generation.serial)
             if generation is home:
-                candidates = {row: keys[row] for row in unfound}
+                unfound = self._read({row: keys[row] for row in unfound}, keys)
+                continue
+            prefix = self._prefix(generation.serial)
+            candidates = {row: prefix + digests[row] for row in unfound}
+            absent = self._read(candidates, candidates if generation > home else keys)
+            found = [(keys[row], key) for row, key in candidates.items() if key in changed]
+            if generation > home:
+                ahead += found
             else:
-                candidates = {row: prefix + digests[row] for row in unfound}
-            on_disk = [row for row, key in candidates.items() if key not in changed]
-            unfound = []
-            values = self._space.store.get_committed([candidates[row] for row in on_disk])
-            if generation is not home:
-                self._adopt(generation > home, candidates, keys)
-            for row, value in zip(on_disk, values, strict=True):
-                if value is None:
-                    unfound.append(row)
-                else:
-                    if generation > home:
-                        keys[row] = candidates[row]
-                    changed[keys[row]] = _decode(value)
+                changed.update((own, changed[older]) for own, older in found)
+                unfound = absent
+        for own, newer in ahead:
+            if changed.setdefault(own, changed[newer]) is not changed[newer]:
+                _absorb(changed[newer], changed[own], since=start - 2 * self._reach)
+                changed[own] = changed[newer]
         return keys
 
-    def _adopt(self, newer: bool, candidates: dict[int, bytes], keys: list[bytes]) -> None:
-        """Point the rows at uncommitted entries of a newer generation, or bring along those of an older."""
-        for row, key in candidates.items():
-            if key in self.changed:
-                if newer:
-                    keys[row] = key
-                else:
-                    self.changed[keys[row]] = self.changed[key]
+    def _read(self, keys: dict[int, bytes], into: Mapping[int, bytes] | Sequence[bytes]) -> list[int]:
+        """Bring the rows' stored entries into `changed`, under `into`. Returns the rows that have none."""
+        changed, absent = self.changed, []
+        on_disk = [row for row, key in keys.items() if key not in changed]
+        values = self._space.store.get_committed([keys[row] for row in on_disk])
+        for row, value in zip(on_disk, values, strict=True):
+            if value is None:
+                absent.append(row)
+            else:
+                changed[into[row]] = _decode(value)
+        return absent
 
     def _generation(self, start: int) -> Generation:
         state = self._state
@@ -129,3 +135,20 @@ class Entries:
 
     def _prefix(self, serial: int) -> bytes:
         return self._space.prefix + _serial_key(serial)
+
+
+def _absorb(entry: Entry, earlier: Entry, since: int) -> None:
+    """The later entry may have begun out of the earlier one's reach, as when an id is used again.
+
+    What came before `since` can meet neither the new event nor anything that it meets.
+    """
+    predictions, outcomes = entry
+    known = {each[:2] for each in predictions}
+    predictions[:0] = [each for each in earlier[0] if each[1] >= since and each[:2] not in known]
+    for stored in reversed(earlier[1]):
+        place = next((place for place, each in enumerate(outcomes) if each[:2] == stored[:2]), None)
+        if place is None and stored[0] >= since:
+            outcomes.insert(0, stored)
+        elif place is not None and stored[2] is None:
+            outcomes[place] = stored
+    del predictions[2 * MAX_VERSIONS_OF_AN_ID :], outcomes[2 * MAX_OUTCOMES_OF_AN_ID :]

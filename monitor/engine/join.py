@@ -80,7 +80,8 @@ class Join:
                 time, outcome, deadline = entry[1][0]
                 if 0 <= time - predicted <= horizon and is_open[row] and self._is_waiting(deadline):
                     waiting[deadline] -= 1
-                    entries[key] = ([prediction], [(time, outcome, None)])
+                    entry[0].append(prediction)
+                    entry[1][0] = (time, outcome, None)
                     pair((time, predicted, row, version, payloads[row], outcome, 1, True, 1, tags[row]))
                     joined.matched += 1
                     continue

@@ -122,6 +122,17 @@ def test_an_id_may_be_used_again_after_its_horizon(bench):
     assert totals["metrics"]["accuracy"] == 1
 
 
+@pytest.mark.parametrize("first", ["predictions", "outcomes"])
+def test_a_reused_id_joins_each_time_though_one_topic_is_far_behind(bench, first):
+    times = [n * 4 * HOUR + 6_600 for n in range(40)]
+    events = {
+        "predictions": [prediction("a", time, score=0.9) for time in times],
+        "outcomes": [outcome("a", time + 1_800, label=1) for time in times],
+    }
+    model = bench(outcome_horizon="1h").feed(first, events.pop(first)).restart().feed(*events.popitem())
+    assert counts(model.finish()) == {"predictions": 40, "outcomes": 40, "matched": 40}
+
+
 def test_a_late_prediction_joins_but_a_duplicate_is_not_late(bench):
     model = clock(bench(), HOUR)
     model.feed("predictions", [prediction("a", 0, score=0.9)] * 2).feed(
