@@ -7,3 +7,5 @@ MAX_STEPS_IN_WINDOW = 1_440
 MAX_WINDOWS_KEPT = 100_000
 MAX_VERSIONS_OF_AN_ID = 16
 MAX_OUTCOMES_OF_AN_ID = 32
+# Batches make many short-lived containers and few cycles, so frequent collections only cost time.
+GC_THRESHOLDS = (700_000, 20, 20)

@@ -126,6 +126,15 @@ class AnalysisView(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class SparkView:
+    """The job that summarises a model, as of its last batch."""
+
+    last_batch: float
+    """0 until there has been one."""
+    lag: int | None
+
+
+@dataclass(frozen=True, slots=True)
 class ModelSnapshot:
     name: str
     task: str
@@ -154,6 +163,7 @@ class ModelSnapshot:
     performance_history: tuple[PerformancePoint, ...] = ()
     """Both histories hold non-empty windows, oldest first, at most 2,400."""
     alert_history: tuple[AlertEvent, ...] = ()
+    spark: SparkView | None = None
 
 
 @dataclass(frozen=True, slots=True)

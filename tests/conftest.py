@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.kafka import local_broker
 
-pytest_plugins = ["tests.support.prometheus"]
+pytest_plugins = ["tests.support.prometheus", "tests.support.security"]
 
 
 @pytest.fixture(scope="session")

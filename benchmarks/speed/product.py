@@ -13,7 +13,7 @@ from benchmarks.speed.traffic import HOUR_MS, LABEL_DELAY_MS, START, name_of
 from monitor.config.load import load_config
 from monitor.config.types import DAY
 from monitor.daemon.ledger import Ledger
-from monitor.engine.model import digests_of
+from monitor.engine.arrivals import digests_of
 from monitor.state.directory import StateDirectory
 from monitor.state.frame import Frame
 from tests.support.daemon import Daemon
@@ -42,8 +42,8 @@ def store_predictions(daemon, traffic):
         digests = digests_of([name_of(-1 - n) for n in range(count)])
         model.join.add_predictions(digests, times, [""] * count, [0.3] * count, [None] * count)
         model.performance.count_predictions(Frame(times, {}))
-        prefixes = sorted({key[:-16] for key in model.join.entries.changed})
-        values = [msgspec.msgpack.encode(entry) for entry in model.join.entries.changed.values()]
+        prefixes = sorted({key[:-16] for key in model.entries.changed})
+        values = [msgspec.msgpack.encode(entry) for entry in model.entries.changed.values()]
         ledger.commit()
         for prefix, first_byte in product(prefixes, range(256)):
             rows = random.integers(0, 256, ((traffic.stored - count) // len(prefixes) // 256, 16), np.uint8)

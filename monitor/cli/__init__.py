@@ -9,10 +9,23 @@ from typing import Any
 import click
 
 from monitor.errors import InputError, ServiceError
+from monitor.limits import GC_THRESHOLDS
 from monitor.logs import configure_logs
 from sinks.text import printable
 
-_COMMANDS = ("demo", "init", "check", "run", "replay", "send", "rebaseline", "recalibrate", "state", "broker")
+_COMMANDS = (
+    "demo",
+    "init",
+    "check",
+    "run",
+    "spark",
+    "replay",
+    "send",
+    "rebaseline",
+    "recalibrate",
+    "state",
+    "broker",
+)
 
 
 class _Commands(click.Group):
@@ -42,6 +55,5 @@ def cli() -> None:
 def main() -> None:
     # The arrays are too small for threads to help, and idle ones spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Batches make many short-lived containers and few cycles, so frequent collections only cost time.
-    gc.set_threshold(700_000, 20, 20)
+    gc.set_threshold(*GC_THRESHOLDS)
     cli(prog_name="tidegauge")

@@ -26,6 +26,7 @@ from monitor.config.types import (
 from monitor.events.layout import Layout
 from monitor.files.settings import FileSettings
 from monitor.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
+from monitor.spark.settings import SparkSettings, unsupported
 from monitor.tasks.binary import BinaryTask
 from monitor.tasks.interface import Task
 from monitor.tasks.multiclass import MulticlassTask
@@ -95,6 +96,8 @@ class ModelSettings(AnalysisKeys):
     quality: Annotated[str | None, BeforeValidator(fold_case)] = None
     text: TextSettings = TextSettings.model_validate({})
 
+    spark: SparkSettings | None = None
+
     sensitivity: Annotated[Sensitivity, BeforeValidator(fold_case)] = "normal"
     never_alert_on: tuple[Text, ...] = ()
     thresholds: tuple[Threshold, ...] = Field((), max_length=100)
@@ -113,6 +116,16 @@ class ModelSettings(AnalysisKeys):
     @property
     def has_outcomes(self) -> bool:
         return self.outcomes_topic is not None
+
+    @property
+    def id_horizon(self) -> int:
+        """Without outcomes, ids are remembered only to catch redeliveries."""
+        return self.outcome_horizon if self.has_outcomes else self.window + self.lateness
+
+    def closed_by(self, mark: Any) -> Any:
+        """The end of the last step that a watermark closes, for one mark or an array of them."""
+        step = self.step
+        return (mark - self.lateness) // step * step
 
     @property
     def scoring(self) -> str:
@@ -199,6 +212,8 @@ class ModelSettings(AnalysisKeys):
                 raise ValueError(f"thresholds: {limit.metric} is not one of {', '.join(metrics)}")
         if self.missing_outcome == "negative" and not self.has_outcomes:
             raise ValueError("missing_outcome: negative needs an outcomes_topic")
+        if self.spark and (reasons := list(unsupported(self))):
+            raise ValueError("spark does not work with " + "; nor with ".join(reasons))
         return self
 
     @staticmethod

@@ -1,5 +1,6 @@
 """A whole config."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -55,13 +56,37 @@ class Config(Settings):
         for key, topic in self.kafka.written_topics.items():
             if topic in self.topics:
                 raise ValueError(f"kafka.{key} is {topic}, which a model reads; choose another topic")
+        checkpoints: dict[str, str] = {}
+        for name, model in self.models.items():
+            if model.spark is None:
+                continue
+            if (topic := model.spark.summaries_topic) in {*self.topics, *self.kafka.written_topics.values()}:
+                raise ValueError(f"models.{name}.spark.summaries_topic is {topic}, which has another use")
+            if (other := checkpoints.setdefault(model.spark.checkpoint, name)) != name:
+                raise ValueError(
+                    f"models.{name}.spark.checkpoint is also that of {other}; each needs its own"
+                )
         return self
 
     @property
     def topics(self) -> set[str]:
-        return {
-            topic
-            for model in self.models.values()
-            for topic in (model.predictions_topic, model.outcomes_topic)
-            if topic is not None
-        }
+        """Those that carry the models' events."""
+        return _event_topics(self.models.values())
+
+    @property
+    def daemon_topics(self) -> set[str]:
+        """Those that the daemon reads: for a model on Spark, its summaries in place of its events."""
+        return _event_topics(each for each in self.models.values() if not each.spark) | self.summaries_topics
+
+    @property
+    def summaries_topics(self) -> set[str]:
+        return {each.spark.summaries_topic for each in self.models.values() if each.spark}
+
+
+def _event_topics(models: Iterable[ModelSettings]) -> set[str]:
+    return {
+        topic
+        for model in models
+        for topic in (model.predictions_topic, model.outcomes_topic)
+        if topic is not None
+    }

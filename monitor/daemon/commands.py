@@ -38,6 +38,11 @@ def rebaseline(ledger: Ledger, request: Rebaseline) -> str:
     model = ledger.engine.models.get(request.model)
     if model is None:
         raise InputError(f"the daemon has no model {request.model}; send it SIGHUP if the config has changed")
+    if model.settings.spark:
+        raise InputError(
+            f"rebaseline does not work with spark; give {model.name} another reference file, "
+            "then restart its job and reload the daemon"
+        )
     if request.data is not None:
         answer = rebaseline_on_data(model, request.data, request.source)
     else:

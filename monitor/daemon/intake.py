@@ -9,6 +9,7 @@ from monitor.clock import Moment, read_clocks
 from monitor.config.schema import Config
 from monitor.config.types import SECOND
 from monitor.engine.engine import Engine
+from monitor.engine.watermark import NO_PARTITION
 from monitor.events.batch import Reject
 from monitor.events.errors import RegistryUnavailable
 from monitor.events.records import Records
@@ -19,8 +20,6 @@ from monitor.kafka.settings import Start
 log = structlog.get_logger()
 LOSS_REASONS = ("retention", "topic_recreated", "truncated")
 _REGISTRY_RETRY = 2 * SECOND
-# Stands in for the partitions of a topic that does not exist, so that its silence counts as idle time.
-_NO_PARTITION = -1
 
 
 class TopicState(msgspec.Struct):
@@ -43,9 +42,16 @@ class IntakeState(msgspec.Struct):
         }
 
     def following(self, config: Config) -> dict[str, TopicState]:
-        """The config's topics. `start` is for the first run; a topic added later begins at its end."""
+        """The config's topics. `start` is for the first run; a topic added later begins at its end.
+
+        Summaries are always read from their beginning, since the job has already applied `start`.
+        """
         start = "latest" if self.topics else config.kafka.start
-        return {name: self.topics.get(name) or TopicState(start) for name in sorted(config.topics)}
+        return {
+            name: self.topics.get(name)
+            or TopicState("earliest" if name in config.summaries_topics else start)
+            for name in sorted(config.daemon_topics)
+        }
 
 
 def connect(config: Config, topics: dict[str, TopicState]) -> Consumer:
@@ -134,6 +140,4 @@ class Intake:
             self._caught_up[name][number] = last
         for name in progress.missing_topics:
             topics[name].start = "earliest"
-            self._caught_up[name] = {
-                _NO_PARTITION: moment.uptime if progress.connected and not held else None
-            }
+            self._caught_up[name] = {NO_PARTITION: moment.uptime if progress.connected and not held else None}

@@ -81,7 +81,7 @@ class Session:
             self._behind.clear()
             _warn_of_unsent_reviews(config)
 
-        if (config.kafka, config.topics) == (old.kafka, old.topics):
+        if (config.kafka, config.daemon_topics) == (old.kafka, old.daemon_topics):
             apply()
         else:
             self._connect(config, apply)

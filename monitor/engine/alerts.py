@@ -9,7 +9,7 @@ from monitor.config.types import SECOND
 from monitor.engine.results import Reporter, format_time
 from sinks.snapshot import AlertCause, AlertEvent, AlertView, Severity
 
-_ALWAYS_CRITICAL = {"performance", "calibration", "no_outcomes", "reference"}
+_ALWAYS_CRITICAL = {"performance", "calibration", "no_outcomes", "reference", "spark"}
 _SENTENCES_IN_SUMMARY = 3
 _EVENTS_KEPT = 200
 

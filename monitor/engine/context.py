@@ -27,6 +27,14 @@ class Tally(msgspec.Struct):
     changes: dict[str, dict[str, int]] = {}
     """By detector, then level."""
 
+    def add(self, other: "Tally") -> None:
+        for name in ("predictions", "outcomes", "matched", "duplicates", "late", "orphaned"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for reason, count in other.rejected.items():
+            self.rejected[reason] = self.rejected.get(reason, 0) + count
+        for column, count in other.invalid_values.items():
+            self.count_invalid(column, count)
+
     def count_invalid(self, column: str, count: int) -> None:
         if column in self.invalid_values or len(self.invalid_values) < MAX_COLUMNS:
             self.invalid_values[column] = self.invalid_values.get(column, 0) + count

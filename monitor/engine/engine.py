@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from importlib.metadata import version
 
 import msgspec
+import structlog
 
 from monitor.clock import Moment
 from monitor.config.schema import Config
@@ -16,13 +17,17 @@ from monitor.events.batch import Reject
 from monitor.events.decoder import Decoder
 from monitor.events.records import Records
 from monitor.state.store import Store
+from monitor.summaries.batch import Batch, Inbox, Unreadable, read_piece
+from monitor.summaries.monitor import SummaryMonitor
 from sinks.results import Result
 from sinks.snapshot import DaemonView, Snapshot
 
+log = structlog.get_logger()
 VERSION = version("tidegauge")
 _STATE = b"state"
 # Past this many changed join entries a commit is due early, which bounds memory under load.
 _CHANGES_PER_COMMIT = 80_000
+_SUMMARY_BYTES_PER_CHANGE = 100
 
 
 class EngineState(msgspec.Struct):
@@ -60,7 +65,14 @@ class Engine:
         self._decoders = {
             topic: Decoder(readers, config.schema_registry, self._store.space("decoders").child(topic))
             for topic, readers in subscriptions(config).items()
+            if topic in config.daemon_topics
         }
+        self._inboxes = {
+            name: Inbox(self._store.space("inboxes").child(name))
+            for name, settings in config.models.items()
+            if settings.spark
+        }
+        self._event_topics = sorted(config.topics)
         running, opened = self.models, {}
         for name in sorted(config.models, key=self._state.models.__contains__):
             settings, space = config.models[name], self._store.space("models").child(name)
@@ -91,10 +103,16 @@ class Engine:
 
     def ingest(self, records: Records, moment: Moment) -> list[Reject]:
         """Raises `RegistryUnavailable` with nothing changed, so that the same records can be tried again."""
+        if records.topic not in self._decoders:
+            self._ingest_summaries(records, moment.wall)
+            return []
         decoded = self._decoders[records.topic].decode(records, moment.wall)
-        rejects = decoded.rejects
+        # A model on Spark may share a topic with others, and its job deals with its share.
+        rejects = [reject for reject in decoded.rejects if reject.model not in self._inboxes]
         for (name, side), events in decoded.events.items():
             model, partitions = self.models[name], records.partitions[events.records]
+            if name in self._inboxes:
+                continue
             if side == "predictions":
                 model.add_predictions(events, partitions, moment.uptime)
             else:
@@ -110,6 +128,8 @@ class Engine:
     def follow_topics(self, caught_up: Mapping[str, Mapping[int, int | None]], moment: Moment) -> None:
         """Move the watermarks. For each topic's partitions, `caught_up` is as in `Watermark.follow_topic`."""
         for model in self.models.values():
+            if model.settings.spark:
+                continue
             for side, topic in topics_of(model.settings):
                 seed = model.state.predictions.first
                 model.watermarks[side].follow_topic(caught_up[topic], moment.uptime, moment.wall, seed)
@@ -118,6 +138,8 @@ class Engine:
     def save(self) -> None:
         for model in self.models.values():
             model.save()
+        for inbox in self._inboxes.values():
+            inbox.save()
         self._store.space("engine").save(_STATE, self._state)
         self._unsaved_events = 0
 
@@ -130,10 +152,46 @@ class Engine:
             VERSION,
             now / SECOND,
             tuple(map(model_snapshot, self.models.values())),
-            {topic: self._state.ignored.get(topic, 0) for topic in self._decoders},
+            {topic: self._state.ignored.get(topic, 0) for topic in self._event_topics},
             dict(self._state.unattributed_rejects),
             daemon,
         )
+
+    def _ingest_summaries(self, records: Records, now: int) -> None:
+        for value, envelope in zip(records.values, records.envelopes, strict=True):
+            model = self.models.get((envelope.key() or b"").decode(errors="replace"))
+            if not isinstance(model, SummaryMonitor) or value is None:
+                continue
+            self._unsaved_events += len(value) // _SUMMARY_BYTES_PER_CHANGE
+            inbox = self._inboxes[model.name]
+            checkpoint = inbox.state.checkpoint
+            try:
+                if batch := inbox.add(read_piece(value)):
+                    is_new = checkpoint not in (None, inbox.state.checkpoint)
+                    self._add_batch(self._start_afresh(model, now) if is_new else model, batch, now)
+            except Unreadable as error:
+                model.complain(str(error), now)
+
+    def _start_afresh(self, model: SummaryMonitor, now: int) -> SummaryMonitor:
+        log.warning(
+            "the job has a new checkpoint, which resets everything but the counters", model=model.name
+        )
+        model.save()
+        model.close()
+        space = self._store.space("models").child(model.name)
+        opened = open_model(model.name, model.settings, space, self._sink, now, backtest=False, afresh=True)
+        assert isinstance(opened, SummaryMonitor)
+        self.models[model.name] = opened
+        return opened
+
+    def _add_batch(self, model: SummaryMonitor, batch: Batch, now: int) -> None:
+        model.add_batch(batch, now)
+        state, counts = self._state, batch.heading.counts
+        # Where this daemon reads a topic too, it has counted these itself.
+        for topic in counts.ignored.keys() - self._decoders.keys():
+            state.ignored[topic] = state.ignored.get(topic, 0) + counts.ignored[topic]
+            for reason, count in counts.unattributed_rejects.get(topic, {}).items():
+                state.unattributed_rejects[reason] = state.unattributed_rejects.get(reason, 0) + count
 
 
 def load_engine_state(store: Store) -> EngineState:

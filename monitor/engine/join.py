@@ -3,17 +3,16 @@
 Every decision compares event times, so the order in which the two sides arrive changes nothing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import msgspec
 import numpy as np
 
 from detectors.column import Array
-from monitor.engine.entries import Entries, EntriesState, Entry, StoredOutcome, StoredPrediction
+from monitor.engine.entries import EntriesState, Entry, StoredOutcome, StoredPrediction
 from monitor.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
-from monitor.state.store import Space
 from monitor.tasks.interface import Outcome, Payload
 
 # On disk, for a matched binary or regression prediction.
@@ -40,19 +39,29 @@ class Joined:
     """Rows of the batch."""
     pairs: list[Pair] = field(default_factory=list)
     matched: int = 0
-    orphaned: int = 0
+    orphans: list[int] = field(default_factory=list)
+    """Rows that came too late to wait for a prediction."""
+
+
+class Memory(Protocol):
+    """Where the join finds and leaves its entries, as in `Entries`."""
+
+    changed: dict[bytes, Entry]
+
+    def fetch(self, digests: Sequence[bytes], times: Array) -> Iterable[tuple[int, bytes]]: ...
+
+    def expire(self, settled: int) -> None: ...
 
 
 class Join:
-    def __init__(self, space: Space, state: JoinState, window: int, horizon: int) -> None:
+    def __init__(self, entries: Memory, state: JoinState, window: int, horizon: int) -> None:
         self.state = state
-        self.entries = Entries(space, state.entries, reach=window + horizon)
+        self.entries = entries
         self._window = window
         self._horizon = horizon
 
     def deadline(self, time: Any) -> Any:
-        """When an event stops waiting for the other side: the horizon, from the end of its window."""
-        return time - time % self._window + self._window + self._horizon
+        return deadline_of(time, self._window, self._horizon)
 
     def add_predictions(
         self,
@@ -165,7 +174,7 @@ class Join:
             if deadline > self.state.settled:
                 self.state.waiting[deadline] = self.state.waiting.get(deadline, 0) + 1
             else:
-                joined.orphaned += 1
+                joined.orphans.append(row)
         before = list(outcomes)
         outcomes.append((time, outcome, deadline))
         if len(outcomes) > MAX_OUTCOMES_OF_AN_ID:
@@ -206,6 +215,11 @@ class Join:
                     yield time, known, -1, False
                 yield time, merged, 1, known is None
                 known = merged
+
+
+def deadline_of(time: Any, window: int, horizon: int) -> Any:
+    """When an event stops waiting for the other side: the horizon, from the end of its window."""
+    return time - time % window + window + horizon
 
 
 def _merged(outcomes: list[StoredOutcome]) -> Outcome:

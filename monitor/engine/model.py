@@ -4,21 +4,22 @@ Events are joined and counted as they arrive. They then wait in two queues until
 the trackers see them in order of event time, however they were partitioned, batched or replayed.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from xxhash import xxh3_128_digest
 
 from detectors.column import Array
 from monitor.analyses.base import Analysis
 from monitor.config.model import ModelSettings
 from monitor.engine.alerts import Alerts, AlertsState, plain_cause
+from monitor.engine.arrivals import condense, digests_of, pair_frame, prediction_digests, usable_outcomes
 from monitor.engine.context import Context, Tally
 from monitor.engine.drift.tracker import DriftTracker
+from monitor.engine.entries import Entries
 from monitor.engine.join import Join, Joined, JoinState, kept_rows
-from monitor.engine.performance.tracker import PerformanceTracker
+from monitor.engine.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.engine.results import Reporter
 from monitor.engine.rows import OUTPUT, sample_keys
 from monitor.engine.watermark import BEFORE_TIME, END_OF_TIME, Watermark, WatermarkState, has_begun
@@ -29,6 +30,7 @@ from monitor.state.store import Space
 from monitor.state.time_queue import TimeQueue
 from sinks.results import Result
 
+A = TypeVar("A", bound=Analysis)
 STATE = b"state"
 
 
@@ -62,7 +64,6 @@ class ModelMonitor:
         self.settings = settings
         self.state = state
         self._space = space
-        self._step = settings.step
         reporter = Reporter(name, sink)
         self.context = Context(
             name,
@@ -78,9 +79,8 @@ class ModelMonitor:
             "predictions": Watermark(state.predictions, settings.idle_after),
             "outcomes": Watermark(state.outcomes, settings.idle_after),
         }
-        # Without outcomes, ids are remembered only to catch redeliveries.
-        horizon = settings.outcome_horizon if settings.has_outcomes else settings.window + settings.lateness
-        self.join = Join(space.child("join"), state.join, settings.window, horizon)
+        self.entries = Entries(space.child("join"), state.join.entries, settings.window + settings.id_horizon)
+        self.join = Join(self.entries, state.join, settings.window, settings.id_horizon)
         self._rows = TimeQueue(space.child("rows"))
         self._pairs = TimeQueue(space.child("pairs"))
         self.drift = DriftTracker(space.child("drift"), self.context)
@@ -94,12 +94,16 @@ class ModelMonitor:
         self.context.analyses.append(analysis)
         self.context.alerts.listeners.append(analysis.explain)
 
+    def analysis(self, kind: type[A]) -> A | None:
+        return next((each for each in self.context.analyses if isinstance(each, kind)), None)
+
     def add_predictions(self, events: Events, partitions: Array, uptime: int) -> None:
         tally, times = self.state.tally, events.times
         marks = self.watermarks["predictions"].observe(times, partitions, uptime)
-        late = times < np.maximum(self._closing(marks), self.state.closed)
+        late = times < np.maximum(self.settings.closed_by(marks), self.state.closed)
         outputs = self.context.task.read_predictions(events.fields)
-        digests, joined = self._join_predictions(events, outputs.payloads)
+        digests = prediction_digests(events, outputs.payloads)
+        joined = self._join_predictions(events, digests, outputs.payloads)
         kept = kept_rows(len(events), joined.duplicates)
         tally.predictions += int(kept.sum())
         tally.late += int((kept & late).sum())
@@ -132,18 +136,7 @@ class ModelMonitor:
         if claimed := {row for analysis in self.context.analyses for row in analysis.see_outcomes(events)}:
             self.state.tally.outcomes += len(claimed)
             events = events.take([row for row in range(len(events)) if row not in claimed])
-        outcomes = self.context.task.read_outcomes(events.fields)
-        usable = [outcome for outcome in outcomes if not isinstance(outcome, str)]
-        rejects = []
-        if len(usable) < len(outcomes):
-            rejects = [
-                Reject(self.name, "bad_outcome", outcome, record)
-                for outcome, record in zip(outcomes, events.records.tolist(), strict=True)
-                if isinstance(outcome, str)
-            ]
-            events = events.take(
-                [row for row, outcome in enumerate(outcomes) if not isinstance(outcome, str)]
-            )
+        events, usable, rejects = usable_outcomes(self.name, self.context.task, events)
         if usable:
             digests = digests_of(events.ids)
             joined = self.join.add_outcomes(digests, events.times, usable)
@@ -157,12 +150,12 @@ class ModelMonitor:
         for analysis in self.context.analyses:
             analysis.poll()
         if "predictions" not in self._ended:
-            state.closed = max(state.closed, self._closing(state.predictions.mark))
+            state.closed = max(state.closed, self.settings.closed_by(state.predictions.mark))
             if self._release(self._rows, self.drift, state.closed):
                 return True
         marks = {side: watermark.state.mark for side, watermark in self.watermarks.items()}
         waited_for = [marks[side] for side in self.sides if side not in self._ended]
-        settled = self._closing(min(waited_for, default=max(marks.values())))
+        settled = self.settings.closed_by(min(waited_for, default=max(marks.values())))
         state.tally.orphaned += self.join.settle(settled)
         return self._release(self._pairs, self.performance, state.join.settled)
 
@@ -209,7 +202,7 @@ class ModelMonitor:
     def save(self) -> None:
         for analysis in self.context.analyses:
             analysis.save()
-        for part in (self.join.entries, self._rows, self._pairs, self.drift, self.performance):
+        for part in (self.entries, self._rows, self._pairs, self.drift, self.performance):
             part.save()
         self._space.save(STATE, self.state)
 
@@ -217,27 +210,16 @@ class ModelMonitor:
         for analysis in self.context.analyses:
             analysis.close()
 
-    def _closing(self, mark: Any) -> Any:
-        """The end of the last step that a watermark closes."""
-        return (mark - self.settings.lateness) // self._step * self._step
-
-    def _join_predictions(self, events: Events, payloads: list[Any]) -> tuple[list[bytes], Joined]:
+    def _join_predictions(self, events: Events, digests: list[bytes], payloads: list[Any]) -> Joined:
         if None not in events.ids:
-            digests = digests_of(events.ids)
-            return digests, self.join.add_predictions(
+            return self.join.add_predictions(
                 digests, events.times, events.versions, payloads, self._tags(events)
             )
-        # Only a model without outcomes gets here. A row's content stands in for its id when sampling.
-        contents = zip(events.times.tolist(), events.features, payloads, strict=True)
-        digests = [
-            xxh3_128_digest(msgspec.msgpack.encode(content) if name is None else name.encode())
-            for name, content in zip(events.ids, contents, strict=True)
-        ]
         rows = [row for row, name in enumerate(events.ids) if name is not None]
         if not rows:
-            return digests, Joined()
-        _, joined = self._join_predictions(events.take(rows), [None] * len(rows))
-        return digests, Joined([rows[row] for row in joined.duplicates])
+            return Joined()
+        joined = self._join_predictions(events.take(rows), [digests[row] for row in rows], [None] * len(rows))
+        return Joined([rows[row] for row in joined.duplicates])
 
     def _tags(self, events: Events) -> list[dict[str, Any] | None]:
         tags = {name: own for name, analysis in self.analyses.items() if (own := analysis.tags(events))}
@@ -249,30 +231,12 @@ class ModelMonitor:
         tally = self.state.tally
         tally.duplicates += len(joined.duplicates)
         tally.matched += joined.matched
-        tally.orphaned += joined.orphaned
-        if not joined.pairs:
-            return
-        times, predicted, rows, versions, payloads, outcomes, weights, first, revisions, tags = zip(
-            *joined.pairs, strict=True
-        )
-        ready, predicted_at = np.array(times), np.array(predicted)
-        columns = {
-            "predicted": predicted_at,
-            "delay": ready - predicted_at,
-            "key": sample_keys([digests[row] for row in rows], versions),
-            "id": boxed([events.ids[row] for row in rows]),
-            "version": boxed(versions),
-            "payload": boxed(payloads),
-            "outcome": boxed(outcomes),
-            "tags": boxed(tags),
-            "weight": np.array(weights, np.int64),
-            "first": np.array(first, bool),
-            "revision": np.array(revisions, np.int64),
-        }
-        # A pair whose step has closed counts in the first open one.
-        pairs = Frame(np.maximum(ready, self.state.join.settled), columns)
-        self.performance.count_matches(pairs)
-        self._pairs.push(pairs)
+        tally.orphaned += len(joined.orphans)
+        if joined.pairs:
+            pairs = pair_frame(joined.pairs, events.ids, digests, self.state.join.settled)
+            condense(self.context.task, pairs)
+            self.performance.count_matches(matches_by_cohort(pairs, self.settings.window))
+            self._pairs.push(pairs)
 
     def _release(self, queue: TimeQueue, tracker: DriftTracker | PerformanceTracker, until: int) -> bool:
         if (frame := queue.release(until)) is not None:
@@ -292,10 +256,6 @@ class ModelMonitor:
             tracker.add(frame)
         tracker.finish()
         self.context.alerts.muted = False
-
-
-def digests_of(ids: Sequence[Any]) -> list[bytes]:
-    return list(map(xxh3_128_digest, map(str.encode, ids)))
 
 
 def _where(frame: Frame, rows: Array) -> Frame:

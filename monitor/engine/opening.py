@@ -16,6 +16,8 @@ from monitor.files.reference import read_reference
 from monitor.reference.baseline import LABEL
 from monitor.reference.data import ReferenceData
 from monitor.state.store import Space
+from monitor.summaries.agreement import shape_of
+from monitor.summaries.monitor import SummaryMonitor
 from sinks.analyses import ANALYSES
 from sinks.results import Result
 
@@ -30,6 +32,7 @@ _SHAPING = (
     "predictions_topic",
     "outcomes_topic",
 )
+_ON_SPARK = "spark"
 
 
 def open_model(
@@ -40,11 +43,19 @@ def open_model(
     now: int,
     *,
     backtest: bool,
+    afresh: bool = False,
 ) -> ModelMonitor:
-    """A reference that cannot be read is left in `reference_problem`, and raises the `reference` alert."""
+    """A reference that cannot be read is left in `reference_problem`, and raises the `reference` alert.
+
+    `afresh` resets everything but the counters.
+    """
     shape = {key: str(getattr(settings, key)) for key in _SHAPING}
+    if settings.spark:
+        shape[_ON_SPARK] = str(shape_of(settings))
     state = space.load(STATE, ModelState) or ModelState(shape)
     changed = {key for key in _SHAPING if state.settings.get(key, shape[key]) != shape[key]}
+    if state.settings.get(_ON_SPARK) != shape.get(_ON_SPARK):
+        changed.add(_ON_SPARK)
     state.settings, closed = shape, state.closed
 
     def resets(what: str, *keys: str) -> bool:
@@ -52,7 +63,8 @@ def open_model(
             log.warning(f"a change of {', '.join(causes)} resets {what}", model=name)
         return bool(causes)
 
-    if afresh := resets("everything but the counters", "task", "positive_label", "scoring"):
+    afresh |= resets("everything but the counters", "task", "positive_label", "scoring", _ON_SPARK)
+    if afresh:
         space.drop()
         serial = state.join.entries.serial
         state = ModelState(shape, state.tally, alerts=state.alerts)
@@ -64,7 +76,8 @@ def open_model(
     if resets("what is known of the outcomes' partitions", "outcomes_topic"):
         state.outcomes = WatermarkState(mark=state.outcomes.mark, first=state.outcomes.first)
 
-    model = ModelMonitor(name, settings, space, state, sink, backtest=backtest)
+    monitor = SummaryMonitor if settings.spark else ModelMonitor
+    model = monitor(name, settings, space, state, sink, backtest=backtest)
     for alert in model.context.alerts.standing() if afresh else ():
         model.context.alerts.update(alert, (), closed + settings.lateness)
     for kind in ANALYSES:

@@ -42,6 +42,7 @@ def for_files(config: Config, *, with_outcomes: bool) -> Config:
     models = {
         name: settings.model_copy(
             update={
+                "spark": None,
                 "predictions": _as_json(settings.predictions),
                 "outcomes": _as_json(settings.outcomes),
                 "predictions_topic": "predictions",

@@ -9,7 +9,8 @@ from monitor.engine.performance.cohorts import delay_percentiles
 from monitor.engine.results import format_time
 from monitor.engine.watermark import has_begun
 from monitor.events.reasons import REASONS
-from sinks.snapshot import Counts, ModelSnapshot, PerformanceView, ReferenceView
+from monitor.summaries.monitor import SummaryMonitor
+from sinks.snapshot import Counts, ModelSnapshot, PerformanceView, ReferenceView, SparkView
 
 _ROWS_IN_REPORT = 1_000
 
@@ -46,6 +47,9 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         drift_history=model.drift.history.points(),
         performance_history=gauges.points(max(closed, model.drift.closed)),
         alert_history=model.context.alerts.history(),
+        spark=SparkView(model.job.made / SECOND, model.job.lag)
+        if isinstance(model, SummaryMonitor)
+        else None,
     )
 
 
@@ -107,6 +111,7 @@ def alert_names(model: ModelMonitor) -> list[str]:
         and any(threshold.metric for threshold in settings.thresholds),
         "no_outcomes": settings.has_outcomes,
         "reference": True,
+        "spark": settings.spark is not None,
     }
     own = [name for name, allowed in possible.items() if allowed]
     return own + [name for analysis in model.context.analyses for name in analysis.alerts]

@@ -10,6 +10,8 @@ from monitor.config.types import SECOND
 
 BEFORE_TIME = -(1 << 62)
 END_OF_TIME = 1 << 62
+# Stands in for the partitions of a topic that does not exist, so that its silence counts as idle time.
+NO_PARTITION = -1
 # How long a caught-up partition that has never carried the model is waited for.
 _UNHEARD_GRACE = 5 * SECOND
 
@@ -23,6 +25,13 @@ def least_of_three(times: Array) -> Array:
     """The least of each three consecutive times, which passes over one or two wild ones."""
     least: Array = np.minimum(np.minimum(times[:-2], times[1:-1]), times[2:])
     return least
+
+
+def in_brief(times: Array) -> Array:
+    """At most eight times that move a partition's mark as all of them would, whatever surrounds them."""
+    if len(times) <= 8:
+        return times
+    return np.concatenate([times[:3], [least_of_three(times).max()] * 3, times[-2:]])
 
 
 class PartitionMark(msgspec.Struct):

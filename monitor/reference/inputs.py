@@ -1,6 +1,6 @@
 """The half of a reference that needs no labels: what features and outputs normally look like."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import msgspec
@@ -18,6 +18,24 @@ from monitor.limits import MAX_COLUMNS
 from monitor.reference.data import ColumnKind, Rows, infer_kind
 from monitor.state.frame import Frame
 from sinks.snapshot import ColumnView, Distribution, DriftView
+
+
+class Binned(msgspec.Struct):
+    """Rows as a reference sees them."""
+
+    summary: Summary
+    counts: Array | None
+    """What the alert rule counted, if one watches them."""
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Column], grid: Grid, rule: DriftRule | None) -> Self:
+        summary = grid.summarise(grid.locate(columns))
+        return cls(summary, rule.count(columns, np.zeros(summary.count, int), 1)[0] if rule else None)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        counts = [part.counts for part in parts if part.counts is not None]
+        return cls(Summary.merge([part.summary for part in parts]), np.sum(counts, 0) if counts else None)
 
 
 class Inputs(msgspec.Struct):

@@ -28,7 +28,7 @@ def merge_sample(sample: Frame | None, rows: Frame, size: int) -> Frame:
     if "revision" in rows.columns:
         order = np.lexsort((rows["revision"], rows["key"]))
         keys = rows["key"][order]
-        order = order[np.append(keys[1:] != keys[:-1], True)]
+        order = order[np.append(keys[1:] != keys[:-1], True)[: len(keys)]]
     else:
         order = np.argsort(rows["key"], kind="stable")
     return rows.take(order[:size])

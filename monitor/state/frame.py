@@ -51,6 +51,12 @@ def boxed(values: Sequence[Any]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
+def totals_by(keys: Array, weights: Array | None = None) -> dict[int, int]:
+    """For each distinct key, how many rows have it, or the sum of their weights."""
+    distinct, places = np.unique(keys, return_inverse=True)
+    return dict(zip(distinct.tolist(), np.bincount(places, weights).astype(np.int64).tolist(), strict=True))
+
+
 def runs(*keys: Array) -> Iterator[slice]:
     """The stretches over which no key changes."""
     if len(keys[0]):

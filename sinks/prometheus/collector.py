@@ -25,6 +25,9 @@ def collect_model(model: ModelSnapshot) -> Iterator[Series]:
     yield m.OUTCOMES_EXPECTED, (name,), int(model.has_outcomes)
     yield from _traffic(model)
     yield from _alerts(model)
+    if model.spark:
+        yield m.SPARK_LAST_BATCH, (name,), model.spark.last_batch
+        yield m.SPARK_LAG, (name,), model.spark.lag
     if model.performance:
         yield from _performance(name, model.performance)
     if model.reference:

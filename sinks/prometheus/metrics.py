@@ -67,6 +67,12 @@ RELIABILITY_PAIRS = declare(
 RELIABILITY_PREDICTED = declare("reliability_predicted_ratio", "model bin", "A bin's mean score.", Rank.CELL)
 RELIABILITY_OBSERVED = declare("reliability_observed_ratio", "model bin", "A bin's true rate.", Rank.CELL)
 
+# Spark
+SPARK_LAST_BATCH = declare(
+    "spark_last_batch_timestamp_seconds", "model", "When the job made the last batch taken in; 0 before any."
+)
+SPARK_LAG = declare("spark_lag_offsets", "model", "Offsets that the job had left to read.")
+
 # Reference
 REFERENCE_VERSION = declare("reference_version", "model", "Version of the reference in use.")
 REFERENCE_ROWS = declare("reference_rows", "model", "Rows in the reference.")

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,10 @@ def write_reference(folder, name="reference.csv", **columns):
 def assert_same(found, expected, tolerance=1e-9, where="result"):
     """Equal in structure, text and counts, and in figures to the tolerance."""
     if isinstance(expected, dict):
-        assert found.keys() == expected.keys(), where
+        unshared = [
+            [one[key] for key in one if key not in other] for one, other in permutations((found, expected))
+        ]
+        assert found.keys() == expected.keys(), (where, *(each[:3] for each in unshared))
         for key, value in expected.items():
             assert_same(found[key], value, tolerance, f"{where}.{key}")
     elif isinstance(expected, list | tuple):

@@ -18,6 +18,7 @@ from sinks.snapshot import (
     PerformanceView,
     ReferenceView,
     Snapshot,
+    SparkView,
 )
 
 NOW = 1_750_000_000.0
@@ -38,6 +39,7 @@ ALERT_KINDS = {
     "segment_performance": "critical",
     "no_outcomes": "critical",
     "reference": "critical",
+    "spark": "critical",
 }
 METRICS = (
     "tp fp fn tn accuracy precision recall specificity fpr f1 roc_auc average_precision brier log_loss ece"
@@ -103,6 +105,7 @@ def rich_model(name="flights", columns=3, tick=1, **changes):
         drift=DriftView(NOW - 3600, NOW, 1000, {column: column_view() for column in names}),
         performance=PerformanceView(NOW - 90000, NOW - 3600, 1100, 1000, report, column_view("label")),
         alerts=alerts(input_drift=[CAUSE]),
+        spark=SparkView(NOW - 10, 500),
     )
     return replace(model, **changes)
 

@@ -102,6 +102,33 @@ groups:
           description: "{{ $labels.instance }} has paused until it can fetch a schema."
           runbook: docs/runbook.md#tidegaugeregistryunreachable
 
+      # The job sends a batch even when its topics are silent.
+      - alert: TidegaugeSparkSilent
+        expr: |
+          tidegauge:model_info:held
+          and on (job, model) time() - last_over_time(tidegauge_spark_last_batch_timestamp_seconds[5m]) > 600
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.model }}: no summaries from Spark"
+          description: The job has sent nothing for twenty minutes, so the model is unwatched.
+          runbook: docs/runbook.md#tidegaugesparksilent
+
+      - alert: TidegaugeSparkLagging
+        expr: |
+          tidegauge:model_info:held and on (job, model) (
+            last_over_time(tidegauge_spark_lag_offsets[5m]) > 1000
+            > 600 * (rate(tidegauge_predictions_total[15m]) + rate(tidegauge_outcomes_total[15m]))
+          )
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.model }}: Spark is falling behind"
+          description: The job has over ten minutes of reading left, so alerts will be late.
+          runbook: docs/runbook.md#tidegaugesparklagging
+
       - alert: TidegaugeTopicMissing
         expr: last_over_time(tidegauge_topic_missing[5m]) == 1
         for: 10m

@@ -187,6 +187,46 @@ tests:
               runbook: docs/runbook.md#tidegaugeregistryunreachable
       - {eval_time: 33m, alertname: TidegaugeRegistryUnreachable}
 
+  - name: a Spark job stops and starts again
+    interval: 1m
+    input_series:
+      - {series: 'tidegauge_model_info{instance="a",model="m"}', values: 1x60}
+      - {series: 'tidegauge_spark_last_batch_timestamp_seconds{instance="a",model="m"}', values: 0+60x9 600x29 2400+60x20}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: TidegaugeSparkSilent}
+      - eval_time: 33m
+        alertname: TidegaugeSparkSilent
+        exp_alerts:
+          - exp_labels: {model: m, severity: critical}
+            exp_annotations:
+              summary: "m: no summaries from Spark"
+              description: The job has sent nothing for twenty minutes, so the model is unwatched.
+              runbook: docs/runbook.md#tidegaugesparksilent
+      - {eval_time: 42m, alertname: TidegaugeSparkSilent}
+
+  - name: one Spark job falls behind, and another is only busy
+    interval: 1m
+    input_series:
+      - {series: 'tidegauge_model_info{instance="a",model="m"}', values: 1x60}
+      - {series: 'tidegauge_predictions_total{instance="a",model="m"}', values: 0+6000x60}
+      - {series: 'tidegauge_outcomes_total{instance="a",model="m"}', values: 0+6000x60}
+      - {series: 'tidegauge_spark_lag_offsets{instance="a",model="m"}', values: 200000x49 0x10}
+      - {series: 'tidegauge_model_info{instance="a",model="busy"}', values: 1x60}
+      - {series: 'tidegauge_predictions_total{instance="a",model="busy"}', values: 0+60000x60}
+      - {series: 'tidegauge_outcomes_total{instance="a",model="busy"}', values: 0+60000x60}
+      - {series: 'tidegauge_spark_lag_offsets{instance="a",model="busy"}', values: 200000x60}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: TidegaugeSparkLagging}
+      - eval_time: 45m
+        alertname: TidegaugeSparkLagging
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: "m: Spark is falling behind"
+              description: The job has over ten minutes of reading left, so alerts will be late.
+              runbook: docs/runbook.md#tidegaugesparklagging
+      - {eval_time: 52m, alertname: TidegaugeSparkLagging}
+
   - name: a topic is missing
     interval: 1m
     input_series:

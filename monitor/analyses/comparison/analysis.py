@@ -36,7 +36,7 @@ class State(msgspec.Struct):
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return Comparison(model, space) if model.settings.has_outcomes else None
+    return Comparison(model, space) if model.settings.has_outcomes and not model.settings.spark else None
 
 
 class Comparison(Analysis):

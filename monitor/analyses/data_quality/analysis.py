@@ -1,15 +1,15 @@
 """Checks the stream for breakage, as opposed to drift."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
 from detectors.column import Array, Categories
-from detectors.data_quality.distinct import estimate, with_values
+from detectors.data_quality.distinct import estimate, merged, with_values
 from detectors.data_quality.volume import Volume
 from monitor.analyses.base import Analysis, WindowRows
-from monitor.analyses.data_quality.inspection import FAR_OUTSIDE, DeclaredRules, ReferenceRules
+from monitor.analyses.data_quality.findings import Findings
+from monitor.analyses.data_quality.inspection import FAR_OUTSIDE, DeclaredRules, ReferenceRules, names_among
 from monitor.analyses.data_quality.judge import Judge, has_high_cardinality
 from monitor.analyses.data_quality.profile import Profile
 from monitor.analyses.data_quality.settings import DataQuality
@@ -20,6 +20,7 @@ from monitor.engine.watermark import END_OF_TIME, Watermark, has_begun
 from monitor.events.batch import Events
 from monitor.reference.inputs import Inputs
 from monitor.reference.library import Edition
+from monitor.state.frame import totals_by
 from monitor.state.store import Space
 from monitor.state.table import Table
 from sinks.analyses.data_quality import SHARES, QualityView
@@ -65,8 +66,16 @@ class DataQualityAnalysis(Analysis):
         if not kept.all():
             # A repeat whose own step has closed counts in the step that the stream has reached.
             times = np.where(late, np.maximum(marks, self.model.state.closed), events.times)[~kept]
-            for start, count in Counter((times - times % self._state.step).tolist()).items():
-                self._step_at(start).duplicates += count
+            self.count_duplicates(totals_by(times - times % self._state.step))
+
+    def count_duplicates(self, by_step: Mapping[int, int]) -> None:
+        for start, count in by_step.items() if "duplicates" not in self._rules.skip else ():
+            self._step_at(start).duplicates += count
+            self._changed = True
+
+    @property
+    def profile(self) -> Profile | None:
+        return self._reference.profile if self._reference else None
 
     def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
         state = self._state
@@ -109,8 +118,7 @@ class DataQualityAnalysis(Analysis):
                     step.found[finding] = step.found.get(finding, 0) + count
         for name, values in unseen.items():
             for step, (first, stop) in zip(steps, parts, strict=True):
-                if codes := set(values.codes[first:stop].tolist()) - {-1}:
-                    names = map(values.names.__getitem__, codes)
+                if names := names_among(Categories(values.codes[first:stop], values.names)):
                     step.unseen[name] = with_values(step.unseen.get(name, b""), names)
         if "distinct" not in self._rules.skip:
             sketches = self._state.sketches
@@ -118,6 +126,16 @@ class DataQualityAnalysis(Analysis):
                 if isinstance(column, Categories):
                     sketches[name] = with_values(sketches.get(name, b""), column.names)
         self._changed = True
+
+    def add_findings(self, start: int, rows: int, findings: Findings | None) -> None:
+        """A whole step that was inspected elsewhere; without `findings`, against another reference."""
+        step, sketches = self._step_at(start), self._state.sketches
+        step.rows, self._changed = rows, True
+        if findings and self._reference:
+            step.found = findings.found | self._reference.count_outside(findings.extremes, findings.outside)
+            step.unseen = findings.unseen
+            for name, sketch in findings.sketches.items():
+                sketches[name] = merged(sketches.get(name, b""), sketch)
 
     def close_rows(self, time: int) -> None:
         """Takes the steps and the volume's slots in order of their ends, however far `time` jumps."""

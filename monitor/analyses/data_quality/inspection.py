@@ -8,6 +8,7 @@ import numpy as np
 
 from detectors.column import Array, Categories
 from detectors.drift.categorical import CategoricalAxis
+from detectors.performance.histogram import Histogram
 from detectors.text.patterns import compile_pattern
 from monitor.analyses.base import WindowRows
 from monitor.analyses.data_quality.profile import BOOLEAN, NESTED, NUMBER, NUMERIC_TEXT, TEXT, Profile
@@ -91,7 +92,7 @@ class ReferenceRules:
         """The findings, and for each column that has any, the values that the reference lacks."""
         assert rows.located is not None
         values = rows.located.values
-        extremes = np.array([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
+        extremes = extremes_of(values)
         found = [*self._out_of_range(values, extremes), *self._missing(values), *self._wrong_kinds(rows)]
         unseen = {}
         for name, (place, position) in self._unseen_places.items():
@@ -103,6 +104,17 @@ class ReferenceRules:
             unseen[name] = _identifiers(column)
         return found, unseen
 
+    def count_outside(self, extremes: Array, candidates: Mapping[str, Histogram]) -> dict[Finding, int]:
+        """For rows that were inspected elsewhere: of the values outside the first range, those still so."""
+        self._note_extremes(extremes)
+        counts = {}
+        for name, histogram in candidates.items():
+            low, high = (bound[self._names.index(name)] for bound in self._bounds())
+            values, [rows] = histogram.occupied()
+            if count := int(rows[(values < low) | (values > high)].sum()):
+                counts["ranges", name, FAR_OUTSIDE] = count
+        return counts
+
     def end_window(self) -> None:
         """A range follows values that creep, as dates and counters do; only a jump leaves it."""
         learned = self._learned
@@ -110,6 +122,10 @@ class ReferenceRules:
             seen = np.where(self._is_outside(learned.window_extremes), np.nan, learned.window_extremes)
             learned.extremes = _widest(learned.extremes, seen)
         learned.window_extremes = None
+
+    def _note_extremes(self, extremes: Array) -> None:
+        before = self._learned.window_extremes
+        self._learned.window_extremes = extremes if before is None else _widest(before, extremes)
 
     def _bounds(self) -> tuple[Array, Array]:
         assert self._learned.extremes is not None
@@ -122,8 +138,7 @@ class ReferenceRules:
         return outside
 
     def _out_of_range(self, values: Array, extremes: Array) -> Marked:
-        before = self._learned.window_extremes
-        self._learned.window_extremes = extremes if before is None else _widest(before, extremes)
+        self._note_extremes(extremes)
         for place in self._is_outside(extremes).nonzero()[0].tolist():
             low, high = self._bounds()
             outside = (values[place] < low[place]) | (values[place] > high[place])
@@ -155,6 +170,16 @@ class ReferenceRules:
                 name = key.removeprefix(FEATURE)
                 if (folded := fold_name(name)) not in self._expected and folded not in self._learned.known:
                     yield name, rows.frame[key]
+
+
+def extremes_of(values: Array) -> Array:
+    """The least of each row of `values`, then the most."""
+    return np.array([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
+
+
+def names_among(values: Categories) -> list[str]:
+    """Those that some row has."""
+    return [values.names[code] for code in set(values.codes.tolist()) - {-1}]
 
 
 def _kinds(raw: Array, right: list[str], invalid: Array | None, *, numeric: bool) -> Mapping[str, Array]:

@@ -77,13 +77,20 @@ class Estimation(Analysis):
         if self._fit is not None:
             self._tally_with(self._fit)
 
-    def add_rows(self, rows: WindowRows) -> None:
+    @property
+    def classifier(self) -> Classifier | None:
+        """The method that tallies every row, if there is one. Others go by each window's sample."""
         fit = self._fit
-        if fit is not None and isinstance(fit.method, Classifier) and fit.learned_until is None:
-            self._state.open = _plus(
-                self._state.open, Tally(len(rows.frame), fit.method.tally(rows.frame)[0])
-            )
-            self._changed = True
+        return (
+            fit.method if fit and isinstance(fit.method, Classifier) and fit.learned_until is None else None
+        )
+
+    def add_rows(self, rows: WindowRows) -> None:
+        if classifier := self.classifier:
+            self.add_tally(len(rows.frame), classifier.tally(rows.frame)[0])
+
+    def add_tally(self, count: int, sums: Array) -> None:
+        self._state.open, self._changed = _plus(self._state.open, Tally(count, sums)), True
 
     def close_window(self, window: Window, scores: object) -> None:
         whole, self._state.open = self._state.open, None

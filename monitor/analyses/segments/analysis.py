@@ -16,6 +16,7 @@ from monitor.analyses.segments.cohorts import TAG, SplitCohorts
 from monitor.analyses.segments.negatives import Negatives
 from monitor.analyses.segments.roster import (
     ABSENT,
+    POOLED,
     VERSION,
     Roster,
     Segment,
@@ -24,6 +25,7 @@ from monitor.analyses.segments.roster import (
     segment_columns,
 )
 from monitor.analyses.segments.slices import SlicedReference, is_same
+from monitor.analyses.segments.splitting import Splitter
 from monitor.engine.drift.history import Window
 from monitor.engine.model import ModelMonitor
 from monitor.engine.performance.cohorts import Cohort, merged
@@ -33,7 +35,7 @@ from monitor.engine.watermark import BEFORE_TIME
 from monitor.events.batch import Events
 from monitor.events.uniform import UniformFeatures
 from monitor.reference.baseline import Baseline
-from monitor.reference.inputs import Inputs, pick
+from monitor.reference.inputs import Binned, Inputs, pick
 from monitor.reference.library import Edition
 from monitor.state.frame import Frame, boxed
 from monitor.state.store import Space
@@ -76,7 +78,8 @@ class Segments(Analysis):
         self._drift = drift.SegmentDrift(space.child("drift"), self.context)
         self._judge = judge.SegmentJudge(space.child("judge"), self.context)
         self._cohorts = SplitCohorts(space, model, state.rosters)
-        fills = self.settings.missing_outcome == "negative"
+        # Summaries from Spark have their negatives in them.
+        fills = self.settings.missing_outcome == "negative" and not self.settings.spark
         self._negatives = Negatives(space.child("negatives"), model) if fills else None
         kind: Any = self.context.task.summary_type
         self._totals: dict[Segment, Any] = space.load(_TOTALS, dict[Segment, kind]) or {}
@@ -127,6 +130,41 @@ class Segments(Analysis):
         if self._negatives and values:
             tags = self._tags([values[column] for column in self._columns], len(frame))
             self._negatives.add_rows(frame, _as_in_pairs(tags))
+
+    def splitter(self, inputs: Inputs) -> Splitter:
+        pinned = {
+            column: {
+                value for value, tenure in self._state.rosters[column].current().items() if tenure.pinned
+            }
+            for column in self._columns
+        }
+        cap = self.settings.max_segments
+        return Splitter(pinned, cap, self._cohorts.layout, inputs, self._drift.slices.fits)
+
+    def add_row_summaries(
+        self, step: int, arrivals: Mapping[Segment, tuple[int, int]], binned: Mapping[Segment, Binned]
+    ) -> None:
+        """A whole step that a `Splitter` split. `arrivals` has each value's first time and its count."""
+        window, self._changed = step - step % self.settings.window, True
+        for column, roster in self._state.rosters.items():
+            firsts = sorted((first, value) for (own, value), (first, _) in arrivals.items() if own == column)
+            values = Categories.of(value for _, value in firsts)
+            roster.admit(values, np.array([first for first, _ in firsts]), self.settings.max_segments)
+            if (start := self._followed_from(column, window)) is None:
+                continue
+            placed = roster.current()
+            for _, value in firsts:
+                segment = column, value if value in placed else POOLED
+                if own := binned.get((column, value)):
+                    self._drift.add_binned(segment, own, start)
+                if self.settings.has_outcomes:
+                    self._cohorts.count(window, segment, arrivals[column, value][1])
+
+    def add_pair_summaries(self, cohort: Cohort, summaries: Mapping[Segment, CohortSummary]) -> None:
+        if cohort.start >= self._state.since:
+            self._cohorts.add_summaries(cohort, summaries)
+            if cohort.mature:
+                self._breakdowns = self._view = None
 
     def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
         for roster in self._state.rosters.values():
@@ -224,17 +262,21 @@ class Segments(Analysis):
     def _split_rows(self, rows: WindowRows, column: str, values: Categories) -> None:
         roster, times = self._state.rosters[column], rows.frame.times
         roster.admit(values, times, self.settings.max_segments)
-        window = start = int(times[0] - times[0] % self.settings.window)
-        if column == VERSION:
-            arrivals = [tenure.since for tenure in roster.current().values()]
-            if len(arrivals) < 2:
-                return
-            start = max(window, arrivals[1])
+        window = int(times[0] - times[0] % self.settings.window)
+        if (start := self._followed_from(column, window)) is None:
+            return
         for value, mask in roster.split(values, times).items():
             if len(own := np.flatnonzero(mask & (times >= start))):
                 self._drift.add((column, value), rows.columns, own, start)
                 if self.settings.has_outcomes:
                     self._cohorts.count(window, (column, value), len(own))
+
+    def _followed_from(self, column: str, window: int) -> int | None:
+        """Versions are followed only from the moment that there are two."""
+        if column != VERSION:
+            return window
+        arrivals = [tenure.since for tenure in self._versions.current().values()]
+        return max(window, arrivals[1]) if len(arrivals) > 1 else None
 
     def _report(self, cohort: Cohort) -> None:
         versions, totals = self._cohorts.has_versions(cohort), self._totals

@@ -11,7 +11,7 @@ from zlib import crc32
 import msgspec
 
 from detectors.column import Array, Categories
-from monitor.analyses.segments.roster import ABSENT, VERSION, Roster, Segment, named, segment_columns
+from monitor.analyses.segments.roster import ABSENT, POOLED, VERSION, Roster, Segment, named, segment_columns
 from monitor.engine.model import ModelMonitor
 from monitor.engine.performance.cohorts import Cohort, merged
 from monitor.state.frame import Frame
@@ -26,6 +26,8 @@ TAG = "segments"
 class Split(msgspec.Struct, Generic[S]):
     summaries: dict[Segment, S] = {}
     less_newer_versions: S | None = None
+    every_version: bool = False
+    """Whether the oldest version has a summary too, as it has from Spark."""
 
 
 class SplitCohorts:
@@ -39,7 +41,6 @@ class SplitCohorts:
         self._splits: Table[Split[Any]] = Table(space.child("splits"), kind[model.context.task.summary_type])
         self._predictions = Table(space.child("predictions"), dict[Segment, int])
         self._gathered: dict[int, tuple[Cohort, list[Frame]]] = {}
-        self._tasks = {model.settings.threshold: model.context.task}
 
     def count(self, start: int, segment: Segment, predictions: int) -> None:
         counts = self._predictions.get(start) or {}
@@ -67,11 +68,23 @@ class SplitCohorts:
         if len(pairs):
             self._gathered.setdefault(cohort.start, (cohort, []))[1].append(pairs)
 
+    def add_summaries(self, cohort: Cohort, summaries: Mapping[Segment, CohortSummary]) -> None:
+        """They were made elsewhere, by value. Those of the values that have no place are pooled."""
+        self._splits[cohort.start] = split = self._splits.get(cohort.start) or Split(every_version=True)
+        for (column, value), summary in summaries.items():
+            if roster := self._rosters.get(column):
+                segment = column, value if value in roster.during(cohort.start, cohort.end) else POOLED
+                split.summaries[segment] = merged([split.summaries.get(segment), summary])
+
     def summaries(self, cohort: Cohort, *, versions: bool) -> dict[Segment, CohortSummary]:
         self.summarise(cohort.start)
         split = self._splits.get(cohort.start) or Split()
         found = {key: each for key, each in split.summaries.items() if versions or key[0] != VERSION}
-        if versions and (whole := self._model.performance.cohorts.summary(cohort)):
+        if (
+            versions
+            and not split.every_version
+            and (whole := self._model.performance.cohorts.summary(cohort))
+        ):
             found[VERSION, self.oldest_version(cohort)] = merged([whole, split.less_newer_versions])
         return found
 
@@ -120,8 +133,5 @@ class SplitCohorts:
             split.summaries[column, value] = merged([split.summaries.get((column, value)), added])
 
     def _summary(self, cohort: Cohort, pairs: Frame, weights: Array) -> Any:
-        if cohort.threshold not in self._tasks:
-            settings = self._model.settings.model_copy(update={"threshold": cohort.threshold})
-            self._tasks[cohort.threshold] = settings.create_task()
-        task = self._tasks[cohort.threshold]
+        task = self._model.performance.cohorts.task_at(cohort.threshold)
         return task.summarise(pairs["payload"].tolist(), pairs["outcome"].tolist(), weights)

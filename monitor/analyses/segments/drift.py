@@ -16,7 +16,7 @@ from monitor.analyses.segments.vigil import Vigil, alert_causes, most_segments
 from monitor.engine.context import Context
 from monitor.engine.drift.history import Window
 from monitor.engine.results import format_time
-from monitor.reference.inputs import Inputs
+from monitor.reference.inputs import Binned, Inputs
 from monitor.state.store import Space
 
 ALERT = "segment_drift"
@@ -62,15 +62,16 @@ class SegmentDrift:
             return
         grid = self.slices.fits.get(segment, self.whole).grid
         own = {name: columns[name][rows] for name in grid.axes}
+        self.add_binned(segment, Binned.of(own, grid, self._rule(segment)), start)
+
+    def add_binned(self, segment: Segment, binned: Binned, start: int) -> None:
         state = self.followed.setdefault(segment, Followed())
-        summary = grid.summarise(grid.locate(own))
         if state.summary is None:
-            state.start, state.summary = start, summary
+            state.start, state.summary = start, binned.summary
         else:
-            state.summary = Summary.merge([state.summary, summary])
-        if rule := self._rule(segment):
-            [counts] = rule.count(own, 0 * rows, 1)
-            state.counts = counts if state.counts is None else state.counts + counts
+            state.summary = Summary.merge([state.summary, binned.summary])
+        if binned.counts is not None:
+            state.counts = binned.counts if state.counts is None else state.counts + binned.counts
         state.seen = self._changed = True
 
     def close_window(self, window: Window, said: set[str]) -> None:

@@ -1,6 +1,6 @@
 """Figures of the responses themselves, for each window and for the rolling one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -9,21 +9,18 @@ from detectors.column import Array
 from detectors.performance.ratios import defined, ratio
 from detectors.serving import Served
 from monitor.analyses.base import Analysis, WindowRows
-from monitor.analyses.serving.columns import PREFIX, Reading, read_serving, tokens_of
+from monitor.analyses.serving.columns import Reading, read_serving
+from monitor.analyses.serving.steps import gap_steps, served_steps
 from monitor.config.types import SECOND
 from monitor.engine.drift.history import Window
 from monitor.engine.model import ModelMonitor
-from monitor.engine.rows import OUTPUT
 from monitor.engine.watermark import BEFORE_TIME
 from monitor.events.batch import Events
-from monitor.state.frame import runs
 from monitor.state.store import Space
 from monitor.state.table import Table
 from sinks.analyses.serving import TIMINGS, ServingView
 
 _STATE, _MEMORY = b"state", b"memory"
-_GAPS = "inter_token_latency"
-_AVERAGED = ("input_tokens", "output_tokens", "output_speed", "cost", "error")
 
 
 class ServingState(msgspec.Struct):
@@ -70,36 +67,18 @@ class ServingAnalysis(Analysis):
         for name, invalid in reading.invalid.items():
             if count := int((invalid & kept).sum()):
                 self.context.tally.count_invalid(name, count)
-        counted = (kept & ~late)[reading.gap_rows]
-        gaps, times = reading.gaps[counted], events.times[reading.gap_rows[counted]]
-        order = times.argsort()
-        for served, part in self._by_step(times[order] - times[order] % self.settings.step):
-            served.spread(_GAPS, gaps[order[part]])
+        for start, gaps in gap_steps(reading, events.times, kept & ~late, self.settings.step):
+            self._merge(start, gaps)
 
     def add_rows(self, rows: WindowRows) -> None:
-        state, columns = self._state, rows.frame.columns
-        averaged = {
-            name: columns[OUTPUT + name] for name in self._task.averaged_columns if OUTPUT + name in columns
-        }
-        timings = {}
-        if self._serving:
-            own = {
-                name: rows.frame.column_or_missing(OUTPUT + PREFIX + name) for name in (*TIMINGS, *_AVERAGED)
-            }
-            timings = {name: own[name] for name in TIMINGS if name != _GAPS}
-            tokens = tokens_of(own["input_tokens"], own["output_tokens"])
-            # Only an event with both counts towards the cost of a token.
-            priced = {"priced_cost": own["cost"] + 0 * tokens, "priced_tokens": tokens + 0 * own["cost"]}
-            averaged |= {name: own[name] for name in _AVERAGED} | priced
-        for served, part in self._by_step(rows.steps):
-            served.count += part.stop - part.start
-            for name, values in averaged.items():
-                served.add(name, values[part])
-            for name, values in timings.items():
-                served.spread(name, values[part])
-        state.first = int(rows.steps[0]) if state.first is None else state.first
-        state.last = int(rows.steps[-1]) + self.settings.step
-        self._changed = True
+        for start, served in served_steps(rows, self._task, self._serving):
+            self.add_step(start, served)
+
+    def add_step(self, start: int, served: Served) -> None:
+        self._merge(start, served)
+        state = self._state
+        state.first = start if state.first is None else state.first
+        state.last, self._changed = start + self.settings.step, True
 
     def close_rows(self, time: int) -> None:
         self._state.closed, self._view, self._changed = time, None, True
@@ -133,11 +112,9 @@ class ServingAnalysis(Analysis):
             self._view = ServingView(served.count, **self._figures(served, start, end))
         return self._view
 
-    def _by_step(self, steps: Array) -> Iterator[tuple[Served, slice]]:
-        for part in runs(steps):
-            start = int(steps[part.start])
-            self._steps[start] = served = self._steps.get(start) or Served()
-            yield served, part
+    def _merge(self, start: int, served: Served) -> None:
+        before = self._steps.get(start)
+        self._steps[start] = served if before is None else Served.merge([before, served])
 
     def _between(self, start: int, end: int) -> Served:
         return Served.merge([self._steps[key] for key in self._steps.between(start, end)])

@@ -14,7 +14,7 @@ from monitor.engine.drift.history import History, Window
 from monitor.engine.results import format_time
 from monitor.engine.rows import FeatureColumns
 from monitor.engine.watermark import BEFORE_TIME, has_begun
-from monitor.reference.inputs import Inputs
+from monitor.reference.inputs import Binned, Inputs
 from monitor.reference.library import Edition
 from monitor.reference.sample import merge_sample, sample_size
 from monitor.state.frame import Frame, runs
@@ -92,6 +92,12 @@ class DriftTracker:
         for rows in runs(frame.times // self._settings.window):
             self._add_within_window(frame.take(rows))
 
+    def add_step(self, start: int, count: int, sample: Frame, binned: Binned | None) -> None:
+        """A whole step that was summarised elsewhere; without `binned`, on another reference."""
+        self._add_to_window(start, count, sample)
+        if binned is not None and binned.counts is not None:
+            self._add_to_step(start, binned.summary, binned.counts)
+
     def close(self, time: int) -> None:
         """No more rows will come before `time`."""
         state = self._state
@@ -155,17 +161,21 @@ class DriftTracker:
         self._steps.save()
         self.history.save()
 
-    def _add_within_window(self, frame: Frame) -> None:
+    def _add_to_window(self, step: int, count: int, rows: Frame) -> None:
+        """`rows` are all that `count` counts, or a sample of them."""
         state, settings = self._state, self._settings
-        steps = frame.times - frame.times % self._step
-        self.close(int(steps[0]))
+        self.close(step)
         if state.window is None:
-            start = int(steps[0] - steps[0] % settings.window)
+            start = step - step % settings.window
             size = sample_size(settings, learning=self.inputs is None)
             state.window = Window(start, start + settings.window, size)
-        state.window.count += len(frame)
-        state.window.sample = merge_sample(state.window.sample, frame, state.window.sample_size)
+        state.window.count += count
+        state.window.sample = merge_sample(state.window.sample, rows, state.window.sample_size)
         self._changed = True
+
+    def _add_within_window(self, frame: Frame) -> None:
+        steps = frame.times - frame.times % self._step
+        self._add_to_window(int(steps[0]), len(frame), frame)
         if self.inputs is None:
             self._share(WindowRows(frame, steps, {}, {}, None))
             return
@@ -178,15 +188,17 @@ class DriftTracker:
         located = self.inputs.grid.locate(columns)
         self._share(WindowRows(frame, steps, columns, invalid, located))
         for part, counts in zip(parts, self.inputs.rule.count(columns, numbers, len(parts)), strict=True):
-            start = int(steps[part.start])
-            self.close(start)
-            summary = self.inputs.grid.summarise(located[part])
-            if state.step is None:
-                # After a change of `step`, the first one may begin before what is already closed.
-                state.step = OpenStep(max(start, state.closed), start + self._step, summary, counts)
-            else:
-                state.step.summary = Summary.merge([state.step.summary, summary])
-                state.step.counts = state.step.counts + counts
+            self._add_to_step(int(steps[part.start]), self.inputs.grid.summarise(located[part]), counts)
+
+    def _add_to_step(self, start: int, summary: Summary, counts: Array) -> None:
+        state = self._state
+        self.close(start)
+        if state.step is None:
+            # After a change of `step`, the first one may begin before what is already closed.
+            state.step = OpenStep(max(start, state.closed), start + self._step, summary, counts)
+        else:
+            state.step.summary = Summary.merge([state.step.summary, summary])
+            state.step.counts = state.step.counts + counts
 
     def _share(self, rows: WindowRows) -> None:
         for analysis in self._context.analyses:

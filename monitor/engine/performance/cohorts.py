@@ -1,12 +1,14 @@
 """Cohorts: the predictions of one window, with the outcomes that have come for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
 
 from detectors.column import Array
+from monitor.config.model import ModelSettings
 from monitor.config.types import SECOND
 from monitor.engine.context import Context
 from monitor.reference.data import Labelled
@@ -48,6 +50,45 @@ class Contents(msgspec.Struct, Generic[S]):
     sample: Frame | None = None
 
 
+class Added(msgspec.Struct, Generic[S]):
+    """What some pairs or predictions add to their cohort's contents."""
+
+    summary: S | None = None
+    unanswered: S | None = None
+    sample: Frame | None = None
+    delays: Array | None = None
+
+
+def added_by_pairs(task: Task, pairs: Frame, *, answering: bool) -> Added[Any]:
+    """`answering` takes back the negatives that their predictions were assumed to be."""
+    first = pairs["first"]
+    sampled = Frame(pairs["predicted"], {name: pairs[name] for name in _SAMPLED})
+    bins = np.searchsorted(_DELAY_EDGES[:-1], pairs["delay"][first] / SECOND)
+    return Added(
+        task.summarise(pairs["payload"].tolist(), pairs["outcome"].tolist(), pairs["weight"]),
+        as_negatives(task, pairs["payload"][first], -pairs["weight"][first]) if answering else None,
+        sampled.take(pairs["revision"] > 0),
+        np.bincount(bins, pairs["weight"][first], len(_DELAY_EDGES)).astype(np.int32),
+    )
+
+
+def added_by_assuming(task: Task, predictions: Frame) -> Added[Any]:
+    """With `missing_outcome: negative`, a prediction is a negative until its outcome comes."""
+    count = len(predictions)
+    assumed = {
+        "outcome": np.full(count, task.negative_outcome, object),
+        "revision": np.zeros(count, np.int64),
+    }
+    return Added(
+        unanswered=as_negatives(task, predictions["payload"], np.ones(count, np.int64)),
+        sample=Frame(predictions.times, predictions.columns | assumed),
+    )
+
+
+def as_negatives(task: Task, payloads: Array, weights: Array) -> Any:
+    return task.summarise(payloads.tolist(), [task.negative_outcome] * len(payloads), weights)
+
+
 class Cohorts:
     """Pairs are gathered cheaply, and summarised only when their cohort is read or saved."""
 
@@ -58,7 +99,7 @@ class Cohorts:
         self._contents: Table[Contents[Any]] = Table(space.child("contents"), kind[context.task.summary_type])
         self._gathered: dict[int, list[Frame]] = {}
         self._gathered_pairs = 0
-        self._tasks = {context.settings.threshold: context.task}
+        self.task_at = tasks_by_threshold(context.settings, context.task)
         self.fills_missing = context.settings.missing_outcome == "negative"
 
     def between(self, start: int | None = None, stop: int | None = None) -> Iterator[Cohort]:
@@ -70,14 +111,16 @@ class Cohorts:
         self._gathered_pairs += len(pairs)
         self._gathered.setdefault(cohort.start, []).append(pairs)
 
-    def assume_negative(self, cohort: Cohort, predictions: Frame, sample_size: int) -> None:
+    def add(self, cohort: Cohort, added: Added[Any], sample_size: int) -> None:
         contents = self._contents.get(cohort.start) or Contents(sample_size)
-        self._count_unanswered(cohort, contents, predictions, np.ones(len(predictions), np.int64))
-        negatives = np.full(len(predictions), self._context.task.negative_outcome, object)
-        assumed = {"outcome": negatives, "revision": np.zeros(len(predictions), np.int64)}
-        sampled = Frame(predictions.times, predictions.columns | assumed)
-        contents.sample = merge_sample(contents.sample, sampled, contents.sample_size)
+        contents.summary = merged([contents.summary, added.summary])
+        contents.unanswered = merged([contents.unanswered, added.unanswered])
+        if added.sample is not None:
+            contents.sample = merge_sample(contents.sample, added.sample, contents.sample_size)
+        if added.delays is not None:
+            cohort.delays = added.delays if cohort.delays is None else cohort.delays + added.delays
         self._contents[cohort.start] = contents
+        self.table[cohort.start] = cohort
 
     def fill_missing(self, cohort: Cohort) -> Frame | None:
         """Count the unanswered predictions as negatives from now on. Returns the cohort's sample."""
@@ -92,7 +135,9 @@ class Cohorts:
     def contents(self, cohort: Cohort) -> Contents[Any] | None:
         contents = self._contents.get(cohort.start)
         if contents is not None and (gathered := self._gathered.pop(cohort.start, None)):
-            self._summarise(cohort, contents, Frame.concat(gathered))
+            task, answering = self.task_at(cohort.threshold), contents.unanswered is not None
+            added = added_by_pairs(task, Frame.concat(gathered), answering=answering)
+            self.add(cohort, added, contents.sample_size)
         return contents
 
     def summary(self, cohort: Cohort) -> CohortSummary | None:
@@ -137,33 +182,17 @@ class Cohorts:
         self.table.save()
         self._contents.save()
 
-    def _summarise(self, cohort: Cohort, contents: Contents[Any], pairs: Frame) -> None:
-        task = self._task(cohort)
-        added = task.summarise(pairs["payload"].tolist(), pairs["outcome"].tolist(), pairs["weight"])
-        contents.summary = merged([contents.summary, added])
-        first = pairs["first"]
-        if contents.unanswered is not None:
-            self._count_unanswered(cohort, contents, pairs.take(first), -pairs["weight"][first])
-        sampled = Frame(pairs["predicted"], {name: pairs[name] for name in _SAMPLED})
-        contents.sample = merge_sample(
-            contents.sample, sampled.take(pairs["revision"] > 0), contents.sample_size
-        )
-        bins = np.searchsorted(_DELAY_EDGES[:-1], pairs["delay"][first] / SECOND)
-        delays = np.bincount(bins, pairs["weight"][first], len(_DELAY_EDGES)).astype(np.int32)
-        cohort.delays = delays if cohort.delays is None else cohort.delays + delays
-        self._contents[cohort.start] = contents
-        self.table[cohort.start] = cohort
 
-    def _count_unanswered(self, cohort: Cohort, contents: Contents[Any], rows: Frame, weights: Array) -> None:
-        task = self._task(cohort)
-        added = task.summarise(rows["payload"].tolist(), [task.negative_outcome] * len(rows), weights)
-        contents.unanswered = merged([contents.unanswered, added])
+def tasks_by_threshold(settings: ModelSettings, task: Task) -> Callable[[float], Task]:
+    """A cohort keeps the threshold that it began with."""
 
-    def _task(self, cohort: Cohort) -> Task:
-        if cohort.threshold not in self._tasks:
-            settings = self._context.settings.model_copy(update={"threshold": cohort.threshold})
-            self._tasks[cohort.threshold] = settings.create_task()
-        return self._tasks[cohort.threshold]
+    @cache
+    def task_at(threshold: float) -> Task:
+        if threshold == settings.threshold:
+            return task
+        return settings.model_copy(update={"threshold": threshold}).create_task()
+
+    return task_at
 
 
 def merged(summaries: Sequence[CohortSummary | None]) -> CohortSummary | None:

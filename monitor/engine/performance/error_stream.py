@@ -11,6 +11,7 @@ from monitor.engine.results import format_time
 from monitor.reference.baseline import LossScale
 from monitor.state.frame import Frame, runs
 from monitor.state.store import Space
+from monitor.tasks.interface import Task
 
 _STATE = b"errors"
 _WARM_UP = 100
@@ -53,6 +54,7 @@ class ErrorStream:
         self._changed = True
 
     def add(self, pairs: Frame) -> None:
+        """A column `loss` may stand in for the payloads and outcomes."""
         if self._detectors:
             self._pairs.append(pairs)
 
@@ -60,7 +62,7 @@ class ErrorStream:
         if not self._pairs:
             return
         pairs, self._pairs = _first_outcomes(Frame.concat(self._pairs)), []
-        losses = self._context.task.errors(pairs["payload"].tolist(), pairs["outcome"].tolist()).losses
+        losses = pairs["loss"] if "loss" in pairs.columns else losses_of(self._context.task, pairs)
         errors = Frame(pairs.times, {"loss": losses}).take(~np.isnan(losses))
         scaled = self._ready_to_scale(errors)
         for name, detector in self._detectors.items():
@@ -109,6 +111,10 @@ class ErrorStream:
             time = format_time(int(times[signal.index]))
             identity = (name, signal.level, time, number)
             self._context.reporter.emit("change", identity, time=time, detector=name, level=signal.level)
+
+
+def losses_of(task: Task, pairs: Frame) -> Array:
+    return task.errors(pairs["payload"].tolist(), pairs["outcome"].tolist()).losses
 
 
 def _first_outcomes(pairs: Frame) -> Frame:

@@ -1,21 +1,22 @@
 """Follows each cohort from its first prediction, through maturity, to its horizon."""
 
 import heapq
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from detectors.column import Array
 from monitor.engine.alerts import plain_cause
 from monitor.engine.context import MAX_POINTS, Context
-from monitor.engine.performance.cohorts import Cohort, Cohorts, merged
+from monitor.engine.performance.cohorts import Added, Cohort, Cohorts, added_by_assuming, merged
 from monitor.engine.performance.error_stream import ErrorStream
 from monitor.engine.performance.gauges import Gauges
 from monitor.engine.performance.judge import Judge, JudgeState
 from monitor.engine.watermark import BEFORE_TIME
 from monitor.reference.baseline import positives
 from monitor.reference.sample import sample_size
-from monitor.state.frame import Frame, boxed, runs
+from monitor.state.frame import Frame, runs, totals_by
 from monitor.state.store import Space
 from monitor.tasks.interface import CohortSummary
 
@@ -69,29 +70,27 @@ class PerformanceTracker:
 
     def count_predictions(self, predictions: Frame) -> None:
         """Of open cohorts, in any order, as they arrive."""
-        window = self._settings.window
-        starts = predictions.times - predictions.times % window
-        for start, count in _tally(starts, np.ones(len(starts))):
-            cohort = self.cohorts.table.get(start)
-            if cohort is None:
-                cohort = Cohort(start, start + window, self._settings.threshold)
-                heapq.heappush(self._due, (self._deadline(cohort), start))
-            cohort.predictions += count
-            self._touch(cohort)
+        starts = predictions.times - predictions.times % self._settings.window
+        for start, count in totals_by(starts).items():
+            cohort = self.expect(start, count, self._settings.threshold)
             if self.cohorts.fills_missing:
-                self.cohorts.assume_negative(cohort, predictions.take(starts == start), self._sample_size())
+                task = self.cohorts.task_at(cohort.threshold)
+                added = added_by_assuming(task, predictions.take(starts == start))
+                self.cohorts.add(cohort, added, self._sample_size())
 
-    def count_matches(self, pairs: Frame) -> None:
-        """In any order, as they arrive.
+    def expect(self, start: int, predictions: int, threshold: float) -> Cohort:
+        """`threshold` is for a cohort that is new."""
+        cohort = self.cohorts.table.get(start)
+        if cohort is None:
+            cohort = Cohort(start, start + self._settings.window, threshold)
+            heapq.heappush(self._due, (self._deadline(cohort), start))
+        cohort.predictions += predictions
+        self._touch(cohort)
+        return cohort
 
-        They are condensed in place now, so that a step's close has no costly work and no text is queued.
-        """
-        joined = pairs["payload"].tolist(), pairs["outcome"].tolist()
-        payloads, outcomes = self._context.task.condense(*joined)
-        if outcomes is not joined[1]:
-            pairs.columns |= {"payload": boxed(payloads), "outcome": boxed(outcomes)}
-        starts = pairs["predicted"] - pairs["predicted"] % self._settings.window
-        for start, count in _tally(starts, pairs["weight"] * pairs["first"]):
+    def count_matches(self, matches: Mapping[int, int]) -> None:
+        """By cohort, in any order, as they arrive."""
+        for start, count in matches.items():
             if cohort := self.cohorts.table.get(start):
                 cohort.matched += count
                 self._touch(cohort)
@@ -106,9 +105,7 @@ class PerformanceTracker:
         whole_steps = {part.start: part for part in runs(steps)}
         for part in runs(steps, starts):
             if part.start in whole_steps:
-                time = int(steps[part.start])
-                self.close(time)
-                self._state.step_end = time + step
+                self._begin_step(int(steps[part.start]))
                 if not self.cohorts.fills_missing:
                     self._errors.add(pairs.take(whole_steps[part.start]))
             cohort = self.cohorts.table.get(int(starts[part.start]))
@@ -124,6 +121,27 @@ class PerformanceTracker:
         self._errors.flush()
         self.cohorts.summarise_if_many()
         self._changed = True
+
+    def add_step(
+        self, start: int, errors: Frame | None, parts: Mapping[int, tuple[int, Added[Any]]]
+    ) -> list[Cohort]:
+        """A whole step that was summarised elsewhere. Returns those of its cohorts that are open.
+
+        `parts` has, by cohort, how many predictions gained their first outcome, and what the pairs add.
+        """
+        self._begin_step(start)
+        if errors is not None:
+            self._errors.add(errors)
+        self._errors.flush()
+        cohorts = [each for each in map(self.cohorts.table.get, sorted(parts)) if each and not each.expired]
+        for cohort in cohorts:
+            labelled, added = parts[cohort.start]
+            cohort.labelled += labelled
+            self.cohorts.add(cohort, added, self._sample_size())
+            self._touch(cohort)
+            self._schedule_if_covered(cohort)
+        self._changed = True
+        return cohorts
 
     def close(self, time: int) -> None:
         """No more pairs will come before `time`."""
@@ -162,6 +180,10 @@ class PerformanceTracker:
         if self._changed:
             self._space.save(_STATE, self._state)
             self._changed = False
+
+    def _begin_step(self, start: int) -> None:
+        self.close(start)
+        self._state.step_end = start + self._settings.step
 
     def _deadline(self, cohort: Cohort) -> int:
         return cohort.end + self._settings.outcome_horizon
@@ -258,6 +280,5 @@ class PerformanceTracker:
             self.cohorts.drop_before(min(oldest, starts[-MAX_POINTS]))
 
 
-def _tally(keys: Array, weights: Array) -> list[tuple[int, int]]:
-    distinct, places = np.unique(keys, return_inverse=True)
-    return list(zip(distinct.tolist(), np.bincount(places, weights).astype(np.int64).tolist(), strict=True))
+def matches_by_cohort(pairs: Frame, window: int) -> dict[int, int]:
+    return totals_by(pairs["predicted"] - pairs["predicted"] % window, pairs["weight"] * pairs["first"])

@@ -184,7 +184,7 @@ def test_what_is_kept_of_one_id_is_bounded(bench):
     model = bench(task="regression")
     model.feed("predictions", [prediction("a", 0, prediction=0, version=n) for n in range(100)])
     model.feed("outcomes", [outcome("a", n, label=n) for n in range(1, 41)])
-    [(predictions, outcomes)] = model.model.join.entries.changed.values()
+    [(predictions, outcomes)] = model.model.entries.changed.values()
     assert (len(predictions), len(outcomes)) == (MAX_VERSIONS_OF_AN_ID, MAX_OUTCOMES_OF_AN_ID)
     assert model.finish()["metrics"]["mae"] == 40
 

@@ -1,0 +1,79 @@
+"""Summaries by segment value, made away from the daemon and so without its rosters.
+
+Each value that could have a place is kept apart, and the daemon pools those that have none.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from detectors.column import Array, Categories, Column
+from monitor.analyses.segments.roster import POOLED, VERSION, Segment, named
+from monitor.engine.rows import FEATURE, with_prefix
+from monitor.reference.inputs import Binned, Inputs, pick
+from monitor.state.frame import Frame, boxed
+
+MAX_NEW_VALUES = 200
+"""In one chunk of messages. More are taken for ids, and pooled."""
+
+
+@dataclass(frozen=True)
+class Splitter:
+    pinned: dict[str, set[str]]
+    """For each of the `segments` columns, the values that the reference gives a place."""
+    cap: int
+    layout: int
+    whole: Inputs
+    slices: dict[Segment, Inputs]
+
+    def tags(self, rows: Frame) -> list[Any]:
+        """What the join keeps with each prediction, so that a correction finds the same segments."""
+        values = self._values(rows)
+        pooled_versions = POOLED in values.pop(VERSION).names
+        if not values and not pooled_versions:
+            return [None] * len(rows)
+        texts = (boxed(each.names)[each.codes].tolist() for each in values.values())
+        return list(zip([self.layout] * len(rows), [pooled_versions] * len(rows), *texts, strict=True))
+
+    def split_rows(self, rows: Frame) -> Iterator[tuple[Segment, Array]]:
+        for column, values in self._values(rows).items():
+            yield from _places(column, values)
+
+    def split_pairs(self, pairs: Frame) -> Iterator[tuple[Segment, Array]]:
+        tags = pairs["tags"].tolist()
+        versions = pairs["version"].copy()
+        versions[[row for row, tag in enumerate(tags) if tag and tag[1]]] = POOLED
+        yield from _places(VERSION, named(versions))
+        # Predictions in the join outlive a change of `segments`.
+        usable = [tag if tag and tag[0] == self.layout else None for tag in tags] if self.pinned else []
+        for place, column in enumerate(self.pinned, 2):
+            yield from _places(column, Categories.of(tag and tag[place] for tag in usable))
+
+    def is_like_whole(self, segment: Segment) -> bool:
+        """A version is held against the whole reference."""
+        return segment[0] == VERSION
+
+    def bin(self, segment: Segment, columns: Mapping[str, Column], rows: Array) -> Binned:
+        inputs = self.slices.get(segment, self.whole)
+        watched = self.is_like_whole(segment) or segment in self.slices
+        own = {name: columns[name][rows] for name in inputs.grid.axes}
+        return Binned.of(own, inputs.grid, inputs.rule if watched else None)
+
+    def _values(self, rows: Frame) -> dict[str, Categories]:
+        raw = pick(with_prefix(rows, FEATURE), self.pinned, len(rows)) | {VERSION: rows["version"]}
+        return {column: self._pool(column, named(values)) for column, values in raw.items()}
+
+    def _pool(self, column: str, values: Categories) -> Categories:
+        pinned = self.pinned.get(column, set())
+        if len(pinned) < self.cap and len(set(values.names) - pinned) <= MAX_NEW_VALUES:
+            return values
+        names = Categories.of(name if name in pinned else POOLED for name in values.names)
+        return Categories(names.codes[values.codes], names.names)
+
+
+def _places(column: str, values: Categories) -> Iterator[tuple[Segment, Array]]:
+    for code, value in enumerate(values.names):
+        if len(rows := np.flatnonzero(values.codes == code)):
+            yield (column, value), rows

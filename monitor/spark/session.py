@@ -1,0 +1,90 @@
+"""A Spark session as the job needs it, and files through its Hadoop file system."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import pyspark
+from pyspark.sql import SparkSession
+
+from monitor.errors import InputError, ServiceError
+from monitor.spark.settings import SparkSettings
+from monitor.spark.source import as_text
+
+CONNECTOR = f"org.apache.spark:spark-sql-kafka-0-10_2.13:{pyspark.__version__}"
+_STATE = "spark.sql.streaming.stateStore."
+_DEFAULTS = {
+    _STATE + "providerClass": "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider",
+    _STATE + "rocksdb.changelogCheckpointing.enabled": "true",
+    # Counting rows costs a read for every write.
+    _STATE + "rocksdb.trackTotalNumberOfRows": "false",
+    # Each batch's log of changes holds its features, so few are kept.
+    "spark.sql.streaming.minBatchesToRetain": "10",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.redaction.options.regex": r"(?i)url|jaas|password|keystore\.key",
+}
+
+
+def open_session(name: str, settings: SparkSettings, master: str | None) -> SparkSession:
+    """What `spark.conf` or spark-submit sets wins over the job's defaults."""
+    # pyspark imports pandas, which no stage uses.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+    conf = as_text(settings.conf) | ({"spark.master": master} if master else {})
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+        # Not under spark-submit, which would have chosen all of these.
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        conf = {"spark.jars.packages": CONNECTOR, "spark.driver.memory": "2g"} | conf
+        if conf.get("spark.master", "").startswith("local") or conf.keys().isdisjoint({"spark.master"}):
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    defaults = {"spark.app.name": f"tidegauge {name}", "spark.ui.showConsoleProgress": "false"}
+    try:
+        session = SparkSession.builder.config(map=defaults | conf).getOrCreate()
+    except pyspark.errors.PySparkRuntimeError as error:
+        raise ServiceError(f"Spark did not start; it needs Java 17 or later. {error}") from None
+    context = session.sparkContext
+    # A cluster may not have its executors yet, and keeps Spark's 200.
+    cores = {"spark.sql.shuffle.partitions": str(context.defaultParallelism)}
+    for key, value in (_DEFAULTS | (cores if context.master.startswith("local") else {})).items():
+        if not context.getConf().contains(key):
+            session.conf.set(key, value)
+    return session
+
+
+class HadoopFolder:
+    """pyspark has no public way to a cluster's file system."""
+
+    def __init__(self, session: SparkSession, place: str) -> None:
+        jvm: Any = session._jvm
+        self._path = jvm.org.apache.hadoop.fs.Path
+        self._place = place
+        try:
+            self._files = self._path(place).getFileSystem(
+                session._jsparkSession.sessionState().newHadoopConf()
+            )
+            self._files.mkdirs(self._path(place))
+        except Exception as error:  # py4j's, or pyspark's translation of it
+            cause = str(getattr(error, "java_exception", error)).splitlines()[0]
+            raise InputError(f"spark.checkpoint cannot be used: {cause}") from None
+
+    def read(self, name: str) -> bytes | None:
+        if not self._files.exists(path := self._path(self._place, name)):
+            return None
+        stream = self._files.open(path)
+        try:
+            return bytes(stream.readAllBytes())
+        finally:
+            stream.close()
+
+    def create(self, name: str, data: bytes) -> None:
+        stream = self._files.create(scratch := self._path(self._place, f"{name}.tmp"), True)
+        stream.write(bytearray(data))
+        stream.close()
+        if not self._files.rename(scratch, self._path(self._place, name)):
+            raise ServiceError(f"cannot write {self._place}/{name}; is another job using this checkpoint?")
+
+    def delete(self, name: str) -> None:
+        self._files.delete(self._path(self._place, name), False)
+
+    def names(self) -> list[str]:
+        return [each.getPath().getName() for each in self._files.listStatus(self._path(self._place))]

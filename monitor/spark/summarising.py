@@ -1,0 +1,100 @@
+"""The last two stages: each chunk's predictions become parts, and then the parts of each key are merged."""
+
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from detectors import codec
+from detectors.column import Array
+from detectors.serving import Served
+from monitor.analyses.serving.columns import read_serving
+from monitor.analyses.serving.steps import gap_steps
+from monitor.engine.join import deadline_of
+from monitor.engine.rows import OUTPUT
+from monitor.engine.watermark import Watermark
+from monitor.spark.cargo import Cargo, Chunk, Kept, Key, Lane, Predictions, Report, load
+from monitor.spark.clock import Times
+from monitor.spark.plan import Plan
+from monitor.state.frame import Frame, boxed, totals_by
+from monitor.summaries.parts import CohortPart, Counts, ErrorPart, RowPart
+
+_MERGED_AT_ONCE = 16
+
+
+def summarise(plan: Plan, times: Times, cargo: Iterable[tuple[Key, Iterator[bytes]]]) -> Iterator[Cargo]:
+    for key, values in cargo:
+        if key[0] != Lane.CHUNKS:
+            yield key, _merged(plan, key, values)
+            continue
+        kind: Any = Chunk | Kept
+        parts = [codec.decode(value, kind) for value in values]
+        [chunk] = [part for part in parts if isinstance(part, Chunk)]
+        if (predictions := chunk.predictions) is not None:
+            kept = np.zeros(len(predictions.rows), bool)
+            for rows in (predictions.unjoined, *(part.rows for part in parts if isinstance(part, Kept))):
+                kept[rows] = True
+            yield from _summarise(plan, times, predictions, kept, chunk.report.counts)
+        yield load(Lane.REPORT, 0, 0, chunk.report)
+
+
+def merge(plan: Plan, cargo: Iterable[tuple[Key, Iterator[bytes]]]) -> Iterator[Cargo]:
+    return ((key, _merged(plan, key, values)) for key, values in cargo)
+
+
+def _merged(plan: Plan, key: Key, values: Iterator[bytes]) -> bytes:
+    first, whole = next(values), None
+    generic: Any = CohortPart
+    kinds = {Lane.REPORT: Report, Lane.ROWS: RowPart, Lane.ERRORS: ErrorPart}
+    kind: Any = kinds.get(Lane(key[0])) or generic[plan.summariser.task.summary_type]
+    while more := [codec.decode(value, kind) for value in islice(values, _MERGED_AT_ONCE)]:
+        whole = kind.merge([whole or codec.decode(first, kind), *more])
+    return first if whole is None else codec.encode(whole)
+
+
+def _summarise(plan: Plan, times: Times, chunk: Predictions, kept: Array, counts: Counts) -> Iterator[Cargo]:
+    settings, summariser, tally = plan.settings, plan.summariser, counts.tally
+    rows, fields = chunk.rows, chunk.fields
+    arrived = np.concatenate([chunk.earlier, rows.times])
+    watermark = Watermark(deepcopy(times.watermarks["predictions"]), settings.idle_after)
+    marks = watermark.observe(arrived, np.full(len(arrived), chunk.partition), 0)[len(chunk.earlier) :]
+    late = rows.times < np.maximum(settings.closed_by(marks), times.closed)
+    if not kept.all():
+        # A repeat whose own step has closed counts in the step that its partition has reached.
+        repeats = np.where(late, np.maximum(marks, times.closed), rows.times)[~kept]
+        counts.repeats = totals_by(repeats - repeats % settings.step)
+        tally.duplicates += len(repeats)
+        rows, late = rows.take(kept), late[kept]
+        fields = {name: boxed(values)[kept].tolist() for name, values in fields.items()}
+    if not len(rows):
+        return
+    tally.predictions, tally.late = len(rows), int(late.sum())
+
+    task = summariser.task
+    outputs = task.read_predictions(fields)
+    columns = outputs.columns | task.traffic_columns(rows["id"].tolist(), rows.times, fields, {})
+    invalid, gaps = outputs.invalid, {}
+    if settings.serving:
+        reading = read_serving(fields, settings.serving)
+        columns |= reading.columns
+        invalid |= {name: int(mask.sum()) for name, mask in reading.invalid.items() if mask.any()}
+        gaps = dict(gap_steps(reading, rows.times, ~late, settings.step))
+    for name, count in invalid.items():
+        tally.count_invalid(name, count)
+    rows.columns |= {OUTPUT + name: column for name, column in columns.items()}
+    for step, part in summariser.rows(rows.take(~late) if late.any() else rows):
+        if part.served and step in gaps:
+            part.served = Served.merge([part.served, gaps[step]])
+        yield load(Lane.ROWS, step, 0, part)
+
+    if settings.has_outcomes:
+        is_open = deadline_of(rows.times, settings.window, settings.outcome_horizon) > times.settled
+        counts.predictions = totals_by((rows.times - rows.times % settings.window)[is_open])
+        if settings.missing_outcome == "negative":
+            about = {name: rows[name] for name in ("key", "id", "version")}
+            about |= {"payload": boxed(outputs.payloads), "tags": boxed(summariser.splitter.tags(rows))}
+            assumed = Frame(np.maximum(rows.times, times.settled), about | {"predicted": rows.times})
+            for step, cohort, negatives in summariser.negatives(assumed.take(is_open), times.threshold_of):
+                yield load(Lane.COHORTS, step, cohort, negatives)
