@@ -14,6 +14,7 @@ LABEL_DELAY_MS = HOUR_MS // 2
 PARTITIONS = 4
 WINDOW_ROWS = 10_000
 _DISTINCT_ROWS = 20_000
+_STRIDE = 1_000_003
 
 
 def table(count, features, seed):
@@ -47,6 +48,8 @@ class Traffic:
     per_hour: int = WINDOW_ROWS
     stored: int = 0
     """Earlier predictions in the state. If there are any, the outcomes answer those, in no order."""
+    answered_last: bool = False
+    """Whether the outcomes all come in the hour after the last prediction, in no order."""
 
     @property
     def events(self):
@@ -61,14 +64,18 @@ class Traffic:
         for first in range(0, self.predictions, 20_000):
             numbers = np.arange(first, min(first + 20_000, self.predictions))
             times = numbers * HOUR_MS // self.per_hour
-            for n, made, known in zip(
-                numbers.tolist(), stamps(times), stamps(times + LABEL_DELAY_MS), strict=True
+            answered, known_at = numbers, times + LABEL_DELAY_MS
+            if self.answered_last:
+                answered = numbers * _STRIDE % self.predictions
+                known_at = self.predictions * HOUR_MS // self.per_hour + numbers * HOUR_MS // self.predictions
+            for n, of, made, known in zip(
+                numbers.tolist(), answered.tolist(), stamps(times), stamps(known_at), strict=True
             ):
                 model, row, name = f'"model":"m{n // PARTITIONS % self.models}"', n % len(bodies), name_of(n)
                 content = f'"features":{bodies[row]},"score":{scores[row]}'
                 value = f'{{"id":"{name}",{model},"timestamp":"{made}",{content}}}'
                 producer.produce(topics[0], value, partition=n % PARTITIONS)
-                name = name_of(-1 - n) if self.stored else name
-                value = f'{{"id":"{name}",{model},"timestamp":"{known}","label":{labels[row]}}}'
+                name, label = name_of(-1 - n if self.stored else of), labels[of % len(bodies)]
+                value = f'{{"id":"{name}",{model},"timestamp":"{known}","label":{label}}}'
                 producer.produce(topics[1], value, partition=n % PARTITIONS)
             producer.flush()

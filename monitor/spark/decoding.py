@@ -31,7 +31,7 @@ SCHEMA = "id binary, expiry long, event binary, arrival long, chunk binary"
 NEVER = 250_000_000_000_000_000
 """The expiry of a chunk's row, in the year 9892."""
 StoredEvent: TypeAlias = tuple[int, int, int, int, str | None, Any, Any]
-"""Its batch's time, its chunk and row, its own time, then a prediction's version, payload and tags, or
+"""Its batch, chunk and row, its time, then a prediction's version, payload and tags, or
 None, an outcome and None. This is a stored format."""
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -39,15 +39,17 @@ _ROW_BITS = 20
 _PARTITION_BITS = 20
 
 
-def decode(plan: Plan, floor: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Generations that expire by `floor` take no more events. `batch` is the batch's time in milliseconds."""
+def decode(
+    plan: Plan, floor: int, number: int, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """Of batch `number`. Generations that expire by `floor` take no more events."""
     readers: dict[tuple[str, int], _Partition] = {}
     for batch in batches:
         for records in split_by_partition(batch, plan.topics):
             key = records.topic, int(records.partitions[0])
             if key not in readers:
-                readers[key] = _Partition(plan, floor, batch["batch"][0].as_py(), *key)
-            yield from readers[key].read(records)
+                readers[key] = _Partition(plan, floor, number, *key)
+            yield from readers[key].read(records, batch["now"][0].as_py())
 
 
 class _Partition:
@@ -59,9 +61,9 @@ class _Partition:
         self._chunk = 2 * number + plan.topics.index(topic)
         self._times: dict[Side, Array] = dict.fromkeys(("predictions", "outcomes"), np.empty(0, np.int64))
 
-    def read(self, records: Records) -> Iterator[pa.RecordBatch]:
+    def read(self, records: Records, now: int) -> Iterator[pa.RecordBatch]:
         plan, chunk = self._plan, Chunk(Report(), None)
-        decoded = plan.decoders[records.topic].decode(records, self._batch * 1000)
+        decoded = plan.decoders[records.topic].decode(records, now)
         rejects = [reject for reject in decoded.rejects if reject.model in (plan.name, "")]
         for (name, side), events in decoded.events.items():
             if name != plan.name:
@@ -76,7 +78,7 @@ class _Partition:
             chunk.report.times[side, self._number] = self._chunk, self._times[side]
         chunk.report.counts.ignored[records.topic] = decoded.ignored
         self._report_rejects(rejects, records, chunk.report)
-        yield _rows([str(self._chunk).encode()], [NEVER], [None], [None], [codec.encode(chunk)])
+        yield _rows([str(self._chunk).encode()], [NEVER], [None], [self._batch], [codec.encode(chunk)])
         self._chunk += 2 << _PARTITION_BITS
 
     def _predictions(self, events: Events, chunk: Chunk) -> pa.RecordBatch:

@@ -113,7 +113,7 @@ class Job:
     def _publish(self, changed: DataFrame, number: int) -> None:
         assert self._query is not None
         began, lag = read_clocks(), lag_of(_progress(self._query))
-        stages = partial(run_stages, changed, self._plan)
+        stages = partial(run_stages, changed, number, self._plan)
         tally = self._driver.run_batch(str(self._query.id), number, stages, lag, began).counts.tally
         self._batches += 1
         if events := tally.predictions + tally.outcomes + tally.duplicates:

@@ -30,9 +30,9 @@ _MOST_GATHERED = 200_000
 _decode = msgspec.msgpack.Decoder(StoredEvent).decode
 
 
-def join(plan: Plan, times: Times, batches: Iterable[pa.RecordBatch]) -> Iterator[Cargo]:
-    """A row has an `id`, an `expiry`, and its `events` or a `chunk`. `batch` marks the new events."""
-    task = _Task(plan, times)
+def join(plan: Plan, times: Times, number: int, batches: Iterable[pa.RecordBatch]) -> Iterator[Cargo]:
+    """Of batch `number`. A row has an `id`, an `expiry`, and its `events` or a `chunk`."""
+    task = _Task(plan, times, number)
     for batch in batches:
         expiries = batch["expiry"].to_numpy()
         for expiry in np.unique(expiries).tolist():
@@ -59,8 +59,8 @@ class _Entries:
 
 
 class _Task:
-    def __init__(self, plan: Plan, times: Times) -> None:
-        self._plan, self._times = plan, times
+    def __init__(self, plan: Plan, times: Times, batch: int) -> None:
+        self._plan, self._times, self._batch = plan, times, batch
         self._report = Report()
         self._kept: list[Frame] = []
         self.pairs: list[Frame] = []
@@ -71,7 +71,7 @@ class _Task:
             return
         state = JoinState()
         joiner = Join(_Entries(), state, settings.window, settings.id_horizon)
-        new, is_outcome = events["batch"] == groups["batch"][0].as_py(), events["is_outcome"]
+        new, is_outcome = events["batch"] == self._batch, events["is_outcome"]
         _add_predictions(joiner, events.take(~new & ~is_outcome))
         _add_outcomes(joiner, events.take(~new & is_outcome))
         state.settled, state.waiting = settled, defaultdict(int)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
-from pyspark import Broadcast
+from pyspark import Broadcast, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -25,15 +25,16 @@ def keyed_events(
 
     Spark reads through all of its state in every batch of a query with a watermark, so only a sweep has one.
     """
-    topics = sql.array(*map(sql.lit, plan.value.topics))
-    messages = (
-        session.readStream.format("kafka")
-        .options(**options)
-        .load()
-        .withColumns({"topic": sql.array_position(topics, sql.col("topic")) - 1, "batch": _batch_time()})
-        .withColumn("timestamp", sql.unix_millis("timestamp"))
+    columns = {
+        "topic": sql.array_position(sql.array(*map(sql.lit, plan.value.topics)), sql.col("topic")) - 1,
+        "timestamp": sql.unix_millis("timestamp"),
+        # Spark logs this with the batch's offsets, so it is the same when the batch is run again.
+        "now": sql.unix_micros(sql.current_timestamp()),
+    }
+    messages = session.readStream.format("kafka").options(**options).load().withColumns(columns)
+    events = _map(
+        messages, lambda rows: decoding.decode(plan.value, floor, _batch_number(), rows), decoding.SCHEMA
     )
-    events = _map(messages, lambda batches: decoding.decode(plan.value, floor, batches), decoding.SCHEMA)
     # Ticks keep batches coming while the topics are silent, and they alone move Spark's watermark.
     ticks = session.readStream.format("rate").option("numPartitions", 1).load()
     ticks = ticks.select(sql.lit(b"").alias("id"), sql.timestamp_micros(sql.lit(floor)).alias("expiry"))
@@ -44,15 +45,15 @@ def keyed_events(
         .groupBy("id", "expiry")
         .agg(
             sql.min_by("event", "arrival", joining.MAX_EVENTS_OF_AN_ID).alias("events"),
-            sql.last("chunk").alias("chunk"),
+            sql.max_by("chunk", "arrival").alias("chunk"),
         )
-        .withColumns({"expiry": sql.unix_micros("expiry"), "batch": _batch_time()})
+        .withColumn("expiry", sql.unix_micros("expiry"))
     )
 
 
-def run_stages(changed: DataFrame, plan: Broadcast[Plan], times: Times) -> Iterator[Cargo]:
+def run_stages(changed: DataFrame, number: int, plan: Broadcast[Plan], times: Times) -> Iterator[Cargo]:
     """One batch of `keyed_events`, as merged parts."""
-    joined = _map(changed, lambda batches: to_arrow(joining.join(plan.value, times, batches)), cargo.SCHEMA)
+    joined = _map(changed, lambda rows: to_arrow(joining.join(plan.value, times, number, rows)), cargo.SCHEMA)
     parts = _by_key(joined, lambda groups: summarising.summarise(plan.value, times, groups))
     for lane, step, cohort, value in _by_key(
         parts, lambda groups: summarising.merge(plan.value, groups)
@@ -60,9 +61,9 @@ def run_stages(changed: DataFrame, plan: Broadcast[Plan], times: Times) -> Itera
         yield (lane, step, cohort), bytes(value)
 
 
-def _batch_time() -> Any:
-    """Spark logs it with the batch's offsets, so it is the same when the batch is run again."""
-    return sql.unix_millis(sql.current_timestamp())
+def _batch_number() -> int:
+    """On an executor."""
+    return int(TaskContext.get().getLocalProperty("streaming.sql.batchId"))
 
 
 def _by_key(rows: DataFrame, stage: Callable[[Any], Iterable[Cargo]]) -> DataFrame:

@@ -34,12 +34,12 @@ def open_session(name: str, settings: SparkSettings, master: str | None) -> Spar
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         # Not under spark-submit, which would have chosen all of these.
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        conf = {"spark.jars.packages": CONNECTOR, "spark.driver.memory": "2g"} | conf
-        if conf.get("spark.master", "").startswith("local") or conf.keys().isdisjoint({"spark.master"}):
+        own = {"spark.master": "local[*]", "spark.jars.packages": CONNECTOR, "spark.driver.memory": "2g"}
+        conf = own | {"spark.app.name": f"tidegauge {name}", "spark.ui.showConsoleProgress": "false"} | conf
+        if conf["spark.master"].startswith("local"):
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    defaults = {"spark.app.name": f"tidegauge {name}", "spark.ui.showConsoleProgress": "false"}
     try:
-        session = SparkSession.builder.config(map=defaults | conf).getOrCreate()
+        session = SparkSession.builder.config(map=conf).getOrCreate()
     except pyspark.errors.PySparkRuntimeError as error:
         raise ServiceError(f"Spark did not start; it needs Java 17 or later. {error}") from None
     context = session.sparkContext

@@ -25,7 +25,7 @@ def differences(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
 def fingerprint(model: ModelMonitor) -> str:
     """Of all that shapes a `Measured`. Fitted sums are left out, since their last bits vary by machine."""
     settings, inputs = model.settings, model.drift.inputs
-    rules = settings.data_quality and settings.data_quality.model_dump_json()
+    rules = settings.data_quality and settings.data_quality.model_dump_json(exclude_defaults=True)
     chosen = (
         settings.threshold,
         settings.segments,

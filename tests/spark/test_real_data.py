@@ -104,12 +104,12 @@ def test_so_are_untidy_flights_after_an_executor_and_the_driver_are_killed(broke
                 path.unlink(missing_ok=True)
         job.start()
         pair.catch_up(job, name)
+        job.wait_for(lambda: job.events("expired generations dropped"), "a sweep")
         job.stop()
         results = pair.assert_same()
         found = counts(pair)
     published = [each["batch"] for each in job.events("batch published")]
     assert published.count(last) == 2
-    assert job.events("expired generations dropped")
     assert (found["predictions"], found["matched"]) == (85_369 + 9 + 2, 82_767)
     assert (found["late"], found["rejected"]) == (1, 2)
     assert found["duplicates"] > 3_000

@@ -103,15 +103,13 @@ class Staged:
         self.daemon.model.drain()
         return self.daemon
 
-    @property
-    def _time(self):
-        return NOW.wall // 1000 + self.number
-
     def _aggregate(self, sides, floor, state):
         changed = {}
         for side, partitions in sides.items():
             for partition, events in partitions.items():
-                for rows in decoding.decode(self.plan, floor, self._source(side, partition, events)):
+                for rows in decoding.decode(
+                    self.plan, floor, self.number, self._source(side, partition, events)
+                ):
                     for name, expiry, event, arrival, chunk in zip(*rows.to_pydict().values(), strict=True):
                         changed[name, expiry] = chunk
                         if event is not None:
@@ -119,7 +117,7 @@ class Staged:
                             state[name, expiry] = held[: joining.MAX_EVENTS_OF_AN_ID]
         return [
             # Spark keeps an id's events in no order.
-            {"id": name, "expiry": expiry, "chunk": chunk, "batch": self._time}
+            {"id": name, "expiry": expiry, "chunk": chunk}
             | {"events": sorted((event for _, event in state.get((name, expiry), ())), key=crc32) or None}
             for (name, expiry), chunk in changed.items()
         ]
@@ -128,19 +126,21 @@ class Staged:
         values = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in events]
         for start in range(0, len(values), self.chunk_rows):
             own = values[start : start + self.chunk_rows]
-            same = {"topic": self.plan.topics.index(side), "partition": partition, "batch": self._time}
+            same = {"topic": self.plan.topics.index(side), "partition": partition, "now": NOW.wall}
             columns = {name: [value] * len(own) for name, value in (same | {"timestamp": -1}).items()}
             columns |= {"key": pa.nulls(len(own), pa.binary()), "headers": pa.nulls(len(own), _HEADERS)}
             yield pa.record_batch(columns | {"value": own, "offset": range(start, start + len(own))})
 
     def _stages(self, changed, times):
-        schema, tasks = pa.schema(_CHANGED | {"batch": pa.int64()}), defaultdict(list)
+        schema, tasks = pa.schema(_CHANGED), defaultdict(list)
         for row in changed:
             tasks[crc32(row["id"] + str(row["expiry"]).encode()) % TASKS].append(row)
         joined = [
             cargo
             for rows in tasks.values()
-            for cargo in joining.join(self.plan, times, [pa.RecordBatch.from_pylist(rows, schema)])
+            for cargo in joining.join(
+                self.plan, times, self.number, [pa.RecordBatch.from_pylist(rows, schema)]
+            )
         ]
         parts = summarising.summarise(self.plan, times, _shuffled(joined))
         return summarising.merge(self.plan, _shuffled(parts))

@@ -88,6 +88,20 @@ def test_a_range_follows_values_that_creep_and_not_those_that_jump(tmp_path):
     assert shares[-1] == {"out_of_range_share": 1.0}
 
 
+def test_both_sides_may_share_a_topic(tmp_path):
+    predictions, outcomes = (
+        [each for each in side if isinstance(each, dict) and "wild" not in each["id"]]
+        for side in task_stream("binary", hours=8)
+    )
+    events = sorted(predictions + outcomes, key=lambda each: each["timestamp"])
+    settings = write_task_reference(tmp_path, "binary") | {"outcomes_topic": "predictions"}
+    single = Bench(tmp_path / "single", backtest=False, **settings).feed("predictions", events)
+    single.model.watermarks["outcomes"].follow_file()
+    single.model.drain()
+    assert_like_one_daemon(Staged(tmp_path / "staged", **settings).batch(events).read(), single)
+    assert single.lines("performance")
+
+
 def test_each_version_has_its_own_figures(tmp_path):
     predictions, outcomes = task_stream("binary", hours=12)
     shadows = [

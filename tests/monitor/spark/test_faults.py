@@ -190,6 +190,11 @@ def test_rejects_are_all_counted_and_the_first_of_them_dead_lettered(tmp_path, s
     assert dict(staged.dead_letters[0].headers)["tidegauge.reason"] == b"malformed"
 
 
+def test_a_chunk_with_no_usable_outcome_is_only_counted(tmp_path, settings):
+    counts = Staged(tmp_path, **settings).batch([], labels(0, 5, label="maybe")).read().snapshot().counts
+    assert (counts.rejected["bad_outcome"], counts.outcomes, counts.duplicates) == (5, 0, 0)
+
+
 def test_values_that_no_column_expects_cross_the_stages(tmp_path, settings):
     odd = [10**30, -(10**30), {"a": [1, {"b": None}]}, [], "\U0001f30a", True, 1e308, None]
     made = [prediction(n, 60 * n, {"x": each, "region": each}, score=each) for n, each in enumerate(odd * 20)]
