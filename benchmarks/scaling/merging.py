@@ -16,7 +16,7 @@ from monitor.summaries.batch import Batch, Heading, to_messages
 from monitor.summaries.parts import Counts
 from tests.support.staged import Staged
 
-_ROWS, _COHORTS, _BATCHES_IN_STEP, _STEPS = 200_000, 168, 30, 2
+_ROWS, _COHORTS, _BATCHES_IN_STEP, _STEPS = 200_000, 168, 5, 2
 
 
 def measure(folder, settings):

@@ -28,10 +28,13 @@ def keyed_events(
     columns = {
         "topic": sql.array_position(sql.array(*map(sql.lit, plan.value.topics)), sql.col("topic")) - 1,
         "timestamp": sql.unix_millis("timestamp"),
+        # Spark takes quadratic time to pass a run of null lists to Python.
+        "headers": sql.coalesce("headers", sql.array()),
         # Spark logs this with the batch's offsets, so it is the same when the batch is run again.
         "now": sql.unix_micros(sql.current_timestamp()),
     }
     messages = session.readStream.format("kafka").options(**options).load().withColumns(columns)
+    messages = messages.drop("timestampType")
     events = _map(
         messages, lambda rows: decoding.decode(plan.value, floor, _batch_number(), rows), decoding.SCHEMA
     )

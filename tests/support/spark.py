@@ -91,8 +91,11 @@ class SparkJob:
     def stop(self):
         started = self.processes()
         self.process.terminate()
-        assert self.process.wait(120) == 0, self.log[-8000:]
-        _kill(started)
+        try:
+            assert self.process.wait(120) == 0, self.log[-8000:]
+            wait_for(lambda: not any(map(_is_alive, started)), "the job's processes to end")
+        finally:
+            _kill(started)
 
     def kill(self):
         if self.process is not None and self.process.poll() is None:
@@ -155,6 +158,12 @@ def _is_of_events(name, labels):
     labels = dict(labels)
     is_other = any(word in name for word in _NOT_OF_THE_EVENTS) or labels.get("alert") == "spark"
     return "model" in labels and not is_other
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def _kill(processes):
