@@ -16,19 +16,23 @@ _WARM_UP_BATCHES = 2
 _IDLE_BATCHES = 8
 
 
-def used(job):
-    """CPU seconds so far: in the JVM, and in Python, whose workers may come and go."""
-    seconds = {"jvm": 0.0, "python": 0.0}
-    for process in job.processes():
-        with suppress(psutil.Error):
-            times, is_java = process.cpu_times(), process.name() == "java"
-            seconds["jvm" if is_java else "python"] += times.user + times.system
-            seconds["python"] += times.children_user + times.children_system
-    return seconds
+class Metered(SparkJob):
+    """Python workers come and go, and leave no account, so each is read whenever the job is waited for."""
 
+    def __init__(self, config_path):
+        super().__init__(config_path)
+        self._seconds = {"jvm": {}, "python": {}}
 
-def since(before, job):
-    return {part: seconds - before[part] for part, seconds in used(job).items()}
+    def wait_for(self, condition, what, seconds=3600):
+        return super().wait_for(lambda: self.used() and condition(), what, seconds)
+
+    def used(self, before=None):
+        """CPU seconds, so far or since an earlier reading."""
+        for process in self.processes():
+            with suppress(psutil.Error):
+                part = "jvm" if process.name() == "java" else "python"
+                self._seconds[part][process.pid] = sum(process.cpu_times()[:2])
+        return {part: sum(own.values()) - (before or {}).get(part, 0) for part, own in self._seconds.items()}
 
 
 def published(job):
@@ -41,26 +45,25 @@ def last_commit(daemon):
 
 def measure(daemon, traffic, broker, topics):
     """Seconds of CPU: for each event once warm, for an empty batch, and for each id that a sweep drops."""
-    with SparkJob(daemon.config_path) as job:
+    with Metered(daemon.config_path) as job:
         job.wait_for(lambda: len(job.events("batch published")) >= _WARM_UP_BATCHES, "a warm start")
-        before, began, warm_up = used(job), time.monotonic(), published(job)
-        job.wait_for(lambda: published(job) == traffic.events, "every event", 3600)
+        before, began, warm_up = job.used(), time.monotonic(), published(job)
+        job.wait_for(lambda: published(job) == traffic.events, "every event")
         events = traffic.events - warm_up
-        figures = {part: seconds / events for part, seconds in since(before, job).items()}
+        figures = {part: seconds / events for part, seconds in job.used(before).items()}
         figures["rate"] = events / (time.monotonic() - began)
         figures["memory"] = sum(each.memory_info().rss for each in job.processes())
 
-        job.wait_for(lambda: job.events("expired generations dropped"), "the first sweep")
         start = last_commit(daemon) + 3
         job.wait_for(lambda: last_commit(daemon) >= start, "an idle job")
-        before = used(job)
+        before = job.used()
         job.wait_for(lambda: last_commit(daemon) >= start + _IDLE_BATCHES, "empty batches")
-        figures["empty"] = sum(since(before, job).values()) / _IDLE_BATCHES
+        figures["empty"] = sum(job.used(before).values()) / _IDLE_BATCHES
 
-        before, sweeps = used(job), len(job.events("expired generations dropped"))
+        before, sweeps = job.used(), len(job.events("expired generations dropped"))
         _close(broker, topics)
         job.wait_for(lambda: len(job.events("expired generations dropped")) > sweeps, "a sweep of everything")
-        figures["sweep"] = sum(since(before, job).values()) / traffic.predictions
+        figures["sweep"] = sum(job.used(before).values()) / traffic.predictions
         job.stop()
     with daemon:
         before = cpu_seconds(daemon.process.pid)
@@ -72,8 +75,8 @@ def measure(daemon, traffic, broker, topics):
 
 def state_bytes(daemon, events):
     """Of the executors' RocksDB files, which the config has compacted after each batch."""
-    with SparkJob(daemon.config_path) as job:
-        job.wait_for(lambda: published(job) == events, "every event", 3600)
+    with Metered(daemon.config_path) as job:
+        job.wait_for(lambda: published(job) == events, "every event")
         start = last_commit(daemon)
         job.wait_for(lambda: last_commit(daemon) >= start + 2, "the last compaction")
         return sum(path.stat().st_size for path in (daemon.folder / "scratch").glob("**/workingDir*/*.sst"))

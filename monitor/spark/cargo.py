@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from detectors import codec
 from detectors.column import Array
+from monitor.engine.watermark import END_OF_TIME
 from monitor.events.batch import Side
 from monitor.kafka.interface import Outgoing
 from monitor.state.frame import Frame
@@ -43,6 +44,8 @@ class Report(msgspec.Struct):
     times: dict[tuple[Side, int], tuple[int, Array]] = {}
     """By partition: the last chunk's number, and the batch's event times in brief."""
     dead_letters: list[Outgoing] = []
+    expiry: int = END_OF_TIME
+    """Of the oldest generation that took an event."""
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -50,6 +53,7 @@ class Report(msgspec.Struct):
             Counts.merge([part.counts for part in parts]),
             merge_by_key([part.times for part in parts], lambda each: max(each, key=lambda one: one[0])),
             first_letters(letter for part in parts for letter in part.dead_letters),
+            min(part.expiry for part in parts),
         )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.clock import Moment
 from monitor.config.model import ModelSettings
 from monitor.engine.routes import topics_of
-from monitor.engine.watermark import BEFORE_TIME, NO_PARTITION, Watermark, WatermarkState
+from monitor.engine.watermark import BEFORE_TIME, END_OF_TIME, NO_PARTITION, Watermark, WatermarkState
 from monitor.events.batch import Side
 from monitor.spark.cargo import Report
 from monitor.summaries.batch import Mark
@@ -32,8 +32,8 @@ class Times(msgspec.Struct):
     closed: int = BEFORE_TIME
     settled: int = BEFORE_TIME
     last_cohort: int = BEFORE_TIME
-    swept: int = 0
-    """Generations that expired by this have been dropped."""
+    swept: int = END_OF_TIME
+    """No generation that expires by this is held."""
 
     @classmethod
     def at_start(cls, settings: ModelSettings) -> "Times":

@@ -46,7 +46,7 @@ class Driver:
             lanes[lane].append((step, cohort, msgspec.Raw(value)))
         [report] = [codec.decode(bytes(value), Report) for *_, value in lanes[Lane.REPORT]] or [Report()]
         times = self._clock.advance(before, report, lag, began)
-        times.swept = self.swept
+        times.swept = self.swept = min(self.swept, report.expiry - self._plan.generations.reach)
         # Stored before they are sent and never replaced, so the daemon is never ahead of the checkpoint.
         if (stored := self._checkpoint.after(number)) is None:
             self._checkpoint.save(number, times)

@@ -75,9 +75,14 @@ class Job:
                     self._driver.swept = floor
                     log.info("expired generations dropped", until=format_time(floor))
                     return False
-                due = self._floor() > self._driver.swept and self._batches >= first + _BATCHES_BETWEEN_SWEEPS
+                due = (
+                    self._floor() > max(0, self._driver.swept)
+                    and self._batches >= first + _BATCHES_BETWEEN_SWEEPS
+                )
                 if due and not sweeping:
                     return True
+            # Spark would log the batch that this cuts short as a failure.
+            self._session.sparkContext.setLogLevel("FATAL")
             return False
         finally:
             query.stop()

@@ -69,6 +69,7 @@ class _Task:
         settings, settled = self._plan.settings, self._times.settled
         if (events := _events(groups)) is None:
             return
+        self._report.expiry = min(self._report.expiry, expiry)
         state = JoinState()
         joiner = Join(_Entries(), state, settings.window, settings.id_horizon)
         new, is_outcome = events["batch"] == self._batch, events["is_outcome"]

@@ -1,17 +1,23 @@
 """A Spark session as the job needs it, and files through its Hadoop file system."""
 
 import os
+import subprocess
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyspark
+import structlog
 from pyspark.sql import SparkSession
 
 from monitor.errors import InputError, ServiceError
 from monitor.spark.settings import SparkSettings
 from monitor.spark.source import as_text
 
+log = structlog.get_logger()
+_EXIT_SECONDS = 15
 CONNECTOR = f"org.apache.spark:spark-sql-kafka-0-10_2.13:{pyspark.__version__}"
 _STATE = "spark.sql.streaming.stateStore."
 _DEFAULTS = {
@@ -26,7 +32,25 @@ _DEFAULTS = {
 }
 
 
-def open_session(name: str, settings: SparkSettings, master: str | None) -> SparkSession:
+@contextmanager
+def open_session(name: str, settings: SparkSettings, master: str | None) -> Iterator[SparkSession]:
+    session = _start(name, settings, master)
+    jvm = session.sparkContext._gateway.proc
+    try:
+        yield session
+    finally:
+        session.stop()
+        # Under spark-submit the JVM is not ours. Ours may hang on its way out, holding all its memory.
+        if jvm is not None:
+            jvm.terminate()
+            try:
+                jvm.wait(_EXIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                log.warning("Spark's JVM did not end, and is killed")
+                jvm.kill()
+
+
+def _start(name: str, settings: SparkSettings, master: str | None) -> SparkSession:
     """What `spark.conf` or spark-submit sets wins over the job's defaults."""
     # pyspark imports pandas, which no stage uses.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")

@@ -122,6 +122,13 @@ def test_a_topic_that_lags_for_weeks_loses_no_match_and_then_the_state_shrinks(t
     assert len({name for name, _ in staged.state}) < 20
 
 
+def test_no_sweep_is_due_before_a_generation_has_expired(tmp_path, settings):
+    staged = Staged(tmp_path, **settings).batch()
+    for hours, due in ((2, False), (20, True)):
+        driver = staged.batch(minutes(0, 60 * hours), labels(0, 60 * hours)).restart().driver
+        assert (staged.plan.generations.expired_by(driver.times.settled) > driver.swept) is due
+
+
 def test_time_passes_on_silent_topics_only_while_the_job_knows_them_to_be_read(tmp_path, settings):
     staged = Staged(tmp_path, **settings).batch(minutes(0, 50), labels(0, 50))
     for _ in range(3):
