@@ -73,13 +73,13 @@ class Job:
                     raise _explained(self._failure or query.exception())
                 if sweeping and _watermark(_progress(query)) >= floor:
                     self._driver.swept = floor
-                    log.info("expired generations dropped", until=format_time(floor))
+                    dropped = sum(
+                        op.numRowsRemoved for each in query.recentProgress for op in each.stateOperators
+                    )
+                    log.info("expired generations dropped", until=format_time(floor), entries=dropped)
                     return False
-                due = (
-                    self._floor() > max(0, self._driver.swept)
-                    and self._batches >= first + _BATCHES_BETWEEN_SWEEPS
-                )
-                if due and not sweeping:
+                rested = not sweeping and self._batches >= first + _BATCHES_BETWEEN_SWEEPS
+                if rested and self._floor() > max(0, self._driver.swept):
                     return True
             # Spark would log the batch that this cuts short as a failure.
             self._session.sparkContext.setLogLevel("FATAL")

@@ -38,8 +38,8 @@ def join(plan: Plan, times: Times, number: int, batches: Iterable[pa.RecordBatch
         for expiry in np.unique(expiries).tolist():
             own = batch.filter(expiries == expiry)
             if expiry == NEVER:
-                for number, chunk in zip(own["id"].to_pylist(), own["chunk"].to_pylist(), strict=True):
-                    yield (Lane.CHUNKS.value, int(number), 0), chunk
+                for name, chunk in zip(own["id"].to_pylist(), own["chunk"].to_pylist(), strict=True):
+                    yield (Lane.CHUNKS.value, int(name), 0), chunk
             else:
                 task.join_generation(expiry, own)
         if sum(map(len, task.pairs)) >= _MOST_GATHERED:

@@ -33,8 +33,8 @@ def keyed_events(
         # Spark logs this with the batch's offsets, so it is the same when the batch is run again.
         "now": sql.unix_micros(sql.current_timestamp()),
     }
-    messages = session.readStream.format("kafka").options(**options).load().withColumns(columns)
-    messages = messages.drop("timestampType")
+    source = session.readStream.format("kafka").options(**options).load()
+    messages = source.withColumns(columns).drop("timestampType")
     events = _map(
         messages, lambda rows: decoding.decode(plan.value, floor, _batch_number(), rows), decoding.SCHEMA
     )
@@ -58,9 +58,8 @@ def run_stages(changed: DataFrame, number: int, plan: Broadcast[Plan], times: Ti
     """One batch of `keyed_events`, as merged parts."""
     joined = _map(changed, lambda rows: to_arrow(joining.join(plan.value, times, number, rows)), cargo.SCHEMA)
     parts = _by_key(joined, lambda groups: summarising.summarise(plan.value, times, groups))
-    for lane, step, cohort, value in _by_key(
-        parts, lambda groups: summarising.merge(plan.value, groups)
-    ).collect():
+    merged = _by_key(parts, lambda groups: summarising.merge(plan.value, groups))
+    for lane, step, cohort, value in merged.collect():
         yield (lane, step, cohort), bytes(value)
 
 

@@ -15,7 +15,8 @@ def test_two_executors_give_what_one_daemon_does_across_a_crash_and_a_sweep(brok
         assert len(job.executors()) == 2
         job.kill()
         job.start()
-        job.wait_for(lambda: job.events("expired generations dropped"), "a sweep")
+        sweeps = job.wait_for(lambda: job.events("expired generations dropped"), "a sweep")
+        assert sweeps[0]["entries"] > 300
         for side, events in sides.items():
             pair.write("m", side, events[-400:])
         pair.catch_up(job, "m")
