@@ -56,11 +56,16 @@ class Config(Settings):
         for key, topic in self.kafka.written_topics.items():
             if topic in self.topics:
                 raise ValueError(f"kafka.{key} is {topic}, which a model reads; choose another topic")
+        return self
+
+    @model_validator(mode="after")
+    def _jobs_have_their_own_places(self) -> Self:
+        taken = {*self.topics, *self.kafka.written_topics.values()}
         checkpoints: dict[str, str] = {}
         for name, model in self.models.items():
             if model.spark is None:
                 continue
-            if (topic := model.spark.summaries_topic) in {*self.topics, *self.kafka.written_topics.values()}:
+            if (topic := model.spark.summaries_topic) in taken:
                 raise ValueError(f"models.{name}.spark.summaries_topic is {topic}, which has another use")
             if (other := checkpoints.setdefault(model.spark.checkpoint, name)) != name:
                 raise ValueError(

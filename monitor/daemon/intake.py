@@ -47,9 +47,9 @@ class IntakeState(msgspec.Struct):
         Summaries are always read from their beginning, since the job has already applied `start`.
         """
         start = "latest" if self.topics else config.kafka.start
+        summaries = config.summaries_topics
         return {
-            name: self.topics.get(name)
-            or TopicState("earliest" if name in config.summaries_topics else start)
+            name: self.topics.get(name) or TopicState("earliest" if name in summaries else start)
             for name in sorted(config.daemon_topics)
         }
 

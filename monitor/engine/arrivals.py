@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_128_digest
 
+from detectors.column import Array
 from monitor.engine.join import Pair
 from monitor.engine.rows import sample_keys
 from monitor.events.batch import Events, Reject
@@ -27,6 +28,15 @@ def prediction_digests(events: Events, payloads: Sequence[Payload]) -> list[byte
         xxh3_128_digest(msgspec.msgpack.encode(content) if name is None else name.encode())
         for name, content in zip(events.ids, contents, strict=True)
     ]
+
+
+def identities(events: Events, digests: Sequence[bytes]) -> dict[str, Array]:
+    """The columns by which a prediction is sampled and named."""
+    return {
+        "key": sample_keys(digests, events.versions),
+        "id": boxed(events.ids),
+        "version": boxed(events.versions),
+    }
 
 
 def usable_outcomes(model: str, task: Task, events: Events) -> tuple[Events, list[Outcome], list[Reject]]:

@@ -62,10 +62,11 @@ class Engine:
         for settings in config.models.values():
             if settings.has_outcomes:
                 settings.create_task().prepare()
+        read_here = config.daemon_topics
         self._decoders = {
             topic: Decoder(readers, config.schema_registry, self._store.space("decoders").child(topic))
             for topic, readers in subscriptions(config).items()
-            if topic in config.daemon_topics
+            if topic in read_here
         }
         self._inboxes = {
             name: Inbox(self._store.space("inboxes").child(name))

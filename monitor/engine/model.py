@@ -14,14 +14,21 @@ from detectors.column import Array
 from monitor.analyses.base import Analysis
 from monitor.config.model import ModelSettings
 from monitor.engine.alerts import Alerts, AlertsState, plain_cause
-from monitor.engine.arrivals import condense, digests_of, pair_frame, prediction_digests, usable_outcomes
+from monitor.engine.arrivals import (
+    condense,
+    digests_of,
+    identities,
+    pair_frame,
+    prediction_digests,
+    usable_outcomes,
+)
 from monitor.engine.context import Context, Tally
 from monitor.engine.drift.tracker import DriftTracker
 from monitor.engine.entries import Entries
 from monitor.engine.join import Join, Joined, JoinState, kept_rows
 from monitor.engine.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.engine.results import Reporter
-from monitor.engine.rows import OUTPUT, sample_keys
+from monitor.engine.rows import OUTPUT
 from monitor.engine.watermark import BEFORE_TIME, END_OF_TIME, Watermark, WatermarkState, has_begun
 from monitor.events.batch import Events, Reject, Side
 from monitor.reference.library import Library, LibraryState
@@ -114,11 +121,7 @@ class ModelMonitor:
         for column, count in invalid.items():
             tally.count_invalid(column, count)
 
-        about = {
-            "key": sample_keys(digests, events.versions),
-            "id": boxed(events.ids),
-            "version": boxed(events.versions),
-        }
+        about = identities(events, digests)
         if self.settings.has_outcomes:
             is_open = self.join.deadline(times) > self.state.join.settled
             frame = Frame(times, about | {"payload": boxed(outputs.payloads)})

@@ -1,4 +1,4 @@
-"""What the stages of a batch hand on, as rows that Spark sorts by their first four columns."""
+"""What the stages of a batch hand on, as rows that Spark sorts by the columns of `KEY`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum

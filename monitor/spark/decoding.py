@@ -17,15 +17,14 @@ import pyarrow as pa
 from detectors import codec
 from detectors.column import Array
 from monitor.daemon.rejects import dead_letter
-from monitor.engine.arrivals import digests_of, prediction_digests, usable_outcomes
-from monitor.engine.rows import sample_keys
+from monitor.engine.arrivals import digests_of, identities, prediction_digests, usable_outcomes
 from monitor.engine.watermark import in_brief
 from monitor.events.batch import Events, Reject, Side
 from monitor.events.records import Records
 from monitor.spark.cargo import Chunk, Predictions, Report, first_letters
 from monitor.spark.plan import Plan
 from monitor.spark.records import split_by_partition
-from monitor.state.frame import Frame, boxed
+from monitor.state.frame import Frame
 
 SCHEMA = "id binary, expiry long, event binary, arrival long, chunk binary"
 NEVER = 250_000_000_000_000_000
@@ -84,12 +83,7 @@ class _Partition:
     def _predictions(self, events: Events, chunk: Chunk) -> pa.RecordBatch:
         payloads = self._task.read_predictions(events.fields).payloads
         digests = prediction_digests(events, payloads)
-        about = {
-            "key": sample_keys(digests, events.versions),
-            "id": boxed(events.ids),
-            "version": boxed(events.versions),
-        }
-        rows = Frame(events.times, about | self._plan.features.read(events.features))
+        rows = Frame(events.times, identities(events, digests) | self._plan.features.read(events.features))
         if self._plan.settings.has_outcomes:
             stored = events.versions, payloads, self._plan.summariser.splitter.tags(rows)
             keyed, unjoined = self._keyed(events, digests, *stored)

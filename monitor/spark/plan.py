@@ -27,7 +27,9 @@ class Plan:
         self.dead_letter_topic = config.kafka.dead_letter_topic
         self._registry = config.schema_registry
         # Other models' subscriptions tell their messages from this one's, as in the daemon.
-        self._subscriptions = {topic: subscriptions(config)[topic] for topic in self.topics}
+        self._subscriptions = {
+            topic: each for topic, each in subscriptions(config).items() if topic in self.topics
+        }
         for each in self._subscriptions.values():
             Decoder(each, self._registry)
         with tempfile.TemporaryDirectory() as scratch, closing(Store(Path(scratch), durable=False)) as store:

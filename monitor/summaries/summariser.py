@@ -23,6 +23,7 @@ from monitor.engine.performance.cohorts import (
     tasks_by_threshold,
 )
 from monitor.engine.performance.error_stream import losses_of
+from monitor.engine.performance.tracker import by_step_and_cohort
 from monitor.reference.inputs import Binned
 from monitor.reference.sample import SAMPLE_ROWS, merge_sample, sample_size
 from monitor.state.frame import Frame, runs
@@ -41,7 +42,7 @@ class Summariser:
         assert inputs is not None
         assert segments is not None
         quality, estimation = model.analysis(DataQualityAnalysis), model.analysis(Estimation)
-        self.name, self.settings, self.inputs = model.name, model.settings, inputs
+        self.settings, self.inputs = model.settings, inputs
         self.fingerprint = fingerprint(model)
         self.splitter = segments.splitter(inputs)
         self._profile = quality and quality.profile
@@ -140,10 +141,7 @@ class Summariser:
         )
 
     def _by_step_and_cohort(self, pairs: Frame) -> Iterator[tuple[int, int, Frame]]:
-        steps = pairs.times - pairs.times % self.settings.step
-        cohorts = pairs["predicted"] - pairs["predicted"] % self.settings.window
-        order = np.lexsort((cohorts, steps))
-        pairs, steps, cohorts = pairs.take(order), steps[order], cohorts[order]
+        pairs, steps, cohorts = by_step_and_cohort(pairs, self.settings)
         for part in runs(steps, cohorts):
             yield int(steps[part.start]), int(cohorts[part.start]), pairs.take(part)
 

@@ -16,6 +16,7 @@ from monitor.analyses.segments.roster import ABSENT, named
 from monitor.engine.drift.history import Window
 from monitor.engine.model import ModelMonitor
 from monitor.engine.performance.cohorts import Cohort
+from monitor.engine.performance.error_stream import losses_of
 from monitor.engine.results import format_time
 from monitor.events.batch import Events
 from monitor.state.frame import Frame, boxed
@@ -164,7 +165,7 @@ class Comparison(Analysis):
         pairs, self._gathered = Frame.concat(frames), []
         if not len(pairs):
             return
-        losses = self.context.task.errors(pairs["payload"].tolist(), pairs["outcome"].tolist()).losses
+        losses = losses_of(self.context.task, pairs)
         versions = named(pairs["version"])
         columns = pairs.columns | {"loss": losses, "version": boxed(versions.names)[versions.codes]}
         usable = Frame(pairs.times, columns).take(~np.isnan(losses))

@@ -7,6 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from detectors.column import Array
+from monitor.config.model import ModelSettings
 from monitor.engine.alerts import plain_cause
 from monitor.engine.context import MAX_POINTS, Context
 from monitor.engine.performance.cohorts import Added, Cohort, Cohorts, added_by_assuming, merged
@@ -96,11 +98,7 @@ class PerformanceTracker:
                 self._touch(cohort)
 
     def add(self, pairs: Frame) -> None:
-        step = self._settings.step
-        steps = pairs.times - pairs.times % step
-        starts = pairs["predicted"] - pairs["predicted"] % self._settings.window
-        order = np.lexsort((starts, steps))
-        pairs, steps, starts = pairs.take(order), steps[order], starts[order]
+        pairs, steps, starts = by_step_and_cohort(pairs, self._settings)
         labelled = np.append(0, np.cumsum(pairs["weight"] * pairs["first"]))
         whole_steps = {part.start: part for part in runs(steps)}
         for part in runs(steps, starts):
@@ -278,6 +276,14 @@ class PerformanceTracker:
         self.cohorts.drop_before(oldest, keep_counts=self._context.backtest)
         if self._context.backtest and len(starts := self.cohorts.table.between()) > MAX_POINTS:
             self.cohorts.drop_before(min(oldest, starts[-MAX_POINTS]))
+
+
+def by_step_and_cohort(pairs: Frame, settings: ModelSettings) -> tuple[Frame, Array, Array]:
+    """The pairs in that order, then the start of each one's step and of its cohort."""
+    steps = pairs.times - pairs.times % settings.step
+    cohorts = pairs["predicted"] - pairs["predicted"] % settings.window
+    order = np.lexsort((cohorts, steps))
+    return pairs.take(order), steps[order], cohorts[order]
 
 
 def matches_by_cohort(pairs: Frame, window: int) -> dict[int, int]:
