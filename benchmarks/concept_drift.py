@@ -15,11 +15,11 @@ from scipy.special import expit
 from monitor.analyses.estimation.classifier import Classifier
 from monitor.analyses.estimation.reference import Reference
 from monitor.analyses.estimation.regressor import Regressor
+from monitor.common.units import HOUR
 from monitor.config.model import ModelSettings
-from monitor.config.types import HOUR
-from monitor.engine.performance.cohorts import Contents
-from monitor.engine.rows import FEATURE, OUTPUT
+from monitor.model.performance.cohorts import CohortContents
 from monitor.reference.data import Labelled, Rows
+from monitor.reference.rows import FEATURE, OUTPUT
 from monitor.state.frame import Frame, boxed
 
 ROWS_AN_HOUR = 100
@@ -92,7 +92,7 @@ def month(task: str, world: World, seed: int) -> dict[str, float]:
             )
         elif fired:
             break
-        compared = method.compare(Contents(len(rows), summary, sample=rows), expected)
+        compared = method.compare(CohortContents(len(rows), summary, sample=rows), expected)
         period = hour * HOUR, (hour + 1) * HOUR
         if compared and method.rule.update(evidence, compared[0], 1, period, "normal", lambda *_: ""):
             fired.setdefault("hours", hour + 1)

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from detectors.column import Array
-from detectors.data_quality.shares import THRESHOLDS, ShareWatch
+from detectors.data_quality.shares import THRESHOLDS, ShareCheck
 from detectors.data_quality.volume import Volume
-from monitor.config.types import SECOND
+from monitor.common.units import SECOND
 from tests.support.engine import DAY, HOUR, START, Bench
 from tests.support.quality_traffic import FAULTS, RULES, changing, cyclic_rate, open_bench, traffic
 
@@ -62,7 +62,7 @@ def volume_faults(counts: Array) -> Iterator[int]:
 
 def share_fires(counts: Array, seed: int) -> bool:
     """With bad values at exactly the allowed share, the worst healthy case."""
-    watch = ShareWatch(0.01)
+    watch = ShareCheck(0.01)
     for bad, rows in zip(
         np.random.default_rng(seed).binomial(counts, 0.01).tolist(), counts.tolist(), strict=True
     ):

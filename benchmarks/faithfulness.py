@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from monitor.analyses.scorers.settings import ScorerSettings
 from monitor.analyses.scorers.worker import Worker
+from monitor.config.analyses.scorers import ScorerSettings
 
 
 def read_lines(path: Path) -> list[dict]:

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from benchmarks.alerts.traffic import CATEGORICAL, NUMERIC, REFERENCE_HOURS, Traffic
 from detectors.alerting.timeline import HOUR
-from monitor.logs import configure_logs
+from monitor.common.logs import configure_logs
 from tests.support.engine import START, Bench
 
 _LABEL_DELAY_SECONDS = 1800

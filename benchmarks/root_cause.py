@@ -21,7 +21,7 @@ import pandas as pd
 from benchmarks.alerts import flights
 from detectors.alerting.timeline import DAY, HOUR
 from detectors.column import Array
-from monitor.config.types import SECOND
+from monitor.common.units import SECOND
 from tests.support.engine import START, Bench
 
 NUMERIC = ("distance", "sched_minutes", "temp", "humid", "wind_speed", "pressure", "visib")

@@ -19,8 +19,8 @@ from detectors.alerting.drift import DriftRule
 from detectors.alerting.loss import LossRule
 from detectors.alerting.timeline import HOUR
 from detectors.segments import Rule, one_of_many
+from monitor.analyses.segments.alert_state import most_segments
 from monitor.analyses.segments.slices import MIN_ROWS
-from monitor.analyses.segments.vigil import most_segments
 from monitor.config.model import ModelSettings
 
 KINDS = {"drift", "performance"}

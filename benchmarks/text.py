@@ -14,8 +14,8 @@ from detectors.ranking.measures import Measures
 from detectors.text.figures import AGAINST_REFERENCES
 from detectors.text.scorer import Scorer
 from detectors.text.ter import MAX_WORDS_TO_SHIFT
-from monitor.analyses.serving.columns import read_serving
-from monitor.analyses.serving.settings import FIELDS, Serving
+from monitor.config.analyses.serving import FIELDS, Serving
+from monitor.events.serving import read_serving
 from monitor.tasks.ranking import RankingTask
 from monitor.tasks.text.settings import TextSettings
 from monitor.tasks.text.task import TextTask

@@ -79,7 +79,7 @@ class Map(msgspec.Struct, frozen=True, omit_defaults=True):
         }
 
 
-class Trial(NamedTuple):
+class MethodComparison(NamedTuple):
     """Every method, fitted on some slices of time and measured on later ones."""
 
     train: range
@@ -87,27 +87,27 @@ class Trial(NamedTuple):
     metrics: dict[Method, dict[str, float]]
 
     @classmethod
-    def run(cls, slices: Sequence[Scored], train: range, test: range) -> "Trial":
+    def run(cls, slices: Sequence[Scored], train: range, test: range) -> "MethodComparison":
         earlier, later = (Scored.join(slices[part.start : part.stop]) for part in (train, test))
         return cls(train, test, {method: Map.fit(method, earlier).metrics(later) for method in METHODS})
 
 
-def validate(slices: Sequence[Scored], folds: int) -> list[Trial]:
+def validate(slices: Sequence[Scored], folds: int) -> list[MethodComparison]:
     """Each fold is fitted on all that came before it."""
     from sklearn.model_selection import TimeSeriesSplit
 
     splits = TimeSeriesSplit(folds).split(np.arange(len(slices)))
-    return [Trial.run(slices, range(test[0]), range(test[0], test[-1] + 1)) for _, test in splits]
+    return [MethodComparison.run(slices, range(test[0]), range(test[0], test[-1] + 1)) for _, test in splits]
 
 
-def learning_curve(slices: Sequence[Scored], last: Trial) -> list[Trial]:
+def learning_curve(slices: Sequence[Scored], last: MethodComparison) -> list[MethodComparison]:
     """The last fold again, fitted on only the latest 1, 2, 4, ... slices before it, and then on all."""
     stop = last.train.stop
     sizes = (1 << power for power in range((stop - 1).bit_length()))
-    return [*(Trial.run(slices, range(stop - size, stop), last.test) for size in sizes), last]
+    return [*(MethodComparison.run(slices, range(stop - size, stop), last.test) for size in sizes), last]
 
 
-def choose(trials: Sequence[Trial]) -> Method:
+def choose(trials: Sequence[MethodComparison]) -> Method:
     """The method of least mean log loss, if it beats none by over two standard errors between folds."""
     losses = {method: np.array([each.metrics[method]["log_loss"] for each in trials]) for method in METHODS}
     best = min(METHODS, key=lambda method: losses[method].mean())

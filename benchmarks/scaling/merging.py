@@ -7,13 +7,13 @@ import numpy as np
 
 from benchmarks.speed.traffic import START, name_of, table
 from detectors import codec
-from monitor.config.types import HOUR, MINUTE
-from monitor.engine.arrivals import digests_of, pair_frame
-from monitor.engine.rows import sample_keys
+from monitor.common.units import HOUR, MINUTE
+from monitor.model.arrivals import digests_of, pair_frame
+from monitor.reference.rows import sample_keys
+from monitor.spark_merge.agreement import shape_of
+from monitor.spark_merge.batch import Batch, Heading, to_messages
+from monitor.spark_merge.parts import ArrivalCounts
 from monitor.state.frame import Frame, boxed
-from monitor.summaries.agreement import shape_of
-from monitor.summaries.batch import Batch, Heading, to_messages
-from monitor.summaries.parts import Counts
 from tests.support.staged import Staged
 
 _ROWS, _COHORTS, _BATCHES_IN_STEP, _STEPS = 200_000, 168, 5, 2
@@ -32,7 +32,7 @@ def measure(folder, settings):
     rows, cohort, errors = (msgspec.Raw(codec.encode(each)) for each in (row_part, cohort_part, errors))
 
     starts = [now - HOUR * n for n in range(_COHORTS)]
-    counts = Counts(predictions=dict.fromkeys(starts, 2 * _ROWS))
+    counts = ArrivalCounts(predictions=dict.fromkeys(starts, 2 * _ROWS))
     seconds = 0.0
     for number in range(_BATCHES_IN_STEP * _STEPS):
         step, closed = (now + 5 * MINUTE * (each // _BATCHES_IN_STEP) for each in (number, number + 1))

@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks.speed.measure import cpu_seconds, peak_megabytes
 from benchmarks.speed.traffic import HOUR_MS, LABEL_DELAY_MS, START, name_of
+from monitor.common.units import DAY
 from monitor.config.load import load_config
-from monitor.config.types import DAY
-from monitor.daemon.ledger import Ledger
-from monitor.engine.arrivals import digests_of
+from monitor.daemon.state import DaemonState
+from monitor.model.arrivals import digests_of
 from monitor.state.directory import StateDirectory
 from monitor.state.frame import Frame
 from tests.support.daemon import Daemon
@@ -36,7 +36,7 @@ def store_predictions(daemon, traffic):
     config, random = load_config(daemon.config_path), np.random.default_rng(0)
     directory = StateDirectory(config.state_dir)
     with directory.locked(), closing(directory.open_store()) as store:
-        ledger, count = Ledger(config, store), traffic.predictions
+        ledger, count = DaemonState(config, store), traffic.predictions
         model = ledger.engine.models["m0"]
         times = _START_MICROS - random.integers(1, 5 * DAY, count)
         digests = digests_of([name_of(-1 - n) for n in range(count)])

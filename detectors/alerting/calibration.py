@@ -7,8 +7,8 @@ import numpy as np
 
 from detectors.alerting.band import Band, Margins
 from detectors.alerting.cause import Cause, Sensitivity, number, percent
+from detectors.alerting.cusum import Evidence, FiringShare, ShareCusum, threshold_for
 from detectors.alerting.timeline import Timeline
-from detectors.alerting.watch import Evidence, Reading, Watch, threshold_for
 from detectors.column import Array
 
 _MARGINS = Margins(points=0.02, deviations=0.0, days=4.0)
@@ -28,7 +28,7 @@ class CalibrationRule(msgspec.Struct, frozen=True):
 
     cuts: Array
     usual_confidence: Array
-    watch: Watch
+    watch: ShareCusum
 
     @classmethod
     def fit(
@@ -47,7 +47,7 @@ class CalibrationRule(msgspec.Struct, frozen=True):
         k = got - promised + n * usual
         band = Band.fit(np.hstack([k, n - k]), np.hstack([n, n]), timeline, _MARGINS)
         shares = 2 * len(usual)
-        return cls(cuts, usual, Watch(band, shares, threshold_for(shares), _HOURLY_CAP, timezone))
+        return cls(cuts, usual, ShareCusum(band, shares, threshold_for(shares), _HOURLY_CAP, timezone))
 
     def start(self) -> CalibrationEvidence:
         return CalibrationEvidence.empty(self.watch.shares)
@@ -78,7 +78,7 @@ class CalibrationRule(msgspec.Struct, frozen=True):
         seen = np.concatenate([k, n - k, n, n]).reshape(2, -1)
         return self.watch.update(evidence, shares, start, end, sensitivity, self._describe, seen)
 
-    def _describe(self, reading: Reading) -> Cause:
+    def _describe(self, reading: FiringShare) -> Cause:
         too_few, index = divmod(reading.position, len(self.usual_confidence))
         now, normal = (1 - reading.share, 1 - reading.normal) if too_few else (reading.share, reading.normal)
         near = number(round(self.usual_confidence[index], 3))

@@ -11,8 +11,8 @@ import numpy as np
 from detectors.alerting.band import Band, Margins
 from detectors.alerting.bins import BINS, MISSING, SHARES, CategoryBins, NumericBins
 from detectors.alerting.cause import Cause, Sensitivity, percent
+from detectors.alerting.cusum import Evidence, FiringShare, ShareCusum, threshold_for
 from detectors.alerting.timeline import Timeline
-from detectors.alerting.watch import Evidence, Reading, Watch, threshold_for
 from detectors.column import Array, Categories, Column
 
 _MARGINS = Margins(points=0.01, deviations=0.08, days=4.0)
@@ -40,7 +40,7 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
 
     names: list[str]
     bins: list[NumericBins | CategoryBins]
-    watch: Watch
+    watch: ShareCusum
     warning: str | None
 
     @classmethod
@@ -68,7 +68,9 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
                 muted.append(name)
             all_bins.append(bins)
             bands.append(band)
-        watch = Watch(Band.join(bands), SHARES, threshold_for(SHARES * len(bands)), _HOURLY_CAP, timezone)
+        watch = ShareCusum(
+            Band.join(bands), SHARES, threshold_for(SHARES * len(bands)), _HOURLY_CAP, timezone
+        )
         warning = _warning(times is not None, muted) if timeline.short else None
         return cls(list(columns), all_bins, watch, warning)
 
@@ -97,7 +99,7 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         matrices = np.array([bins.shares for bins in self.bins], np.float32)
         return np.ascontiguousarray(matrices.reshape(-1, 2, BINS, SHARES).swapaxes(0, 1))
 
-    def _describe(self, reading: Reading) -> Cause:
+    def _describe(self, reading: FiringShare) -> Cause:
         column, share = divmod(reading.position, SHARES)
         name, bins = self.names[column], self.bins[column]
         words, flipped = ("missing", share > MISSING) if share % BINS == MISSING else bins.phrase(share)
@@ -105,7 +107,7 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         summary = f"{name}: {percent(now)} of values are {words}, normally {percent(normal)}"
         return Cause(name, summary, reading.since, self._broken(reading, bins, share), reading.strength)
 
-    def _broken(self, reading: Reading, bins: NumericBins | CategoryBins, share: int) -> bool:
+    def _broken(self, reading: FiringShare, bins: NumericBins | CategoryBins, share: int) -> bool:
         excess = reading.share - reading.normal
         if self.watch.band.clumping[:, reading.position].min() > _STEADY:
             return False

@@ -7,8 +7,8 @@ import numpy as np
 
 from detectors.alerting.band import Band, Margins
 from detectors.alerting.cause import Cause, Sensitivity, number, percent
+from detectors.alerting.cusum import Evidence, FiringShare, ShareCusum, threshold_for
 from detectors.alerting.timeline import Timeline
-from detectors.alerting.watch import Evidence, Reading, Watch, threshold_for
 from detectors.column import Array
 
 _MARGINS = Margins(points=0.01, deviations=0.0, days=2.0)
@@ -25,7 +25,7 @@ class LossRule(msgspec.Struct, frozen=True):
     name: str
     binary: bool
     cuts: Array
-    watch: Watch
+    watch: ShareCusum
 
     @classmethod
     def fit(
@@ -43,7 +43,7 @@ class LossRule(msgspec.Struct, frozen=True):
         k = np.hstack([timeline.sum(losses > cut) for cut in cuts])
         band = Band.fit(k, np.broadcast_to(timeline.sum(), k.shape), timeline, _MARGINS)
         return cls(
-            name, binary, cuts, Watch(band, len(cuts), threshold_for(len(cuts)), _HOURLY_CAP, timezone)
+            name, binary, cuts, ShareCusum(band, len(cuts), threshold_for(len(cuts)), _HOURLY_CAP, timezone)
         )
 
     def start(self) -> LossEvidence:
@@ -67,7 +67,7 @@ class LossRule(msgspec.Struct, frozen=True):
         shares[1] = max(expected, seen[1, 0])
         return self.watch.update(evidence, shares, start, end, sensitivity, self._describe, seen)
 
-    def _describe(self, reading: Reading) -> Cause:
+    def _describe(self, reading: FiringShare) -> Cause:
         now = percent(reading.share)
         what = now if self.binary else f"above {number(self.cuts[reading.position])} for {now} of predictions"
         summary = f"loss: {self.name} is {what}, normally {percent(reading.normal)}"

@@ -55,7 +55,7 @@ class Variety(msgspec.Struct, frozen=True):
         return _LEAST_SURGE + 2 * (self.distinct + self.singletons * rows)
 
 
-class SurgeWatch(msgspec.Struct):
+class SurgeCheck(msgspec.Struct):
     """Counts the values that the reference lacks, over blocks of steps long enough to show a surge."""
 
     since: int

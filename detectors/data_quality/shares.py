@@ -40,7 +40,7 @@ class Run(msgspec.Struct):
         return self.bad / self.rows
 
 
-class ShareWatch(msgspec.Struct):
+class ShareCheck(msgspec.Struct):
     """
     >>> watch = ShareWatch(allowed=0.01)
     >>> watch.update(0, bad=1, rows=1, threshold=20); watch.breach is None

@@ -35,7 +35,7 @@ class Located:
         return Located(values, 0, values.shape[1], {})
 
 
-class Cells:
+class GridCells:
     """Each column has a cell up to each of its edges, one above them all, and one for missing values."""
 
     def __init__(self, edges: Sequence[Array]) -> None:

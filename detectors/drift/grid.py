@@ -10,7 +10,7 @@ import numpy as np
 from detectors.column import Array, Categories, Column
 from detectors.drift.binned import Bins
 from detectors.drift.categorical import CategoricalAxis
-from detectors.drift.cells import Cells, Located
+from detectors.drift.cells import GridCells, Located
 from detectors.drift.numeric import NumericAxis
 from detectors.drift.ordered import Cumulative
 from detectors.drift.summary import Summary
@@ -109,8 +109,8 @@ class Grid(msgspec.Struct, frozen=True, dict=True):
         return distributions
 
     @cached_property
-    def _cells(self) -> Cells:
-        return Cells([axis.edges for axis in self.axes.values()])
+    def _cells(self) -> GridCells:
+        return GridCells([axis.edges for axis in self.axes.values()])
 
     @cached_property
     def _sizes(self) -> Array:

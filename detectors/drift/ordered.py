@@ -9,14 +9,14 @@ from itertools import pairwise
 import numpy as np
 
 from detectors.column import Array
-from detectors.drift.cells import Cells
+from detectors.drift.cells import GridCells
 from detectors.drift.summary import Summary, run_starts
 
 
 class Cumulative:
     """The reference's distribution function, and the integral of its quantile function, at each cell."""
 
-    def __init__(self, cells: Cells, reference: Summary, medians: Array, sizes: Array) -> None:
+    def __init__(self, cells: GridCells, reference: Summary, medians: Array, sizes: Array) -> None:
         """`medians` is NaN for the columns that have no order."""
         self._sizes = sizes
         self._column = np.arange(len(medians), dtype=np.int32).repeat(np.diff(cells.starts))

@@ -8,8 +8,8 @@ import numpy as np
 
 from detectors.alerting.band import Band, Margins
 from detectors.alerting.cause import Cause, Sensitivity
+from detectors.alerting.cusum import Evidence, FiringShare, ShareCusum, threshold_for
 from detectors.alerting.timeline import Timeline
-from detectors.alerting.watch import Evidence, Reading, Watch, threshold_for
 from detectors.column import Array
 
 _HOURLY_CAP = 250.0
@@ -17,7 +17,7 @@ _HOURLY_CAP = 250.0
 _THRIFT = 20
 
 
-class Comparison(NamedTuple):
+class ObservedAndExpected(NamedTuple):
     """Labelled rows and, for each event that is watched, how often it happened and was expected to."""
 
     rows: float
@@ -31,7 +31,7 @@ class ConceptRule(msgspec.Struct, frozen=True):
     """Fires when an event stays more or less frequent than expected. Expectations follow the inputs."""
 
     usual: Array
-    watch: Watch
+    watch: ShareCusum
 
     @classmethod
     def fit(cls, happened: Array, expected: Array, timeline: Timeline, margins: Margins, zone: str) -> Self:
@@ -42,7 +42,7 @@ class ConceptRule(msgspec.Struct, frozen=True):
         k = got - promised + n * usual
         band = Band.fit(np.hstack([k, n - k]), np.hstack([n, n]), timeline, margins)
         shares = 2 * len(usual)
-        return cls(usual, Watch(band, shares, threshold_for(_THRIFT * shares), _HOURLY_CAP, zone))
+        return cls(usual, ShareCusum(band, shares, threshold_for(_THRIFT * shares), _HOURLY_CAP, zone))
 
     def start(self) -> Evidence:
         return Evidence.empty(self.watch.shares)
@@ -50,7 +50,7 @@ class ConceptRule(msgspec.Struct, frozen=True):
     def update(
         self,
         evidence: Evidence,
-        comparison: Comparison,
+        comparison: ObservedAndExpected,
         coverage: float,
         period: tuple[int, int],
         sensitivity: Sensitivity,
@@ -67,7 +67,7 @@ class ConceptRule(msgspec.Struct, frozen=True):
         counts[1] = n / min(coverage, 1)
         counts *= trust
 
-        def cause(reading: Reading) -> Cause:
+        def cause(reading: FiringShare) -> Cause:
             sentence = describe(reading.position % len(k), reading.since)
             return Cause("label", f"label: {sentence}", reading.since, False, reading.strength)
 

@@ -14,7 +14,7 @@ _STANDS_OUT = 0.35  # of the strongest bin's rise
 _CATEGORIES_NAMED = 3
 
 
-class NumericBins:
+class RangeBins:
     """Deciles, and on each side a bin just outside the reference's range and one far outside it."""
 
     def __init__(self, reference: Array) -> None:
@@ -58,7 +58,7 @@ class NumericBins:
         return f"{otherwise} {number(self._edges[edge])}"
 
 
-class CategoryBins:
+class CommonCategoryBins:
     """The commonest categories, the reference's others, and those that it lacks."""
 
     def __init__(self, reference: Categories) -> None:
@@ -85,8 +85,8 @@ class CategoryBins:
         return " or ".join(self._words[each] for each in group)
 
 
-Bins: TypeAlias = NumericBins | CategoryBins
+Bins: TypeAlias = RangeBins | CommonCategoryBins
 
 
 def fit_bins(reference: Column) -> Bins:
-    return CategoryBins(reference) if isinstance(reference, Categories) else NumericBins(reference)
+    return CommonCategoryBins(reference) if isinstance(reference, Categories) else RangeBins(reference)

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from detectors.alerting.cause import Cause, Sensitivity, number, percent
+from detectors.alerting.cusum import FiringShare
 from detectors.alerting.drift import DriftEvidence, DriftRule
 from detectors.alerting.loss import LossEvidence, LossRule
-from detectors.alerting.watch import Reading
 from detectors.column import Array, Column
 from detectors.drift.grid import Grid
 from detectors.scorers.topics import Topics
@@ -21,14 +21,14 @@ class WorseRule(LossRule, frozen=True):
 
     negated: bool = False
 
-    def _describe(self, reading: Reading) -> Cause:
+    def _describe(self, reading: FiringShare) -> Cause:
         cut = self.cuts[reading.position]
         side = f"below {number(0 - cut)}" if self.negated else f"above {number(cut)}"
         shares = f"{percent(reading.share)} of scores are {side}, normally {percent(reading.normal)}"
         return Cause(self.name, f"{self.name}: {shares}", reading.since, False, reading.strength)
 
 
-class Evidence(msgspec.Struct):
+class ScoreEvidence(msgspec.Struct):
     worse: LossEvidence | None = None
     shifted: DriftEvidence | None = None
 
@@ -63,8 +63,8 @@ class Standard(msgspec.Struct, frozen=True):
         mean = float(np.average(columns[name], weights=weights))
         return cls(name, mean, Grid.fit(columns, weights), topics, worse, shifted)
 
-    def start(self) -> Evidence:
-        return Evidence(
+    def start(self) -> ScoreEvidence:
+        return ScoreEvidence(
             self.worse.start() if self.worse else None, self.shifted.start() if self.shifted else None
         )
 
@@ -72,7 +72,7 @@ class Standard(msgspec.Struct, frozen=True):
         return _columns(self.name, self.topics, values)
 
     def judge(
-        self, evidence: Evidence, columns: dict[str, Any], start: int, end: int, sensitivity: Sensitivity
+        self, evidence: ScoreEvidence, columns: dict[str, Any], start: int, end: int, sensitivity: Sensitivity
     ) -> tuple[Cause, ...]:
         """Take one window's `columns`, and return the causes now firing."""
         values = columns[self.name]

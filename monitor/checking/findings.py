@@ -6,7 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
-from monitor.config.types import SECOND
+from monitor.common.units import SECOND
 from monitor.events.errors import shown
 from monitor.events.records import Records
 from sinks.text import printable
@@ -15,7 +15,7 @@ _NAMES_SHOWN = 20
 _CHARACTERS_SHOWN = 400
 
 
-class Findings:
+class CheckOutput:
     def __init__(self) -> None:
         self.errors: list[str] = []
         self.warnings = 0

@@ -10,19 +10,19 @@ import numpy as np
 
 from detectors.alerting.drift import DriftRule
 from detectors.column import Array, Column
-from monitor.analyses.serving.columns import read_serving
-from monitor.checking.findings import Findings, as_count, as_list, as_pairs, as_seen, as_size, as_time
+from monitor.checking.findings import CheckOutput, as_count, as_list, as_pairs, as_seen, as_size, as_time
+from monitor.common.errors import InputError
+from monitor.common.units import HOUR, format_duration
+from monitor.common.values import Side, to_categories, to_numbers
 from monitor.config.model import ModelSettings
-from monitor.config.types import HOUR, format_duration
-from monitor.engine.join import BYTES_PER_ENTRY
-from monitor.engine.rows import fold_name
-from monitor.errors import InputError
-from monitor.events.batch import Decoded, Events, Side
+from monitor.events.batch import Decoded, Events
 from monitor.events.errors import shown
-from monitor.events.values import to_categories, to_numbers
+from monitor.events.serving import read_serving
 from monitor.files.reference import events_per_hour, load_table, to_reference
 from monitor.kafka.sample import TopicSample
+from monitor.model.join import BYTES_PER_ENTRY
 from monitor.reference.data import Rows
+from monitor.reference.rows import fold_name
 
 _SCORED_OUTCOMES = 20
 
@@ -30,7 +30,7 @@ _SCORED_OUTCOMES = 20
 class ModelCheck:
     def __init__(
         self,
-        report: Findings,
+        report: CheckOutput,
         name: str,
         settings: ModelSettings,
         topics: dict[str, tuple[TopicSample, Decoded]],

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from monitor.errors import InputError, ServiceError
-from monitor.limits import GC_THRESHOLDS
-from monitor.logs import configure_logs
+from monitor.common.errors import InputError, ServiceError
+from monitor.common.limits import GC_THRESHOLDS
+from monitor.common.logs import configure_logs
 from sinks.text import printable
 
 _COMMANDS = (

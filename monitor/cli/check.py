@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from monitor.checking.findings import Findings, as_count, as_seen
+from monitor.checking.findings import CheckOutput, as_count, as_seen
 from monitor.checking.model import ModelCheck
+from monitor.common.errors import InputError, ServiceError
 from monitor.config.load import load_config
 from monitor.engine.routes import subscriptions
-from monitor.errors import InputError, ServiceError
 from monitor.events.batch import Decoded, Reject
 from monitor.events.decoder import Decoder
 from monitor.kafka.sample import TopicSample, sample_topics
@@ -28,7 +28,7 @@ def check(path: Path, offline: bool, timeout: float) -> None:
     """Validate a config, and show how its references and topics would be read."""
     config = load_config(path)
     decoders = {topic: Decoder(each, config.schema_registry) for topic, each in subscriptions(config).items()}
-    report = Findings()
+    report = CheckOutput()
     topics: dict[str, tuple[TopicSample, Decoded]] = {}
     outage = None
     try:
@@ -56,7 +56,7 @@ def check(path: Path, offline: bool, timeout: float) -> None:
     )
 
 
-def _check_topic(report: Findings, sample: TopicSample, decoded: Decoded) -> None:
+def _check_topic(report: CheckOutput, sample: TopicSample, decoded: Decoded) -> None:
     records, events = sample.records, sum(map(len, decoded.events.values()))
     report.fact(
         "holds", f"about {as_count(sample.retained, 'message')} in {as_count(sample.partitions, 'partition')}"

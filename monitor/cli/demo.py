@@ -6,14 +6,13 @@ from pathlib import Path
 
 import click
 
-from monitor.backtest import Backtest, open_backtest
+from monitor.backtest.replay import Backtest, open_backtest
 from monitor.cli.options import PATH, report_option, until_stopped, write_report
+from monitor.common.units import SECOND, has_begun
 from monitor.config.load import load_config
 from monitor.config.schema import parse_address
-from monitor.config.types import SECOND
+from monitor.daemon.http import serving
 from monitor.demo.story import INCIDENT, write_story
-from monitor.engine.watermark import has_begun
-from monitor.serving import serving
 from sinks.results import Result
 from sinks.snapshot import Snapshot
 

@@ -11,13 +11,13 @@ import numpy as np
 import yaml
 
 from detectors.column import Array
+from monitor.common.errors import InputError
+from monitor.common.units import DAY, HOUR, MINUTE, format_duration
+from monitor.config.files import FileSettings
 from monitor.config.load import build_config
 from monitor.config.model import ModelSettings
-from monitor.config.types import DAY, HOUR, MINUTE, format_duration
-from monitor.errors import InputError
 from monitor.files.names import Roles, list_names
 from monitor.files.reference import events_per_hour, load_table, to_reference
-from monitor.files.settings import FileSettings
 from monitor.reference.data import ReferenceData
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from monitor.files.events import EventFile
 from sinks.snapshot import Snapshot
 

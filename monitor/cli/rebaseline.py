@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from monitor.cli.options import PATH, config_argument
+from monitor.common.errors import InputError
 from monitor.config.load import load_config
 from monitor.daemon.commands import submit
 from monitor.daemon.control import Rebaseline
-from monitor.errors import InputError
 from monitor.events.times import to_micros
 from monitor.files.reference import read_reference
 from sinks.text import printable

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 
 from detectors.recalibration import METHODS, Method
-from monitor.backtest import Backtest
+from monitor.backtest.replay import Backtest
 from monitor.cli.options import PATH, config_argument, outcomes_option, show_progress
+from monitor.common.errors import InputError
 from monitor.config.load import load_config
-from monitor.errors import InputError
 from monitor.events.times import to_micros
 from monitor.recalibration import document
 from monitor.recalibration.sources import from_files, from_state

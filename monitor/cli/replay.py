@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 import structlog
 
-from monitor.backtest import open_backtest
+from monitor.backtest.replay import open_backtest
 from monitor.cli.options import (
     config_argument,
     outcomes_option,
@@ -13,9 +13,9 @@ from monitor.cli.options import (
     show_progress,
     write_report,
 )
+from monitor.common.errors import InputError
 from monitor.config.load import load_config
 from monitor.engine.engine import Engine
-from monitor.errors import InputError
 from sinks.results import JsonLines
 from sinks.snapshot import Snapshot
 from sinks.table import Tables

@@ -4,8 +4,8 @@ from pathlib import Path
 import click
 
 from monitor.cli.options import config_argument
+from monitor.common.logs import configure_logs
 from monitor.daemon.process import Daemon
-from monitor.logs import configure_logs
 
 
 @click.command()

@@ -9,19 +9,19 @@ from pathlib import Path
 import click
 import numpy as np
 
-from monitor.backtest import open_files
+from monitor.backtest.replay import open_files
 from monitor.cli.options import config_argument, outcomes_option, predictions_option, show_progress
-from monitor.clock import read_clocks
+from monitor.common.clock import read_clocks
+from monitor.common.errors import InputError, ServiceError
+from monitor.common.units import BEFORE_TIME, SECOND, has_begun
 from monitor.config.load import load_config
 from monitor.config.schema import Config
-from monitor.config.types import SECOND
 from monitor.engine.routes import subscriptions, topics_of
-from monitor.engine.watermark import BEFORE_TIME, has_begun, least_of_three
-from monitor.errors import InputError, ServiceError
 from monitor.events.decoder import Decoder
 from monitor.files.events import EventFile
 from monitor.kafka.clients import open_producer
 from monitor.kafka.interface import Outgoing, Producer, Undeliverable
+from monitor.model.watermark import least_of_three
 
 _BATCH = 5_000
 _TIMEOUT_SECONDS = 20

@@ -7,12 +7,12 @@ import click
 import structlog
 
 from monitor.cli.options import config_argument, until_stopped
+from monitor.common.errors import InputError
+from monitor.common.logs import configure_logs
 from monitor.config.load import load_config
 from monitor.config.schema import Config
-from monitor.errors import InputError
 from monitor.kafka.clients import open_producer
 from monitor.kafka.sample import sample_topics
-from monitor.logs import configure_logs
 
 log = structlog.get_logger()
 _KAFKA_SECONDS = 30

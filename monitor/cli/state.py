@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from monitor.cli.options import PATH, config_argument
+from monitor.common.errors import InputError
 from monitor.config.load import load_config
 from monitor.daemon.commands import submit
 from monitor.daemon.control import Checkpoint, Inspect, Reopen
-from monitor.errors import InputError
 from monitor.state.directory import StateDirectory
 
 _folder_argument = click.argument("folder", metavar="DIR", type=PATH)

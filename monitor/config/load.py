@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from monitor.common.errors import InputError
+from monitor.config.kafka import KafkaSettings
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
-from monitor.errors import InputError
-from monitor.kafka.settings import KafkaSettings
 
 T = TypeVar("T", bound=BaseModel)
 MAX_CONFIG_BYTES = 16 << 20

@@ -8,25 +8,14 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from detectors.alerting.cause import Sensitivity
 from detectors.ranking.measures import Measures
 from detectors.sequential.registry import create
-from monitor.analyses.keys import AnalysisKeys
+from monitor.common.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
+from monitor.common.settings import ConfigPath, Duration, Text, TimeZone, TopicName, fold_case
+from monitor.common.units import DAY, HOUR, MINUTE, SECOND, format_duration
+from monitor.config.analyses.keys import AnalysisKeys
+from monitor.config.files import FileSettings
+from monitor.config.layout import Layout
+from monitor.config.spark import SparkSettings, unsupported
 from monitor.config.thresholds import Threshold
-from monitor.config.types import (
-    DAY,
-    HOUR,
-    MINUTE,
-    SECOND,
-    ConfigPath,
-    Duration,
-    Text,
-    TimeZone,
-    TopicName,
-    fold_case,
-    format_duration,
-)
-from monitor.events.layout import Layout
-from monitor.files.settings import FileSettings
-from monitor.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
-from monitor.spark.settings import SparkSettings, unsupported
 from monitor.tasks.binary import BinaryTask
 from monitor.tasks.interface import Task
 from monitor.tasks.multiclass import MulticlassTask

@@ -6,11 +6,12 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from monitor.common.limits import MAX_MODELS
+from monitor.common.settings import ConfigPath, Duration, Secret, Settings
+from monitor.common.units import SECOND
+from monitor.config.kafka import KafkaSettings
+from monitor.config.layout import RegistrySettings
 from monitor.config.model import ModelSettings
-from monitor.config.types import SECOND, ConfigPath, Duration, Secret, Settings
-from monitor.events.layout import RegistrySettings
-from monitor.kafka.settings import KafkaSettings
-from monitor.limits import MAX_MODELS
 
 ModelName = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 

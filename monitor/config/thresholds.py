@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from monitor.config.types import Settings, Text
+from monitor.common.settings import Settings, Text
 from sinks.snapshot import Severity
 
 DriftScore = Literal[

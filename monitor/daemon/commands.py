@@ -6,15 +6,14 @@ from typing import Any
 
 import msgspec
 
+from monitor.common.errors import InputError
+from monitor.common.units import format_time, has_begun
 from monitor.config.schema import Config
 from monitor.daemon.control import Checkpoint, CommandFailed, Inspect, Rebaseline, Request, ask
-from monitor.daemon.ledger import Ledger, load_intake_state
+from monitor.daemon.state import DaemonState, load_intake_state
 from monitor.engine.engine import load_engine_state
-from monitor.engine.model import STATE, ModelState
 from monitor.engine.rebaseline import rebaseline_on_data, rebaseline_on_period, undo_rebaseline
-from monitor.engine.results import format_time
-from monitor.engine.watermark import has_begun
-from monitor.errors import InputError
+from monitor.model.monitor import STATE, ModelState
 from monitor.state.directory import StateDirectory, StateInUse
 from monitor.state.store import FORMAT, StateError, Store
 
@@ -26,7 +25,7 @@ def submit(config: Config, request: Request) -> Any:
     try:
         with directory.locked(), closing(directory.open_store()) as store:
             if isinstance(request, Rebaseline):
-                ledger = Ledger(config, store)
+                ledger = DaemonState(config, store)
                 with closing(ledger.engine):
                     return rebaseline(ledger, request)
             return read_store(store, request) if isinstance(request, Checkpoint | Inspect) else None
@@ -34,7 +33,7 @@ def submit(config: Config, request: Request) -> Any:
         return ask(config.state_dir, request)
 
 
-def rebaseline(ledger: Ledger, request: Rebaseline) -> str:
+def rebaseline(ledger: DaemonState, request: Rebaseline) -> str:
     model = ledger.engine.models.get(request.model)
     if model is None:
         raise InputError(f"the daemon has no model {request.model}; send it SIGHUP if the config has changed")

@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from detectors import codec
-from monitor.errors import InputError, ServiceError
+from monitor.common.errors import InputError, ServiceError
 from monitor.reference.data import ReferenceData
 
 log = structlog.get_logger()

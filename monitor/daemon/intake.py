@@ -5,17 +5,17 @@ from collections.abc import Callable
 import msgspec
 import structlog
 
-from monitor.clock import Moment, read_clocks
+from monitor.common.clock import Moment, read_clocks
+from monitor.common.units import SECOND
+from monitor.config.kafka import Start
 from monitor.config.schema import Config
-from monitor.config.types import SECOND
 from monitor.engine.engine import Engine
-from monitor.engine.watermark import NO_PARTITION
 from monitor.events.batch import Reject
 from monitor.events.errors import RegistryUnavailable
 from monitor.events.records import Records
 from monitor.kafka.clients import open_consumer
 from monitor.kafka.interface import Consumer, Loss, Partition, Position, Progress
-from monitor.kafka.settings import Start
+from monitor.model.watermark import NO_PARTITION
 
 log = structlog.get_logger()
 LOSS_REASONS = ("retention", "topic_recreated", "truncated")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import msgspec
 import structlog
 
-from monitor.errors import ServiceError
+from monitor.common.errors import ServiceError
 from monitor.kafka.interface import Outgoing, Producer, Undeliverable
 from monitor.state.store import Space
 
@@ -22,14 +22,14 @@ _STATE = b"state"
 _key = struct.Struct(">Q").pack
 
 
-class Chunk(msgspec.Struct):
+class OutboxChunk(msgspec.Struct):
     serial: int
     messages: int
     size: int
 
 
 class OutboxState(msgspec.Struct):
-    chunks: list[Chunk] = []
+    chunks: list[OutboxChunk] = []
     serial: int = 0
     dropped: int = 0
 
@@ -112,7 +112,7 @@ class Outbox:
         if not self._fresh:
             return
         state.serial += 1
-        state.chunks.append(Chunk(state.serial, len(self._fresh), self._fresh_size))
+        state.chunks.append(OutboxChunk(state.serial, len(self._fresh), self._fresh_size))
         self._space.save(_key(state.serial), self._fresh)
         self._fresh, self._fresh_size = [], 0
         excess = sum(chunk.size for chunk in state.chunks) - MAX_BACKLOG_BYTES
@@ -121,7 +121,7 @@ class Outbox:
             state.dropped += dropped.messages
             excess -= dropped.size
 
-    def _remove_oldest(self) -> Chunk:
+    def _remove_oldest(self) -> OutboxChunk:
         chunk = self.state.chunks.pop(0)
         self._space.delete(_key(chunk.serial))
         return chunk

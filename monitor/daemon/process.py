@@ -7,15 +7,15 @@ from typing import Any
 
 import structlog
 
-from monitor.clock import read_clocks
+from monitor.common.clock import read_clocks
+from monitor.common.errors import InputError
+from monitor.common.units import SECOND
 from monitor.config.load import load_config
-from monitor.config.types import SECOND
 from monitor.daemon import commands
 from monitor.daemon.control import ControlSocket, Rebaseline, Reopen, Request
+from monitor.daemon.http import serving
 from monitor.daemon.session import Session
 from monitor.engine.engine import VERSION
-from monitor.errors import InputError
-from monitor.serving import serving
 from monitor.state.directory import StateDirectory
 from sinks.snapshot import Snapshot
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import structlog
 
-from monitor.config.types import SECOND
+from monitor.common.units import SECOND
 from monitor.events.batch import Reject
 from monitor.events.records import Records
 from monitor.kafka.interface import Outgoing

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 
 import structlog
 
-from monitor.clock import read_clocks
+from monitor.common.clock import read_clocks
+from monitor.common.units import SECOND
 from monitor.config.schema import Config
-from monitor.config.types import SECOND
 from monitor.daemon.intake import LOSS_REASONS, Intake, connect
-from monitor.daemon.ledger import Ledger
 from monitor.daemon.outbox import Outbox
+from monitor.daemon.state import DaemonState
 from monitor.kafka.clients import open_producer
 from monitor.kafka.interface import Producer
 from monitor.state.store import Store
@@ -26,7 +26,7 @@ _FAREWELL_SECONDS = 2
 
 class Session:
     def __init__(self, config: Config, store: Store, publish: Callable[[Snapshot], None]) -> None:
-        self.ledger = Ledger(config, store)
+        self.ledger = DaemonState(config, store)
         self._publish = publish
         self.config_reload_ok = True
         self._behind: deque[str] = deque()

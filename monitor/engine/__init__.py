@@ -1,1 +1,1 @@
-"""From decoded events to figures. `run`, `replay` and `demo` share it."""
+"""All the models of a config: opening them, feeding them and showing them."""

@@ -6,19 +6,19 @@ from importlib.metadata import version
 import msgspec
 import structlog
 
-from monitor.clock import Moment
+from monitor.common.clock import Moment
+from monitor.common.units import SECOND
 from monitor.config.schema import Config
-from monitor.config.types import SECOND
-from monitor.engine.model import ModelMonitor
 from monitor.engine.opening import open_model, update_reference
 from monitor.engine.routes import subscriptions, topics_of
 from monitor.engine.views import model_snapshot
 from monitor.events.batch import Reject
 from monitor.events.decoder import Decoder
 from monitor.events.records import Records
+from monitor.model.monitor import ModelMonitor
+from monitor.spark_merge.batch import Batch, Inbox, Unreadable, read_piece
+from monitor.spark_merge.monitor import SummaryMonitor
 from monitor.state.store import Store
-from monitor.summaries.batch import Batch, Inbox, Unreadable, read_piece
-from monitor.summaries.monitor import SummaryMonitor
 from sinks.results import Result
 from sinks.snapshot import DaemonView, Snapshot
 

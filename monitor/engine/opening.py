@@ -6,18 +6,18 @@ from importlib import import_module
 
 import structlog
 
+from monitor.common.errors import InputError
 from monitor.config.model import ModelSettings
-from monitor.engine.alerts import plain_cause
-from monitor.engine.model import STATE, ModelMonitor, ModelState
 from monitor.engine.views import alert_names
-from monitor.engine.watermark import WatermarkState
-from monitor.errors import InputError
 from monitor.files.reference import read_reference
-from monitor.reference.baseline import LABEL
+from monitor.model.alerts import plain_cause
+from monitor.model.monitor import STATE, ModelMonitor, ModelState
+from monitor.model.watermark import WatermarkState
 from monitor.reference.data import ReferenceData
+from monitor.reference.performance import LABEL
+from monitor.spark_merge.agreement import shape_of
+from monitor.spark_merge.monitor import SummaryMonitor
 from monitor.state.store import Space
-from monitor.summaries.agreement import shape_of
-from monitor.summaries.monitor import SummaryMonitor
 from sinks.analyses import ANALYSES
 from sinks.results import Result
 

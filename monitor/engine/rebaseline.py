@@ -1,9 +1,9 @@
 """Accepting a new normal. Each function returns a sentence for the user, or raises with nothing changed."""
 
-from monitor.engine.model import ModelMonitor
-from monitor.engine.results import format_time
+from monitor.common.errors import InputError
+from monitor.common.units import format_time
 from monitor.engine.views import reference_view
-from monitor.errors import InputError
+from monitor.model.monitor import ModelMonitor
 from monitor.reference.data import ReferenceData
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from monitor.common.values import Side
+from monitor.config.layout import Layout
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
-from monitor.events.batch import Side
 from monitor.events.decoder import Subscription
-from monitor.events.layout import Layout
 
 
 def topics_of(settings: ModelSettings) -> Iterator[tuple[Side, str]]:

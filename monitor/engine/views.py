@@ -3,13 +3,11 @@
 from dataclasses import replace
 from typing import Literal
 
-from monitor.config.types import SECOND, format_duration
-from monitor.engine.model import ModelMonitor
-from monitor.engine.performance.cohorts import delay_percentiles
-from monitor.engine.results import format_time
-from monitor.engine.watermark import has_begun
-from monitor.events.reasons import REASONS
-from monitor.summaries.monitor import SummaryMonitor
+from monitor.common.reasons import REASONS
+from monitor.common.units import SECOND, format_duration, format_time, has_begun
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import delay_percentiles
+from monitor.spark_merge.monitor import SummaryMonitor
 from sinks.snapshot import Counts, ModelSnapshot, PerformanceView, ReferenceView, SparkView
 
 _ROWS_IN_REPORT = 1_000

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from detectors.column import Array
-
-Side: TypeAlias = Literal["predictions", "outcomes"]
+from monitor.common.values import Side
 
 
 @dataclass(slots=True)

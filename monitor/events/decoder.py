@@ -5,10 +5,10 @@ from operator import attrgetter
 
 import numpy as np
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.config.layout import Layout, RegistrySettings
 from monitor.events.batch import Decoded
-from monitor.events.formats.documents import Reader
-from monitor.events.layout import Layout, RegistrySettings
+from monitor.events.formats.documents import DocumentReader
 from monitor.events.mapping.default import DefaultReader
 from monitor.events.mapping.mapped import Documents
 from monitor.events.mapping.paths import parse_path
@@ -41,7 +41,7 @@ class Decoder:
             if each.layout not in layouts:
                 layouts.append(each.layout)
         self._default: tuple[DefaultReader, Router] | None = None
-        self._mapped: dict[Hashable, tuple[Reader, list[Router]]] = {}
+        self._mapped: dict[Hashable, tuple[DocumentReader, list[Router]]] = {}
         # KServe's reader changes state, so it runs after any that may find the registry away.
         for layout in sorted(layouts, key=lambda layout: layout.preset == "kserve"):
             router = Router(layout, subscriptions)
@@ -70,7 +70,7 @@ class Decoder:
         return decoded
 
 
-def _route_mapped(read: Reader, routers: list[Router], records: Records, now: int) -> list[Verdict]:
+def _route_mapped(read: DocumentReader, routers: list[Router], records: Records, now: int) -> list[Verdict]:
     documents, ignored = read(records, now)
     whole = Documents.of(documents)
     splits: dict[str | None, tuple[Documents, list[int]]] = {None: (whole, [])}

@@ -3,8 +3,8 @@
 import reprlib
 from typing import Any
 
-from monitor.errors import ServiceError
-from monitor.events.reasons import Reason
+from monitor.common.errors import ServiceError
+from monitor.common.reasons import Reason
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxlevel = 2

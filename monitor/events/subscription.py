@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from monitor.events.batch import Side
-from monitor.events.layout import Layout
+from monitor.common.values import Side
+from monitor.config.layout import Layout
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
-from monitor.limits import MAX_COLUMNS
+from monitor.common.limits import MAX_COLUMNS
 
 # Past these bounds a float would change an integer, which may be a category.
 _NUMBER = Annotated[float, msgspec.Meta(gt=-(2.0**53), lt=2.0**53)]

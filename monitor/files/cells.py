@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from detectors.column import Array
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.common.values import MAX_MAGNITUDE, canonical_text
+from monitor.config.files import FileSettings
 from monitor.events.mapping.paths import opened
-from monitor.events.values import MAX_MAGNITUDE, canonical_text
 from monitor.files.names import STRUCTURED
-from monitor.files.settings import FileSettings
 from monitor.files.table import Table
 from monitor.state.frame import boxed
 

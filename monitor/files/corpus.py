@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.config.files import FileSettings
 from monitor.files.cells import Cells
 from monitor.files.names import list_names
 from monitor.files.reference import load_table
-from monitor.files.settings import FileSettings
 
 MAX_CORPUS_ROWS = 100_000
 

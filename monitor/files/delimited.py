@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import structlog
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from monitor.events.errors import shown
 from monitor.events.limits import MAX_MESSAGE_BYTES
 from monitor.files.names import is_reserved, is_unnamed

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from detectors.column import Array
+from monitor.common.errors import InputError
+from monitor.common.values import Side
 from monitor.config.schema import Config
-from monitor.errors import InputError
-from monitor.events.batch import Side
 from monitor.events.records import Records
 from monitor.files.source import Source, json_lines, open_source
 

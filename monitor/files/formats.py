@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.common.values import canonical_text
 from monitor.events.errors import Refusal, shown
 from monitor.events.formats.json import parse_json
 from monitor.events.limits import MAX_FEATURES
-from monitor.events.values import canonical_text
 from monitor.files.delimited import DelimitedFile, Ragged
 from monitor.files.names import STRUCTURED, fold
 from monitor.files.source import Source, json_lines

@@ -10,17 +10,17 @@ import numpy as np
 import structlog
 
 from detectors.column import Array
+from monitor.common.values import Side
+from monitor.config.files import FileSettings
+from monitor.config.layout import Layout
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
-from monitor.events.batch import Side
-from monitor.events.layout import Layout
 from monitor.events.mapping.paths import parse_path
 from monitor.events.mapping.rows import group_rows
 from monitor.files.cells import Cells
 from monitor.files.formats import read_tables
 from monitor.files.names import ENVELOPE, VERBATIM, Roles, is_numeric_field, is_unnamed, list_names
 from monitor.files.reference import event_fields
-from monitor.files.settings import FileSettings
 from monitor.files.source import Source
 from monitor.files.table import Table
 

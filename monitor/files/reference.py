@@ -8,16 +8,16 @@ import numpy as np
 import structlog
 
 from detectors.column import Array
-from monitor.analyses.serving.columns import PREFIX as SERVING_PREFIX
-from monitor.analyses.serving.columns import read_serving
+from monitor.common.errors import InputError
+from monitor.common.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
+from monitor.common.units import DAY, HOUR
 from monitor.config.model import ModelSettings
-from monitor.config.types import DAY, HOUR
-from monitor.errors import InputError
 from monitor.events.errors import shown
+from monitor.events.serving import PREFIX as SERVING_PREFIX
+from monitor.events.serving import read_serving
 from monitor.events.times import explain_time, to_micros
 from monitor.files.names import CLASS_PREFIX, VERBATIM, Roles, is_numeric_field, is_reserved, list_names
 from monitor.files.source import open_source
-from monitor.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
 from monitor.reference.data import Labelled, ReferenceData, Rows
 from monitor.state.frame import boxed
 from monitor.tasks.fields import table_fields

@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from detectors.column import Array
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from monitor.events.limits import MAX_MESSAGE_BYTES
 
 _BLOCK_BYTES = 1 << 20

@@ -10,9 +10,9 @@ import pyarrow as pa
 import structlog
 
 from detectors.column import Array
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.common.values import canonical_text
 from monitor.events.errors import shown
-from monitor.events.values import canonical_text
 from monitor.files.delimited import Ragged
 
 log = structlog.get_logger()

@@ -8,9 +8,9 @@ from typing import Any
 
 import structlog
 
-from monitor.config.types import Secret
-from monitor.errors import InputError, ServiceError
-from monitor.kafka.settings import KafkaSettings, TlsSettings
+from monitor.common.errors import InputError, ServiceError
+from monitor.common.settings import Secret
+from monitor.config.kafka import KafkaSettings, TlsSettings
 
 _REPEAT_SECONDS = 60
 _UNREACHABLE = "unreachable"

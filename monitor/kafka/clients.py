@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from importlib import import_module
 from types import ModuleType
 
+from monitor.config.kafka import KafkaSettings, Start
 from monitor.kafka.access import Access
 from monitor.kafka.consumer import ClusterConsumer
 from monitor.kafka.driver import Cluster
 from monitor.kafka.interface import Consumer, Partition, Position, Producer
-from monitor.kafka.settings import KafkaSettings, Start
 
 _DRIVERS = {"confluent": "monitor.kafka.confluent", "kafka-python": "monitor.kafka.kafka_python"}
 

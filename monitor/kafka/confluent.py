@@ -14,7 +14,7 @@ import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from monitor.errors import ServiceError
+from monitor.common.errors import ServiceError
 from monitor.kafka import driver
 from monitor.kafka.access import Access
 from monitor.kafka.driver import Edge, Fetched, Topic

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from monitor.errors import ServiceError
+from monitor.common.errors import ServiceError
+from monitor.config.kafka import Start
 from monitor.events.records import Records
 from monitor.kafka.access import Access
 from monitor.kafka.driver import REQUEST_SECONDS, Cluster, Fetched, Reader, Topic
 from monitor.kafka.interface import Loss, Partition, Position, Progress
 from monitor.kafka.positions import Positions
-from monitor.kafka.settings import Start
 from monitor.kafka.survey import Survey, Surveyor
 
 POLL_BYTES = 32 << 20

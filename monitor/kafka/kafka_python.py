@@ -24,7 +24,7 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
-from monitor.errors import InputError, ServiceError
+from monitor.common.errors import InputError, ServiceError
 from monitor.kafka import driver
 from monitor.kafka.access import Access
 from monitor.kafka.driver import Edge, Fetched, Topic

@@ -17,7 +17,7 @@ from typing import Self
 
 import structlog
 
-from monitor.errors import ServiceError
+from monitor.common.errors import ServiceError
 
 KAFKA_VERSION = "4.4.0"
 _HOST = "127.0.0.1"

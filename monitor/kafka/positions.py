@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from monitor.config.kafka import Start
 from monitor.kafka.interface import Loss, Partition, Position
-from monitor.kafka.settings import Start
 from monitor.kafka.survey import Survey
 
 

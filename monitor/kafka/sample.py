@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.errors import ServiceError
+from monitor.common.errors import ServiceError
+from monitor.config.kafka import KafkaSettings
 from monitor.events.records import Records
 from monitor.kafka.access import Access
 from monitor.kafka.clients import open_cluster
 from monitor.kafka.driver import Cluster, Fetched
 from monitor.kafka.interface import Partition
-from monitor.kafka.settings import KafkaSettings
 from monitor.kafka.survey import Survey, take_survey
 
 

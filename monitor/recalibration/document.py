@@ -6,11 +6,20 @@ from typing import Any
 
 import msgspec
 
-from detectors.recalibration import METHODS, Map, Method, Scored, Trial, choose, learning_curve, validate
+from detectors.recalibration import (
+    METHODS,
+    Map,
+    Method,
+    MethodComparison,
+    Scored,
+    choose,
+    learning_curve,
+    validate,
+)
+from monitor.common.errors import InputError
+from monitor.common.units import format_time
 from monitor.config.model import ModelSettings
-from monitor.engine.performance.cohorts import Cohorts
-from monitor.engine.results import format_time
-from monitor.errors import InputError
+from monitor.model.performance.cohorts import Cohorts
 from monitor.recalibration.slices import Slice, read_slices
 
 FORMAT = 1
@@ -52,7 +61,7 @@ def _period(slices: Sequence[Slice]) -> dict[str, Any]:
     return {"start": format_time(slices[0].start), "end": format_time(slices[-1].end), "labels": labels}
 
 
-def _trial(slices: Sequence[Slice], trial: Trial) -> dict[str, Any]:
+def _trial(slices: Sequence[Slice], trial: MethodComparison) -> dict[str, Any]:
     train, test = (_period(slices[part.start : part.stop]) for part in (trial.train, trial.test))
     return {"train": train, "test": test, "metrics": trial.metrics}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from detectors.performance.multiclass import first_classes
 from detectors.recalibration import Scored
-from monitor.engine.performance.cohorts import Cohort, Cohorts, Contents, merged
+from monitor.model.performance.cohorts import Cohort, CohortContents, Cohorts, merged
 from monitor.state.frame import runs
 
 _MOST_SCORES = 1_000_000
@@ -46,7 +46,7 @@ def read_slices(
     ], classes
 
 
-def _contents(cohorts: Cohorts, group: Sequence[Cohort]) -> Iterator[tuple[Cohort, Contents[Any]]]:
+def _contents(cohorts: Cohorts, group: Sequence[Cohort]) -> Iterator[tuple[Cohort, CohortContents[Any]]]:
     for cohort in group:
         if (contents := cohorts.contents(cohort)) is not None and contents.summary is not None:
             yield cohort, contents

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from monitor.backtest import Backtest, open_backtest
+from monitor.backtest.replay import Backtest, open_backtest
+from monitor.common.errors import InputError
+from monitor.common.units import DAY
 from monitor.config.schema import Config
-from monitor.config.types import DAY
 from monitor.daemon.commands import submit
 from monitor.daemon.control import Checkpoint
-from monitor.engine.model import STATE, ModelMonitor, ModelState
-from monitor.engine.performance.cohorts import Cohorts
-from monitor.errors import InputError
+from monitor.model.monitor import STATE, ModelMonitor, ModelState
+from monitor.model.performance.cohorts import Cohorts
 from monitor.state.directory import StateDirectory
 from monitor.state.store import Store
 

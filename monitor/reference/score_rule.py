@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from detectors.alerting.cause import Cause, number, percent
+from detectors.alerting.cusum import FiringShare
 from detectors.alerting.loss import LossRule
-from detectors.alerting.watch import Reading
 from detectors.column import Array
 from monitor.tasks.interface import Quality, Task
 
@@ -29,7 +29,7 @@ class ScoreRule(LossRule, frozen=True):
             rule = replace(rule, binary=False, cuts=np.array([np.nextafter(worst, -np.inf)]))
         return replace(rule, quality=task.quality)
 
-    def _describe(self, reading: Reading) -> Cause:
+    def _describe(self, reading: FiringShare) -> Cause:
         cause = super()._describe(reading)
         if self.quality is None:
             return cause

@@ -5,10 +5,10 @@ from typing import Protocol
 import msgspec
 
 from detectors import codec
+from monitor.common.errors import InputError, ServiceError
 from monitor.config.model import ModelSettings
-from monitor.errors import InputError, ServiceError
 from monitor.spark.clock import Times
-from monitor.summaries.agreement import differences, shape_of
+from monitor.spark_merge.agreement import differences, shape_of
 
 FORMAT = 1
 _MANIFEST = "manifest.json"
@@ -34,7 +34,7 @@ class Manifest(msgspec.Struct):
     shape: dict[str, str]
 
 
-class Checkpoint:
+class JobCheckpoint:
     """Raises `InputError` if it was made for another model, or under settings that change its meaning."""
 
     def __init__(self, folder: Folder, place: str, name: str, settings: ModelSettings) -> None:

@@ -10,13 +10,14 @@ from typing import TypeAlias
 import msgspec
 import numpy as np
 
-from monitor.clock import Moment
+from monitor.common.clock import Moment
+from monitor.common.units import BEFORE_TIME, END_OF_TIME
+from monitor.common.values import Side
 from monitor.config.model import ModelSettings
 from monitor.engine.routes import topics_of
-from monitor.engine.watermark import BEFORE_TIME, END_OF_TIME, NO_PARTITION, Watermark, WatermarkState
-from monitor.events.batch import Side
-from monitor.spark.cargo import Report
-from monitor.summaries.batch import Mark
+from monitor.model.watermark import NO_PARTITION, Watermark, WatermarkState
+from monitor.spark.shuffle import DriverReport
+from monitor.spark_merge.batch import Mark
 
 Lag: TypeAlias = Mapping[str, Mapping[int, int]]
 """Offsets left to read, by topic and partition."""
@@ -58,7 +59,7 @@ class Clock:
         self._caught_up: dict[str, dict[int, int | None]] = {topic: {} for topic in self._topics.values()}
         self._last_batch: int | None = None
 
-    def advance(self, before: Times, report: Report, lag: Lag | None, began: Moment) -> Times:
+    def advance(self, before: Times, report: DriverReport, lag: Lag | None, began: Moment) -> Times:
         """`lag` is as of the batch before, which is all that Spark tells; None if that is unknown."""
         settings, times = self._settings, deepcopy(before)
         for side, watermark in self._watermarks.items():

@@ -16,14 +16,15 @@ import pyarrow as pa
 
 from detectors import codec
 from detectors.column import Array
+from monitor.common.values import Side
 from monitor.daemon.rejects import dead_letter
-from monitor.engine.arrivals import digests_of, identities, prediction_digests, usable_outcomes
-from monitor.engine.watermark import in_brief
-from monitor.events.batch import Events, Reject, Side
+from monitor.events.batch import Events, Reject
 from monitor.events.records import Records
-from monitor.spark.cargo import Chunk, Predictions, Report, first_letters
+from monitor.model.arrivals import digests_of, identities, prediction_digests, usable_outcomes
+from monitor.model.watermark import in_brief
 from monitor.spark.plan import Plan
 from monitor.spark.records import split_by_partition
+from monitor.spark.shuffle import Chunk, DriverReport, Predictions, first_letters
 from monitor.state.frame import Frame
 
 SCHEMA = "id binary, expiry long, event binary, arrival long, chunk binary"
@@ -61,7 +62,7 @@ class _Partition:
         self._times: dict[Side, Array] = dict.fromkeys(("predictions", "outcomes"), np.empty(0, np.int64))
 
     def read(self, records: Records, now: int) -> Iterator[pa.RecordBatch]:
-        plan, chunk = self._plan, Chunk(Report(), None)
+        plan, chunk = self._plan, Chunk(DriverReport(), None)
         decoded = plan.decoders[records.topic].decode(records, now)
         rejects = [reject for reject in decoded.rejects if reject.model in (plan.name, "")]
         for (name, side), events in decoded.events.items():
@@ -94,7 +95,7 @@ class _Partition:
         )
         return keyed
 
-    def _outcomes(self, events: Events, outcomes: Sequence[Any], report: Report) -> pa.RecordBatch:
+    def _outcomes(self, events: Events, outcomes: Sequence[Any], report: DriverReport) -> pa.RecordBatch:
         keyed, expired = self._keyed(events, digests_of(events.ids), repeat(None), outcomes, repeat(None))
         tally = report.counts.tally
         tally.outcomes = tally.orphaned = len(expired)
@@ -121,7 +122,7 @@ class _Partition:
         arrivals = (self._batch << _ROW_BITS) + rows
         return _rows(ids.take(rows), expiries, stored.take(rows), arrivals, pa.nulls(len(rows))), unjoined
 
-    def _report_rejects(self, rejects: list[Reject], records: Records, report: Report) -> None:
+    def _report_rejects(self, rejects: list[Reject], records: Records, report: DriverReport) -> None:
         counts, topic = report.counts, self._plan.dead_letter_topic
         counts.tally.rejected = Counter(reject.reason for reject in rejects if reject.model)
         counts.unattributed_rejects[records.topic] = Counter(

@@ -7,15 +7,15 @@ import msgspec
 import structlog
 
 from detectors import codec
-from monitor.clock import Moment
-from monitor.errors import ServiceError
+from monitor.common.clock import Moment
+from monitor.common.errors import ServiceError
 from monitor.kafka.interface import Producer, Undeliverable
-from monitor.spark.cargo import Cargo, Lane, Report
-from monitor.spark.checkpoint import Checkpoint
+from monitor.spark.checkpoint import JobCheckpoint
 from monitor.spark.clock import Clock, Lag, Times
 from monitor.spark.plan import Plan
-from monitor.summaries.agreement import shape_of
-from monitor.summaries.batch import MAX_PIECES, Batch, Heading, to_messages
+from monitor.spark.shuffle import Cargo, DriverReport, Lane
+from monitor.spark_merge.agreement import shape_of
+from monitor.spark_merge.batch import MAX_PIECES, Batch, Heading, to_messages
 
 log = structlog.get_logger()
 _DELIVERY_SECONDS = 120
@@ -25,7 +25,7 @@ _HEADER = "tidegauge."
 
 
 class Driver:
-    def __init__(self, plan: Plan, checkpoint: Checkpoint, producer: Producer, topic: str) -> None:
+    def __init__(self, plan: Plan, checkpoint: JobCheckpoint, producer: Producer, topic: str) -> None:
         self._plan, self._checkpoint, self._producer, self._topic = plan, checkpoint, producer, topic
         self._clock = Clock(plan.settings)
         self.times = checkpoint.latest()
@@ -38,13 +38,15 @@ class Driver:
         stages: Callable[[Times], Iterable[Cargo]],
         lag: Lag | None,
         began: Moment,
-    ) -> Report:
+    ) -> DriverReport:
         """`query` is the checkpoint's identity. After a crash, a batch may run again and is sent again."""
         before = self._checkpoint.before(number)
         lanes: dict[int, list[tuple[int, int, msgspec.Raw]]] = {lane: [] for lane in Lane}
         for (lane, step, cohort), value in stages(before):
             lanes[lane].append((step, cohort, msgspec.Raw(value)))
-        [report] = [codec.decode(bytes(value), Report) for *_, value in lanes[Lane.REPORT]] or [Report()]
+        [report] = [codec.decode(bytes(value), DriverReport) for *_, value in lanes[Lane.REPORT]] or [
+            DriverReport()
+        ]
         times = self._clock.advance(before, report, lag, began)
         times.swept = self.swept = min(self.swept, report.expiry - self._plan.generations.reach)
         # Stored before they are sent and never replaced, so the daemon is never ahead of the checkpoint.
@@ -81,7 +83,7 @@ class Driver:
         except Undeliverable as error:
             raise ServiceError(f"{self._topic} refuses the summaries: {error}") from None
 
-    def _pass_on_rejects(self, report: Report) -> None:
+    def _pass_on_rejects(self, report: DriverReport) -> None:
         letters, counts = report.dead_letters, report.counts
         for letter in letters[:_REJECTS_LOGGED]:
             own = [(name, value) for name, value in letter.headers if name.startswith(_HEADER)]

@@ -12,14 +12,12 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 
-from monitor.clock import read_clocks
-from monitor.config.types import SECOND
-from monitor.engine.results import format_time
-from monitor.engine.watermark import has_begun
-from monitor.errors import InputError, ServiceError
+from monitor.common.clock import read_clocks
+from monitor.common.errors import InputError, ServiceError
+from monitor.common.units import SECOND, format_time, has_begun
 from monitor.events.times import to_micros
 from monitor.kafka.interface import Producer
-from monitor.spark.checkpoint import Checkpoint
+from monitor.spark.checkpoint import JobCheckpoint
 from monitor.spark.driver import Driver
 from monitor.spark.plan import Plan
 from monitor.spark.query import keyed_events, run_stages
@@ -42,7 +40,9 @@ class Job:
         self._generations = plan.generations
         self._plan = session.sparkContext.broadcast(plan)
         place = self._settings.checkpoint
-        checkpoint = Checkpoint(HadoopFolder(session, f"{place}/tidegauge"), place, plan.name, plan.settings)
+        checkpoint = JobCheckpoint(
+            HadoopFolder(session, f"{place}/tidegauge"), place, plan.name, plan.settings
+        )
         self._driver = Driver(plan, checkpoint, producer, self._settings.summaries_topic)
         self._query: StreamingQuery | None = None
         # Held while a query starts, and by each batch: that of a stopped query may still be publishing.

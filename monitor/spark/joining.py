@@ -13,15 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from detectors.column import Array
-from monitor.engine.arrivals import condense, digests_of, pair_frame
-from monitor.engine.entries import Entry
-from monitor.engine.join import Join, Joined, JoinState, kept_rows
-from monitor.engine.performance.tracker import matches_by_cohort
-from monitor.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
-from monitor.spark.cargo import Cargo, Kept, Lane, Report, load
+from monitor.common.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
+from monitor.model.arrivals import condense, digests_of, pair_frame
+from monitor.model.entries import Entry
+from monitor.model.join import Join, Joined, JoinState, kept_rows
+from monitor.model.performance.tracker import matches_by_cohort
 from monitor.spark.clock import Times
 from monitor.spark.decoding import NEVER, StoredEvent
 from monitor.spark.plan import Plan
+from monitor.spark.shuffle import Cargo, DriverReport, Kept, Lane, load
 from monitor.state.frame import Frame, boxed, runs
 
 MAX_EVENTS_OF_AN_ID = MAX_VERSIONS_OF_AN_ID + MAX_OUTCOMES_OF_AN_ID
@@ -61,7 +61,7 @@ class _Entries:
 class _Task:
     def __init__(self, plan: Plan, times: Times, batch: int) -> None:
         self._plan, self._times, self._batch = plan, times, batch
-        self._report = Report()
+        self._report = DriverReport()
         self._kept: list[Frame] = []
         self.pairs: list[Frame] = []
 
@@ -114,7 +114,7 @@ class _Task:
             for step, errors in summariser.errors(pairs):
                 yield load(Lane.ERRORS, step, 0, errors)
         yield load(Lane.REPORT, 0, 0, self._report)
-        self._report, self._kept, self.pairs = Report(), [], []
+        self._report, self._kept, self.pairs = DriverReport(), [], []
 
 
 def _events(groups: pa.RecordBatch) -> Frame | None:

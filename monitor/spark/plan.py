@@ -5,16 +5,16 @@ from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 
-from monitor.clock import read_clocks
+from monitor.common.clock import read_clocks
+from monitor.common.errors import InputError
 from monitor.config.schema import Config
 from monitor.engine.opening import open_model
 from monitor.engine.routes import subscriptions, topics_of
-from monitor.engine.rows import FeatureColumns
-from monitor.errors import InputError
 from monitor.events.decoder import Decoder
+from monitor.reference.rows import FeatureColumns
 from monitor.spark.generations import Generations
+from monitor.spark_merge.summariser import Summariser
 from monitor.state.store import Store
-from monitor.summaries.summariser import Summariser
 
 
 class Plan:

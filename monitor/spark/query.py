@@ -9,11 +9,11 @@ from pyspark import Broadcast, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from monitor.limits import GC_THRESHOLDS
-from monitor.spark import cargo, decoding, joining, summarising
-from monitor.spark.cargo import Cargo, from_arrow, to_arrow
+from monitor.common.limits import GC_THRESHOLDS
+from monitor.spark import decoding, joining, shuffle, summarising
 from monitor.spark.clock import Times
 from monitor.spark.plan import Plan
+from monitor.spark.shuffle import Cargo, from_arrow, to_arrow
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -56,7 +56,9 @@ def keyed_events(
 
 def run_stages(changed: DataFrame, number: int, plan: Broadcast[Plan], times: Times) -> Iterator[Cargo]:
     """One batch of `keyed_events`, as merged parts."""
-    joined = _map(changed, lambda rows: to_arrow(joining.join(plan.value, times, number, rows)), cargo.SCHEMA)
+    joined = _map(
+        changed, lambda rows: to_arrow(joining.join(plan.value, times, number, rows)), shuffle.SCHEMA
+    )
     parts = _by_key(joined, lambda groups: summarising.summarise(plan.value, times, groups))
     merged = _by_key(parts, lambda groups: summarising.merge(plan.value, groups))
     for lane, step, cohort, value in merged.collect():
@@ -69,8 +71,8 @@ def _batch_number() -> int:
 
 
 def _by_key(rows: DataFrame, stage: Callable[[Any], Iterable[Cargo]]) -> DataFrame:
-    grouped = rows.repartition(*cargo.KEY).sortWithinPartitions(*cargo.KEY)
-    return _map(grouped, lambda batches: to_arrow(stage(from_arrow(batches))), cargo.SCHEMA)
+    grouped = rows.repartition(*shuffle.KEY).sortWithinPartitions(*shuffle.KEY)
+    return _map(grouped, lambda batches: to_arrow(stage(from_arrow(batches))), shuffle.SCHEMA)
 
 
 def _map(rows: DataFrame, stage: Callable[[Batches], Batches], schema: str) -> DataFrame:

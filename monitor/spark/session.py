@@ -12,8 +12,8 @@ import pyspark
 import structlog
 from pyspark.sql import SparkSession
 
-from monitor.errors import InputError, ServiceError
-from monitor.spark.settings import SparkSettings
+from monitor.common.errors import InputError, ServiceError
+from monitor.config.spark import SparkSettings
 from monitor.spark.source import as_text
 
 log = structlog.get_logger()

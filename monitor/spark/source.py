@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from monitor.config.types import Secret
+from monitor.common.settings import Secret
+from monitor.config.kafka import KafkaSettings
+from monitor.config.spark import SparkSettings
 from monitor.kafka.access import Access
-from monitor.kafka.settings import KafkaSettings
 from monitor.spark.clock import Lag
-from monitor.spark.settings import SparkSettings
 
 _LOGIN = "org.apache.kafka.common.security.{}LoginModule required username={} password={};"
 

@@ -10,16 +10,16 @@ import numpy as np
 from detectors import codec
 from detectors.column import Array
 from detectors.serving import Served
-from monitor.analyses.serving.columns import read_serving
 from monitor.analyses.serving.steps import gap_steps
-from monitor.engine.join import deadline_of
-from monitor.engine.rows import OUTPUT
-from monitor.engine.watermark import Watermark
-from monitor.spark.cargo import Cargo, Chunk, Kept, Key, Lane, Predictions, Report, load
+from monitor.events.serving import read_serving
+from monitor.model.join import deadline_of
+from monitor.model.watermark import Watermark
+from monitor.reference.rows import OUTPUT
 from monitor.spark.clock import Times
 from monitor.spark.plan import Plan
+from monitor.spark.shuffle import Cargo, Chunk, DriverReport, Kept, Key, Lane, Predictions, load
+from monitor.spark_merge.parts import ArrivalCounts, CohortPart, ErrorPart, RowPart
 from monitor.state.frame import Frame, boxed, totals_by
-from monitor.summaries.parts import CohortPart, Counts, ErrorPart, RowPart
 
 _MERGED_AT_ONCE = 16
 
@@ -47,14 +47,16 @@ def merge(plan: Plan, cargo: Iterable[tuple[Key, Iterator[bytes]]]) -> Iterator[
 def _merged(plan: Plan, key: Key, values: Iterator[bytes]) -> bytes:
     first, whole = next(values), None
     generic: Any = CohortPart
-    kinds = {Lane.REPORT: Report, Lane.ROWS: RowPart, Lane.ERRORS: ErrorPart}
+    kinds = {Lane.REPORT: DriverReport, Lane.ROWS: RowPart, Lane.ERRORS: ErrorPart}
     kind: Any = kinds.get(Lane(key[0])) or generic[plan.summariser.task.summary_type]
     while more := [codec.decode(value, kind) for value in islice(values, _MERGED_AT_ONCE)]:
         whole = kind.merge([whole or codec.decode(first, kind), *more])
     return first if whole is None else codec.encode(whole)
 
 
-def _summarise(plan: Plan, times: Times, chunk: Predictions, kept: Array, counts: Counts) -> Iterator[Cargo]:
+def _summarise(
+    plan: Plan, times: Times, chunk: Predictions, kept: Array, counts: ArrivalCounts
+) -> Iterator[Cargo]:
     settings, summariser, tally = plan.settings, plan.summariser, counts.tally
     rows, fields = chunk.rows, chunk.fields
     arrived = np.concatenate([chunk.earlier, rows.times])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from monitor.state.store import StateError, Store
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import rocksdict
 
 from detectors import codec
-from monitor.errors import ServiceError
+from monitor.common.errors import ServiceError
 
 T = TypeVar("T")
 FORMAT = 1

@@ -13,7 +13,7 @@ _INDEX = b"index"
 _key = struct.Struct(">q").pack
 
 
-class Table(Generic[T]):
+class TimeTable(Generic[T]):
     """A record stays in memory only while it is in use, unless the table is `resident`.
 
     The keys are stored as a list of their own, since scanning for them would read every record.

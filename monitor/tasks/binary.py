@@ -7,7 +7,7 @@ import numpy as np
 
 from detectors.column import Array
 from detectors.performance.binary import BinarySummary
-from monitor.events.values import to_categories
+from monitor.common.values import to_categories
 from monitor.tasks.fields import (
     count_invalid,
     label_outcomes,

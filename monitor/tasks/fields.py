@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from detectors.column import Array
-from monitor.events.values import to_categories, to_numbers
+from monitor.common.values import to_categories, to_numbers
 from monitor.tasks.interface import Outcome, Payload
 
 

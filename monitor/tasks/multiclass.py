@@ -9,7 +9,7 @@ import numpy as np
 from detectors.column import Array
 from detectors.performance.class_scores import ClassScores
 from detectors.performance.multiclass import MAX_CLASSES, MulticlassSummary, first_classes
-from monitor.events.values import to_categories
+from monitor.common.values import to_categories
 from monitor.tasks.fields import (
     count_invalid,
     label_outcomes,

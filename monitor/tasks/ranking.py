@@ -9,7 +9,7 @@ from xxhash import xxh3_64_intdigest
 from detectors.column import Array
 from detectors.ranking.measures import Measures, Scores
 from detectors.ranking.summary import METRICS, RankingSummary
-from monitor.events.values import MAX_MAGNITUDE, canonical_text
+from monitor.common.values import MAX_MAGNITUDE, canonical_text
 from monitor.tasks.fields import count_invalid, table_fields, to_texts
 from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Quality, Task
 

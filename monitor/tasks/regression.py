@@ -7,7 +7,7 @@ import numpy as np
 
 from detectors.column import Array
 from detectors.performance.regression import RegressionSummary
-from monitor.events.values import to_numbers
+from monitor.common.values import to_numbers
 from monitor.tasks.fields import count_invalid, label_outcomes, table_fields, usable_pairs, with_none
 from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Task
 

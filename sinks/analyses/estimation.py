@@ -16,7 +16,7 @@ GAP = declare("estimate_gap", "model metric", "Realised less estimated, in matur
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class EstimateGap:
     """The main metric on the same labelled rows."""
 
     metric: str
@@ -33,7 +33,7 @@ class EstimationView:
     end: float
     count: int
     estimates: Mapping[str, Estimate]
-    gap: Gap | None
+    gap: EstimateGap | None
 
     def series(self, model: str) -> Iterator[tuple[Metric, tuple[str, ...], float]]:
         for name, (value, low, high) in self.estimates.items():

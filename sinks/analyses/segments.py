@@ -25,7 +25,7 @@ class Performance:
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class SegmentGap:
     gap: float
     highest: str
     lowest: str
@@ -37,7 +37,7 @@ class Breakdown:
 
     values: Mapping[str, Performance]
     worst: str | None
-    gaps: Mapping[str, Gap]
+    gaps: Mapping[str, SegmentGap]
 
 
 @dataclass(frozen=True, slots=True)

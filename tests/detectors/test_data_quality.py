@@ -4,8 +4,8 @@ from scipy.stats import binom
 
 from detectors.alerting.timeline import DAY, HOUR, MINUTE
 from detectors.codec import decode, encode
-from detectors.data_quality.distinct import SurgeWatch, Variety, estimate, merged, with_values
-from detectors.data_quality.shares import ShareWatch
+from detectors.data_quality.distinct import SurgeCheck, Variety, estimate, merged, with_values
+from detectors.data_quality.shares import ShareCheck
 from detectors.data_quality.volume import Volume
 from tests.support.quality_traffic import cyclic_rate
 
@@ -80,7 +80,7 @@ def test_a_lasting_change_becomes_usual(factor):
 
 
 def test_evidence_is_the_binomial_likelihood_ratio():
-    watch = ShareWatch(0.05)
+    watch = ShareCheck(0.05)
     watch.update(0, 20, 100, 20)
     odds = 0.05 / 0.95 * np.exp([0.2, 0.7, 2.0])
     expected = binom.logpmf(20, 100, odds / (1 + odds)) - binom.logpmf(20, 100, 0.05)
@@ -89,7 +89,7 @@ def test_evidence_is_the_binomial_likelihood_ratio():
 
 @pytest.mark.parametrize(("share", "fires"), [(0.05, False), (0.07, True)])
 def test_a_share_fires_only_above_what_is_allowed(share, fires):
-    watch, fired = ShareWatch(0.05), False
+    watch, fired = ShareCheck(0.05), False
     for step, bad in enumerate(np.random.default_rng(0).binomial(1000, share, 2000).tolist()):
         watch.update(step, bad, 1000, 20)
         fired |= watch.breach is not None
@@ -107,7 +107,7 @@ def test_an_estimate_depends_only_on_the_values(count):
 
 
 def test_a_wholly_replaced_catalogue_is_no_surge():
-    watch = SurgeWatch(0)
+    watch = SurgeCheck(0)
     for _ in range(20):
         watch.update(with_values(b"", map(str, range(300))), 1000, Variety(300, 0.0), 1)
         assert watch.surge is None

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from monitor.config.kafka import KafkaSettings
 from monitor.kafka.clients import open_producer
-from monitor.kafka.settings import KafkaSettings
 from tests.support.daemon import Daemon
 from tests.support.data import dataset
 from tests.support.encodings import ENCODINGS, encode, flights

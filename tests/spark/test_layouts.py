@@ -3,9 +3,9 @@
 import json
 from contextlib import closing
 
+from monitor.config.kafka import KafkaSettings
 from monitor.kafka.clients import open_producer
 from monitor.kafka.interface import Outgoing
-from monitor.kafka.settings import KafkaSettings
 from tests.support.daemon import Daemon
 from tests.support.data import dataset
 from tests.support.encodings import encode, flights

@@ -11,8 +11,8 @@ from contextlib import closing
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.config.kafka import KafkaSettings
 from monitor.kafka.clients import open_consumer
-from monitor.kafka.settings import KafkaSettings
 from tests.support.programs import free_port, wait_for
 
 COMMAND = [sys.executable, "-m", "monitor"]

@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from monitor.clock import Moment
+from monitor.common.clock import Moment
 from monitor.config.load import build_config
 from monitor.engine.engine import Engine
 from monitor.engine.views import report_totals

@@ -5,7 +5,7 @@ import trustme
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from cryptography.hazmat.primitives import serialization
 
-from monitor.kafka.settings import KafkaSettings
+from monitor.config.kafka import KafkaSettings
 from tests.support.kafka import local_broker, raw_admin
 from tests.support.programs import free_port
 

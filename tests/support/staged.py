@@ -13,14 +13,14 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from monitor.clock import Moment
+from monitor.common.clock import Moment
 from monitor.config.load import build_config
 from monitor.events.records import Records
 from monitor.spark import decoding, joining, summarising
-from monitor.spark.cargo import from_arrow, to_arrow
-from monitor.spark.checkpoint import Checkpoint
+from monitor.spark.checkpoint import JobCheckpoint
 from monitor.spark.driver import Driver
 from monitor.spark.plan import Plan
+from monitor.spark.shuffle import from_arrow, to_arrow
 from tests.support.engine import NOW, Bench, Envelope, assert_same, by_id
 
 SPARK = {"summaries_topic": "summaries", "checkpoint": "checkpoint"}
@@ -62,7 +62,7 @@ class Staged:
         document = {"kafka": self.kafka, "models": {"m": self.settings}}
         plan = Plan(build_config(document, self.daemon.folder / "config.yaml"), "m")
         self.plan = pickle.loads(pickle.dumps(plan))
-        checkpoint = Checkpoint(self.files, "checkpoint", "m", plan.settings)
+        checkpoint = JobCheckpoint(self.files, "checkpoint", "m", plan.settings)
         self.driver = Driver(plan, checkpoint, self, "summaries")
         return self
 

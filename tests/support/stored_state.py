@@ -14,7 +14,7 @@ import yaml
 
 from monitor.config.load import load_config
 from monitor.daemon.intake import TopicState
-from monitor.daemon.ledger import Ledger
+from monitor.daemon.state import DaemonState
 from monitor.events.records import Records
 from monitor.kafka.interface import Outgoing, Position
 from monitor.state.directory import StateDirectory
@@ -58,7 +58,7 @@ def carry_on(folder):
     """Open the state in a folder, feed it the rest, and describe it before and after."""
     config = load_config(folder / "config.yaml")
     with closing(StateDirectory(config.state_dir).open_store()) as store:
-        ledger = Ledger(config, store)
+        ledger = DaemonState(config, store)
         with closing(ledger.engine):
             ledger.commit()
             before = _describe(ledger)
@@ -123,7 +123,7 @@ def write():
             StateDirectory(config.state_dir).locked(),
             closing(StateDirectory(config.state_dir).open_store()) as store,
         ):
-            ledger = Ledger(config, store)
+            ledger = DaemonState(config, store)
             ledger.intake.topics = {side: TopicState("earliest", {0: Position("id", 77)}) for side in SIDES}
             feed(ledger, {side: [each for each in events[side] if each["timestamp"] < cut] for side in SIDES})
             ledger.engine.close()

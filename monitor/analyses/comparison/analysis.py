@@ -8,17 +8,17 @@ import numpy as np
 import structlog
 
 from detectors.column import Array
-from monitor.analyses.base import Analysis, WindowRows
-from monitor.analyses.comparison.lineup import Lineup
-from monitor.analyses.comparison.trial import Trial
+from monitor.analyses.comparison.evidence import PairEvidence
+from monitor.analyses.comparison.pairs import VersionPairs
 from monitor.analyses.segments.negatives import Negatives
-from monitor.analyses.segments.roster import ABSENT, named
-from monitor.engine.drift.history import Window
-from monitor.engine.model import ModelMonitor
-from monitor.engine.performance.cohorts import Cohort
-from monitor.engine.performance.error_stream import losses_of
-from monitor.engine.results import format_time
+from monitor.analyses.segments.tracked_values import ABSENT, named
+from monitor.common.units import format_time
 from monitor.events.batch import Events
+from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.drift.history import Window
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import Cohort
+from monitor.model.performance.error_stream import losses_of
 from monitor.state.frame import Frame, boxed
 from monitor.state.store import Space
 from sinks.analyses.comparison import ComparisonView
@@ -29,9 +29,9 @@ _RETIRED_KEPT = 100
 _PAIR_COLUMNS = ("predicted", "id", "version", "payload", "outcome", "weight")
 
 
-class State(msgspec.Struct):
+class ComparisonState(msgspec.Struct):
     shape: str
-    lineup: Lineup
+    lineup: VersionPairs
     retired: list[dict[str, Any]] = []
     """The last word on each comparison that is over, for a backtest's totals."""
 
@@ -45,7 +45,7 @@ class Comparison(Analysis):
         super().__init__(model, space)
         settings = self.settings
         self._shape = repr((settings.champion, settings.challenger, settings.threshold, settings.step))
-        state = space.load(_STATE, State)
+        state = space.load(_STATE, ComparisonState)
         if state is not None and state.shape != self._shape:
             if state.lineup.bouts:
                 log.warning("changed settings restart the comparison of versions", model=model.name)
@@ -124,7 +124,7 @@ class Comparison(Analysis):
             if part:
                 part.save()
         if self._changed:
-            self.space.save(_STATE, State(self._shape, self._lineup, self._retired))
+            self.space.save(_STATE, ComparisonState(self._shape, self._lineup, self._retired))
             self._changed = False
 
     def view(self) -> ComparisonView | None:
@@ -133,11 +133,11 @@ class Comparison(Analysis):
         views = tuple(trial.view(bootstrap=True) for trial in latest.values())
         return ComparisonView(views, self.context.task.loss_name) if views else None
 
-    def _open(self, state: State | None) -> None:
-        self._lineup = state.lineup if state else Lineup(self.settings.champion)
+    def _open(self, state: ComparisonState | None) -> None:
+        self._lineup = state.lineup if state else VersionPairs(self.settings.champion)
         self._retired = state.retired if state else []
         self._changed = state is None
-        self._trials: dict[int, Trial] = {}
+        self._trials: dict[int, PairEvidence] = {}
         self._gathered: list[Frame] = []
         fills = self.settings.missing_outcome == "negative"
         self._negatives = Negatives(self.space.child("negatives"), self.model) if fills else None
@@ -149,9 +149,11 @@ class Comparison(Analysis):
                 if self._negatives:
                     # The rows before this were not kept, so there would be no negatives for them.
                     bout.since = bout.began
-                self._trials[bout.serial] = Trial(self.space.child(str(bout.serial)), self.context, bout)
+                self._trials[bout.serial] = PairEvidence(
+                    self.space.child(str(bout.serial)), self.context, bout
+                )
 
-    def _during(self, cohort: Cohort) -> list[Trial]:
+    def _during(self, cohort: Cohort) -> list[PairEvidence]:
         return [
             trial
             for trial in self._trials.values()
@@ -172,7 +174,7 @@ class Comparison(Analysis):
         for trial in self._trials.values():
             trial.add(usable)
 
-    def _report(self, trial: Trial, time: int, cohort: int) -> None:
+    def _report(self, trial: PairEvidence, time: int, cohort: int) -> None:
         fields = _fields(trial, bootstrap=False)
         if fields["verdict"] not in ("undecided", *trial.state.verdicts):
             trial.state.verdicts.append(fields["verdict"])
@@ -180,7 +182,7 @@ class Comparison(Analysis):
             fields = _fields(trial, bootstrap=True)
         self._emit(trial, time, cohort, fields)
 
-    def _retire(self, trial: Trial, time: int) -> None:
+    def _retire(self, trial: PairEvidence, time: int) -> None:
         trial.resample()
         if (fields := _fields(trial, bootstrap=True))["labelled"]["challenger"]:
             self._emit(trial, time, None, fields | {"final": True})
@@ -190,13 +192,13 @@ class Comparison(Analysis):
         self._trials.pop(trial.bout.serial).space.drop()
         self._changed = True
 
-    def _emit(self, trial: Trial, time: int, cohort: int | None, fields: Mapping[str, Any]) -> None:
+    def _emit(self, trial: PairEvidence, time: int, cohort: int | None, fields: Mapping[str, Any]) -> None:
         identity = (trial.bout.versions, trial.bout.since, cohort)
         self.context.reporter.emit(
             "comparison", identity, time=format_time(time + self.settings.lateness), **fields
         )
 
 
-def _fields(trial: Trial, *, bootstrap: bool) -> dict[str, Any]:
+def _fields(trial: PairEvidence, *, bootstrap: bool) -> dict[str, Any]:
     fields = msgspec.to_builtins(trial.view(bootstrap=bootstrap)) | {"since": format_time(trial.bout.since)}
     return {name: value for name, value in fields.items() if value}

@@ -7,7 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 from detectors.column import Array
 from detectors.comparison.bootstrap import Difference, differences
-from monitor.engine.context import Context
+from monitor.model.context import Context
 from monitor.reference.sample import merge_sample
 from monitor.state.frame import Frame
 from monitor.state.store import Space
@@ -21,7 +21,7 @@ _BLOCKS = 100
 _WEIGHT_UNITS = 100
 
 
-class Samples:
+class BootstrapSamples:
     """The ids with the lowest hashes: each version's, and those that they share.
 
     A row's `balance` is its weight, which is 0 until its cohort is mature.

@@ -7,22 +7,23 @@ import numpy as np
 from detectors.column import Array, Categories
 from detectors.data_quality.distinct import estimate, merged, with_values
 from detectors.data_quality.volume import Volume
-from monitor.analyses.base import Analysis, WindowRows
-from monitor.analyses.data_quality.findings import Findings
+from monitor.analyses.data_quality.alerter import QualityAlerter, has_high_cardinality
+from monitor.analyses.data_quality.findings import QualityFindings
 from monitor.analyses.data_quality.inspection import FAR_OUTSIDE, DeclaredRules, ReferenceRules, names_among
-from monitor.analyses.data_quality.judge import Judge, has_high_cardinality
 from monitor.analyses.data_quality.profile import Profile
-from monitor.analyses.data_quality.settings import DataQuality
 from monitor.analyses.data_quality.state import Finding, Learned, QualityState, Step
-from monitor.engine.drift.history import Window
-from monitor.engine.model import ModelMonitor
-from monitor.engine.watermark import END_OF_TIME, Watermark, has_begun
+from monitor.common.units import END_OF_TIME, has_begun
+from monitor.config.analyses.data_quality import DataQuality
 from monitor.events.batch import Events
-from monitor.reference.inputs import Inputs
-from monitor.reference.library import Edition
+from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.drift.history import Window
+from monitor.model.monitor import ModelMonitor
+from monitor.model.watermark import Watermark
+from monitor.reference.drift import DriftReference
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import totals_by
 from monitor.state.store import Space
-from monitor.state.table import Table
+from monitor.state.table import TimeTable
 from sinks.analyses.data_quality import SHARES, QualityView
 
 ALERT = "data_quality"
@@ -42,7 +43,7 @@ class DataQualityAnalysis(Analysis):
         step, window = self.settings.step, self.settings.window
         self._rules = rules
         self._state = state = space.load(_STATE, QualityState) or QualityState(step, window)
-        self._steps = Table(space.child("steps"), Step, resident=True)
+        self._steps = TimeTable(space.child("steps"), Step, resident=True)
         if (state.step, state.window) != (step, window):
             state.step, state.window, state.sketches = step, window, {}
             self._steps.drop_before(None)
@@ -53,7 +54,7 @@ class DataQualityAnalysis(Analysis):
         self._arrivals = Watermark(state.arrivals, self.settings.idle_after)
         self._declared = DeclaredRules(rules)
         self._reference: ReferenceRules | None = None
-        self._judge = Judge(self.settings, rules, state)
+        self._judge = QualityAlerter(self.settings, rules, state)
         self._view: QualityView | None = None
         self._firing = ALERT in self.context.alerts.standing()
         self._changed = self._volume_changed = True
@@ -77,7 +78,7 @@ class DataQualityAnalysis(Analysis):
     def profile(self) -> Profile | None:
         return self._reference.profile if self._reference else None
 
-    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         state = self._state
         version = edition.version if edition and inputs else None
         if version != state.reference:
@@ -127,7 +128,7 @@ class DataQualityAnalysis(Analysis):
                     sketches[name] = with_values(sketches.get(name, b""), column.names)
         self._changed = True
 
-    def add_findings(self, start: int, rows: int, findings: Findings | None) -> None:
+    def add_findings(self, start: int, rows: int, findings: QualityFindings | None) -> None:
         """A whole step that was inspected elsewhere; without `findings`, against another reference."""
         step, sketches = self._step_at(start), self._state.sketches
         step.rows, self._changed = rows, True

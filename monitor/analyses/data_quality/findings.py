@@ -10,7 +10,6 @@ import numpy as np
 from detectors.column import Array, Categories
 from detectors.data_quality.distinct import merged, with_values
 from detectors.performance.histogram import Histogram
-from monitor.analyses.base import WindowRows
 from monitor.analyses.data_quality.inspection import (
     FAR_OUTSIDE,
     DeclaredRules,
@@ -19,15 +18,16 @@ from monitor.analyses.data_quality.inspection import (
     names_among,
 )
 from monitor.analyses.data_quality.profile import Profile
-from monitor.analyses.data_quality.settings import DataQuality
 from monitor.analyses.data_quality.state import MAX_NEW_COLUMNS, Finding, Learned
-from monitor.reference.inputs import Inputs
-from monitor.summaries.merging import merge_by_key
+from monitor.common.merging import merge_by_key
+from monitor.config.analyses.data_quality import DataQuality
+from monitor.model.analysis import WindowRows
+from monitor.reference.drift import DriftReference
 
 _MOST_NEW_COLUMNS = 10 * MAX_NEW_COLUMNS
 
 
-class Findings(msgspec.Struct):
+class QualityFindings(msgspec.Struct):
     """Made against the reference alone. The daemon then discounts what it has learned from the stream."""
 
     found: dict[Finding, int]
@@ -55,17 +55,17 @@ class Findings(msgspec.Struct):
 
 
 class Inspector:
-    def __init__(self, rules: DataQuality, inputs: Inputs, profile: Profile) -> None:
+    def __init__(self, rules: DataQuality, inputs: DriftReference, profile: Profile) -> None:
         self._declared = DeclaredRules(rules)
         self._reference = ReferenceRules(rules, inputs, profile, Learned())
         self._places = {name: place for place, name in enumerate(profile.columns)}
         self._counts_distinct = "distinct" not in rules.skip
 
-    def inspect(self, rows: WindowRows) -> Findings:
+    def inspect(self, rows: WindowRows) -> QualityFindings:
         assert rows.located is not None
         values = rows.located.values
         marked, unseen = self._reference.inspect(rows)
-        findings = Findings({}, {}, {}, extremes_of(values), {})
+        findings = QualityFindings({}, {}, {}, extremes_of(values), {})
         for finding, mask in (*self._declared.inspect(rows), *marked):
             _, column, detail = finding
             if detail == FAR_OUTSIDE:

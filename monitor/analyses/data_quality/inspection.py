@@ -10,13 +10,13 @@ from detectors.column import Array, Categories
 from detectors.drift.categorical import CategoricalAxis
 from detectors.performance.histogram import Histogram
 from detectors.text.patterns import compile_pattern
-from monitor.analyses.base import WindowRows
 from monitor.analyses.data_quality.profile import BOOLEAN, NESTED, NUMBER, NUMERIC_TEXT, TEXT, Profile
-from monitor.analyses.data_quality.settings import DataQuality, Range
 from monitor.analyses.data_quality.state import Finding, Learned
-from monitor.engine.rows import FEATURE, OUTPUT, fold_name, with_prefix
-from monitor.events.values import canonical_text, to_categories, to_numbers
-from monitor.reference.inputs import Inputs, pick
+from monitor.common.values import canonical_text, to_categories, to_numbers
+from monitor.config.analyses.data_quality import DataQuality, Range
+from monitor.model.analysis import WindowRows
+from monitor.reference.drift import DriftReference, pick
+from monitor.reference.rows import FEATURE, OUTPUT, fold_name, with_prefix
 
 Marked = Iterator[tuple[Finding, Array]]
 """Findings, each with a mask of its rows."""
@@ -63,7 +63,9 @@ class DeclaredRules:
 class ReferenceRules:
     """The checks that follow from a reference."""
 
-    def __init__(self, settings: DataQuality, inputs: Inputs, profile: Profile, learned: Learned) -> None:
+    def __init__(
+        self, settings: DataQuality, inputs: DriftReference, profile: Profile, learned: Learned
+    ) -> None:
         self.profile = profile
         self._skip = settings.skip
         self._inputs = inputs

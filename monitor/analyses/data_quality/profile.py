@@ -10,10 +10,10 @@ from detectors.column import Array, Categories, Column
 from detectors.data_quality.distinct import Variety
 from detectors.drift.categorical import CategoricalAxis
 from detectors.drift.numeric import NumericAxis
-from monitor.config.types import DAY
-from monitor.events.values import to_numbers
+from monitor.common.units import DAY
+from monitor.common.values import to_numbers
 from monitor.reference.data import Rows
-from monitor.reference.inputs import Inputs, pick
+from monitor.reference.drift import DriftReference, pick
 
 # The kinds of value, worded for the alert's sentences.
 NUMBER, NUMERIC_TEXT, TEXT, BOOLEAN, NESTED = (
@@ -51,7 +51,7 @@ class Profile(msgspec.Struct):
     margin: Array
 
     @classmethod
-    def fit(cls, inputs: Inputs, rows: Rows) -> Self:
+    def fit(cls, inputs: DriftReference, rows: Rows) -> Self:
         columns, _ = inputs.convert(pick(rows.features | rows.outputs, inputs.grid.kinds, len(rows)))
         profiles, ranges = {}, np.full((len(columns), 3), np.nan)
         for place, (name, axis) in enumerate(inputs.grid.axes.items()):

@@ -5,9 +5,10 @@ from typing import TypeAlias
 import msgspec
 
 from detectors.column import Array
-from detectors.data_quality.distinct import SurgeWatch
-from detectors.data_quality.shares import Run, ShareWatch
-from monitor.engine.watermark import BEFORE_TIME, WatermarkState
+from detectors.data_quality.distinct import SurgeCheck
+from detectors.data_quality.shares import Run, ShareCheck
+from monitor.common.units import BEFORE_TIME
+from monitor.model.watermark import WatermarkState
 
 Finding: TypeAlias = tuple[str, str, str]
 """A check, a column, and what was wrong: the kind of value, or the rule that it broke."""
@@ -45,7 +46,7 @@ class Learned(msgspec.Struct):
     new: dict[str, NewColumn] = {}
     empty: dict[str, Run] = {}
     vanished: list[str] = []
-    surges: dict[str, SurgeWatch] = {}
+    surges: dict[str, SurgeCheck] = {}
 
 
 class QualityState(msgspec.Struct):
@@ -54,7 +55,7 @@ class QualityState(msgspec.Struct):
     closed: int = BEFORE_TIME
     reference: int | None = None
     learned: Learned = msgspec.field(default_factory=Learned)
-    watches: dict[Finding, ShareWatch] = {}
+    watches: dict[Finding, ShareCheck] = {}
     arrivals: WatermarkState = msgspec.field(default_factory=WatermarkState)
     sketches: dict[str, bytes] = {}
     """Of each categorical column, in the open window."""

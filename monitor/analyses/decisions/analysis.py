@@ -12,11 +12,11 @@ from detectors.column import Array
 from detectors.costs import cost_figures, review, review_figures
 from detectors.intervals import Interval, difference, intervals
 from detectors.performance.binary import BinarySummary
-from monitor.analyses.base import Analysis
-from monitor.engine.model import ModelMonitor
-from monitor.engine.performance.cohorts import Cohort, merged
-from monitor.reference.baseline import Baseline
-from monitor.reference.library import Edition
+from monitor.model.analysis import Analysis
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import Cohort, merged
+from monitor.reference.performance import PerformanceReference
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
 from monitor.tasks.interface import CohortSummary
 from sinks.analyses.decisions import DecisionsView, Figure
@@ -35,7 +35,7 @@ class Period(msgspec.Struct, Generic[S]):
     summary: S | None = None
 
 
-class State(msgspec.Struct, Generic[S]):
+class DecisionsState(msgspec.Struct, Generic[S]):
     baseline: int | None = None
     reference: dict[str, Interval] = {}
     """The intervals of that baseline's metrics."""
@@ -47,14 +47,18 @@ class State(msgspec.Struct, Generic[S]):
 class Decisions(Analysis):
     def __init__(self, model: ModelMonitor, space: Space) -> None:
         super().__init__(model, space)
-        kind: Any = State
-        self._state: State[Any] = space.load(_STATE, kind[self.context.task.summary_type]) or State()
+        kind: Any = DecisionsState
+        self._state: DecisionsState[Any] = (
+            space.load(_STATE, kind[self.context.task.summary_type]) or DecisionsState()
+        )
         self._performance = model.performance
-        self._baseline: Baseline | None = None
+        self._baseline: PerformanceReference | None = None
         self._changed = False
         self._view: tuple[object, DecisionsView] | None = None
 
-    def follow_baseline(self, edition: Edition | None, baseline: Baseline | None) -> None:
+    def follow_baseline(
+        self, edition: ReferenceVersion | None, baseline: PerformanceReference | None
+    ) -> None:
         self._baseline, self._view = baseline, None
         if edition is None or baseline is None or edition.baseline == self._state.baseline:
             return

@@ -5,46 +5,45 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from detectors.alerting.watch import Evidence
+from detectors.alerting.cusum import Evidence
 from detectors.column import Array
 from detectors.estimation.estimate import Estimate
-from monitor.analyses.base import Analysis, WindowRows
 from monitor.analyses.estimation.classifier import Classifier
 from monitor.analyses.estimation.fitting import Fit, Fits, Identity, Method
-from monitor.config.types import SECOND
-from monitor.engine.context import MAX_POINTS
-from monitor.engine.drift.history import Window
-from monitor.engine.model import ModelMonitor
-from monitor.engine.performance.cohorts import Cohort
-from monitor.engine.watermark import BEFORE_TIME, has_begun
-from monitor.reference.baseline import Baseline
-from monitor.reference.inputs import Inputs
-from monitor.reference.library import Edition
+from monitor.common.units import BEFORE_TIME, SECOND, has_begun
+from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.context import MAX_POINTS
+from monitor.model.drift.history import Window
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import Cohort
+from monitor.reference.drift import DriftReference
+from monitor.reference.performance import PerformanceReference
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import Frame
 from monitor.state.store import Space
-from monitor.state.table import Table
-from sinks.analyses.estimation import EstimationView, Gap
+from monitor.state.table import TimeTable
+from sinks.analyses.estimation import EstimateGap, EstimationView
 
 _STATE = b"state"
 _ALERT = "concept_drift"
 
 
-class Tally(msgspec.Struct):
+class WindowEstimate(msgspec.Struct):
     count: int
     sums: Array
 
 
-class Expected(msgspec.Struct):
+class ExpectedLosses(msgspec.Struct):
     """The losses that one fit expected of a window's rows. Another fit's rule cannot judge them."""
 
     fit: Identity
     rows: Frame
 
 
-class State(msgspec.Struct):
+class EstimationState(msgspec.Struct):
     tallied_with: Identity | None = None
-    open: Tally | None = None
-    total: Tally | None = None
+    open: WindowEstimate | None = None
+    total: WindowEstimate | None = None
     """Of a backtest."""
     estimated_until: int = BEFORE_TIME
     judged_with: Identity | None = None
@@ -57,21 +56,21 @@ class Estimation(Analysis):
     def __init__(self, model: ModelMonitor, space: Space) -> None:
         super().__init__(model, space)
         self.alerts = (_ALERT,) if self.settings.has_outcomes else ()
-        self._state = space.load(_STATE, State) or State()
+        self._state = space.load(_STATE, EstimationState) or EstimationState()
         self._fits = Fits(model, space.child("fits"))
-        self._tallies = Table(space.child("tallies"), Tally, resident=True)
-        self._expected = Table(space.child("expected"), Expected)
-        self._compared: Table[Array] = Table(space.child("compared"), np.ndarray, resident=True)
+        self._tallies = TimeTable(space.child("tallies"), WindowEstimate, resident=True)
+        self._expected = TimeTable(space.child("expected"), ExpectedLosses)
+        self._compared: TimeTable[Array] = TimeTable(space.child("compared"), np.ndarray, resident=True)
         self._span = min(
             max(self.settings.quality_window, self.settings.window), MAX_POINTS * self.settings.window
         )
-        self._edition: Edition | None = None
+        self._edition: ReferenceVersion | None = None
         self._fit: Fit | None = None
         self._judging: Method | None = None
         self._changed = False
         self._view: EstimationView | None = None
 
-    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         self._edition, self._fit = edition, self._fits.get(edition, learning=False)
         self._touch()
         if self._fit is not None:
@@ -90,14 +89,16 @@ class Estimation(Analysis):
             self.add_tally(len(rows.frame), classifier.tally(rows.frame)[0])
 
     def add_tally(self, count: int, sums: Array) -> None:
-        self._state.open, self._changed = _plus(self._state.open, Tally(count, sums)), True
+        self._state.open, self._changed = _plus(self._state.open, WindowEstimate(count, sums)), True
 
     def close_window(self, window: Window, scores: object) -> None:
         whole, self._state.open = self._state.open, None
         if self._fit is not None:
             self._estimate(self._fit, window, whole if whole and whole.count == window.count else None)
 
-    def follow_baseline(self, edition: Edition | None, baseline: Baseline | None) -> None:
+    def follow_baseline(
+        self, edition: ReferenceVersion | None, baseline: PerformanceReference | None
+    ) -> None:
         state, fit = self._state, self._fits.get(edition, learning=True) if baseline else None
         self._judging = fit.method if fit else None
         if (identity := fit.identity if fit else None) != state.judged_with:
@@ -175,16 +176,16 @@ class Estimation(Analysis):
             )
         return self._view
 
-    def _estimate(self, fit: Fit, window: Window, tally: Tally | None = None) -> None:
+    def _estimate(self, fit: Fit, window: Window, tally: WindowEstimate | None = None) -> None:
         """Without a tally of all its rows, a window is estimated from its sample."""
         state, method, sample = self._state, fit.method, window.sample
         if method is None or sample is None:
             return
         if tally is None:
             sums, expected = method.tally(sample, window.count / len(sample))
-            tally = Tally(window.count, sums)
+            tally = WindowEstimate(window.count, sums)
             if expected is not None and self.settings.has_outcomes:
-                self._expected[window.start] = Expected(fit.identity, expected)
+                self._expected[window.start] = ExpectedLosses(fit.identity, expected)
         self._tally_with(fit)
         self._tallies[window.start] = tally
         self._tallies.drop_before(window.end - self._span)
@@ -195,7 +196,7 @@ class Estimation(Analysis):
         self.context.reporter.emit_window("estimate", window.start, window.end, **fields)
         self._touch()
 
-    def _catch_up(self, edition: Edition, fit: Fit, learned_until: int) -> None:
+    def _catch_up(self, edition: ReferenceVersion, fit: Fit, learned_until: int) -> None:
         """Estimate the windows that closed while the labels to learn from were on their way.
 
         Which those are depends on batching, so a learned fit always goes by samples, which are kept.
@@ -219,22 +220,22 @@ class Estimation(Analysis):
         sums: Array = np.sum([self._compared[key] for key in self._compared.between(start)], 0)
         return sums
 
-    def _gap(self) -> Gap | None:
+    def _gap(self) -> EstimateGap | None:
         if self._judging is None or not len(self._compared):
             return None
         sums = self._compared_since(self._compared.between()[-1] - self._span + 1)
         count = int(sums[0, 0])
-        return Gap(*self._judging.gap(sums), count) if count >= self.settings.min_count else None
+        return EstimateGap(*self._judging.gap(sums), count) if count >= self.settings.min_count else None
 
     def _touch(self) -> None:
         self._changed, self._view = True, None
 
 
-def _plus(before: Tally | None, added: Tally) -> Tally:
-    return added if before is None else Tally(before.count + added.count, before.sums + added.sums)
+def _plus(before: WindowEstimate | None, added: WindowEstimate) -> WindowEstimate:
+    return added if before is None else WindowEstimate(before.count + added.count, before.sums + added.sums)
 
 
-def _fields(tally: Tally, estimates: dict[str, Estimate]) -> dict[str, Any]:
+def _fields(tally: WindowEstimate, estimates: dict[str, Estimate]) -> dict[str, Any]:
     return {
         "count": tally.count,
         "metrics": {name: each.value for name, each in estimates.items()},

@@ -9,13 +9,13 @@ import numpy as np
 from detectors.alerting.band import Margins
 from detectors.alerting.cause import percent
 from detectors.column import Array, Categories
-from detectors.estimation.concept import Comparison, ConceptRule
+from detectors.estimation.concept import ConceptRule, ObservedAndExpected
 from detectors.estimation.confidence import Calibrator, ConfidenceEstimator
 from detectors.performance.class_scores import ClassScores
 from detectors.performance.multiclass import first_classes
 from monitor.analyses.estimation.reference import Reference
-from monitor.engine.performance.cohorts import Contents
-from monitor.engine.rows import OUTPUT
+from monitor.model.performance.cohorts import CohortContents
+from monitor.reference.rows import OUTPUT
 from monitor.state.frame import Frame
 
 _MARGINS = Margins(points=0.005, deviations=0.05, days=4.0)
@@ -78,7 +78,9 @@ class Classifier(msgspec.Struct, frozen=True, tag="classifier"):
             table, guesses = table[:, usable], guesses[usable]
         return self.estimator.tally(((row, guesses == i) for i, row in enumerate(table)), weight), None
 
-    def compare(self, contents: Contents[Any], _expected: Frame | None) -> tuple[Comparison, Array] | None:
+    def compare(
+        self, contents: CohortContents[Any], _expected: Frame | None
+    ) -> tuple[ObservedAndExpected, Array] | None:
         """Also returns the sums for `describe`. Scores beyond the reference's range are not judged."""
         if contents.summary is None:
             return None
@@ -94,7 +96,7 @@ class Classifier(msgspec.Struct, frozen=True, tag="classifier"):
             _events(part, n, flagged, binary).sum(1) for part in (got, n * calibrator.rates.ravel())
         )
         variance = n * (n - 1) @ (calibrator.noise() / (calibrator.support + 1)).ravel()
-        comparison = Comparison(count, happened, expected, _DOUBT_DEVIATIONS * np.sqrt(variance))
+        comparison = ObservedAndExpected(count, happened, expected, _DOUBT_DEVIATIONS * np.sqrt(variance))
         return comparison, np.array([[count] * len(happened), happened, expected])
 
     def describe(self, event: int, sums: Array) -> str:

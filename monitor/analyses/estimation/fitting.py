@@ -7,9 +7,9 @@ import msgspec
 from monitor.analyses.estimation.classifier import Classifier
 from monitor.analyses.estimation.reference import Reference
 from monitor.analyses.estimation.regressor import Regressor, matching
-from monitor.engine.model import ModelMonitor
+from monitor.model.monitor import ModelMonitor
 from monitor.reference.data import Rows
-from monitor.reference.library import Edition
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
 
 Method: TypeAlias = Classifier | Regressor
@@ -32,10 +32,10 @@ class Fits:
         self._space = space
         self._last: Fit | None = None
 
-    def identity(self, edition: Edition) -> Identity:
+    def identity(self, edition: ReferenceVersion) -> Identity:
         return edition.version, edition.baseline, self._model.settings.window
 
-    def get(self, edition: Edition | None, *, learning: bool) -> Fit | None:
+    def get(self, edition: ReferenceVersion | None, *, learning: bool) -> Fit | None:
         """None while the edition has no labels. `learning` says that any new ones come from the stream."""
         if edition is None:
             return None
@@ -55,7 +55,7 @@ class Fits:
         self._last = fit
         return fit
 
-    def _fit(self, edition: Edition, reference: Reference) -> Method | None:
+    def _fit(self, edition: ReferenceVersion, reference: Reference) -> Method | None:
         settings, times = self._model.settings, reference.pairs.times
         if settings.task != "regression":
             return Classifier.fit(reference)

@@ -9,14 +9,14 @@ import numpy as np
 from detectors.alerting.band import Margins
 from detectors.alerting.cause import number
 from detectors.column import Array, Column
-from detectors.estimation.concept import Comparison, ConceptRule
+from detectors.estimation.concept import ConceptRule, ObservedAndExpected
 from detectors.estimation.loss import LossEstimator
 from monitor.analyses.estimation.reference import Reference
-from monitor.engine.performance.cohorts import Contents
-from monitor.engine.rows import FEATURE, OUTPUT, with_prefix
-from monitor.events.values import to_categories, to_numbers
+from monitor.common.values import to_categories, to_numbers
+from monitor.model.performance.cohorts import CohortContents
 from monitor.reference.data import ColumnKind, Rows
-from monitor.reference.inputs import pick
+from monitor.reference.drift import pick
+from monitor.reference.rows import FEATURE, OUTPUT, with_prefix
 from monitor.state.frame import Frame
 from monitor.tasks.regression import RegressionTask
 
@@ -66,7 +66,9 @@ class Regressor(msgspec.Struct, frozen=True, tag="regressor"):
         judged = usable & self.estimator.familiar(places)
         return self.estimator.tally(places[:, usable], weight), expected.take(judged)
 
-    def compare(self, contents: Contents[Any], expected: Frame | None) -> tuple[Comparison, Array] | None:
+    def compare(
+        self, contents: CohortContents[Any], expected: Frame | None
+    ) -> tuple[ObservedAndExpected, Array] | None:
         """On the rows that the window's and the cohort's samples share. Also returns sums for `describe`."""
         if (pairs := contents.sample) is None or expected is None:
             return None
@@ -77,7 +79,7 @@ class Regressor(msgspec.Struct, frozen=True, tag="regressor"):
         losses = RegressionTask().errors(payloads, outcomes).losses
         estimates = expected["loss"][own]
         happened = _over(losses, estimates, self.cuts).sum(1)
-        comparison = Comparison(count, happened, count * self.rule.usual, np.zeros(len(happened)))
+        comparison = ObservedAndExpected(count, happened, count * self.rule.usual, np.zeros(len(happened)))
         return comparison, np.array([[count], [losses.sum()], [estimates.sum()]])
 
     def describe(self, _event: int, sums: Array) -> str:

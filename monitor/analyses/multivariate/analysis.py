@@ -6,13 +6,13 @@ import msgspec
 
 from detectors.column import Array, Column
 from detectors.multivariate.rule import BLOCK_ROWS, Relation, RelationEvidence, RelationRule
-from monitor.analyses.base import Analysis
-from monitor.engine.drift.history import Window
-from monitor.engine.model import ModelMonitor
-from monitor.engine.rows import FEATURE, with_prefix
-from monitor.events.values import to_categories, to_numbers
-from monitor.reference.inputs import Inputs, pick
-from monitor.reference.library import Edition
+from monitor.common.values import to_categories, to_numbers
+from monitor.model.analysis import Analysis
+from monitor.model.drift.history import Window
+from monitor.model.monitor import ModelMonitor
+from monitor.reference.drift import DriftReference, pick
+from monitor.reference.rows import FEATURE, with_prefix
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import Frame
 from monitor.state.store import Space
 from sinks.analyses.multivariate import MultivariateView
@@ -44,7 +44,7 @@ class MultivariateAnalysis(Analysis):
         self._kinds: dict[str, str] = {}
         self._changed = False
 
-    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         self._kinds = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else {}
         wanted = (edition.version, self.settings.window) if edition and inputs else None
         if wanted == self._state.fitted_for:

@@ -8,19 +8,17 @@ import numpy as np
 import structlog
 
 from detectors.column import Array
-from monitor.analyses.base import Analysis
-from monitor.analyses.review.settings import CONFIDENCE, REASON_FIELD, ReviewSettings
 from monitor.analyses.review.signals import read_signal
 from monitor.analyses.scorers.analysis import Scorers, Then
 from monitor.analyses.scorers.sampling import id_hashes, in_sample
-from monitor.config.types import SECOND
-from monitor.engine.model import ModelMonitor
-from monitor.engine.results import format_time
-from monitor.engine.watermark import BEFORE_TIME
+from monitor.common.units import BEFORE_TIME, SECOND, format_time
+from monitor.config.analyses.review import CONFIDENCE, REASON_FIELD, ReviewSettings
 from monitor.events.batch import Events
+from monitor.model.analysis import Analysis
+from monitor.model.monitor import ModelMonitor
 from monitor.state.frame import runs
 from monitor.state.store import Space
-from monitor.state.table import Table
+from monitor.state.table import TimeTable
 from sinks.analyses.review import ReviewView, ShownCase
 
 log = structlog.get_logger()
@@ -30,7 +28,7 @@ _CASES_SHOWN = 10
 _CHARACTERS_SHOWN = 300
 
 
-class Case(msgspec.Struct):
+class ReviewCase(msgspec.Struct):
     id: str
     version: str
     time: int
@@ -41,7 +39,7 @@ class Candidate(msgspec.Struct):
     rank: tuple[float, int, str]
     """The worst is the lowest. The id's hash breaks ties."""
     value: float
-    case: Case
+    case: ReviewCase
 
 
 class Shortlist(msgspec.Struct):
@@ -64,7 +62,7 @@ class Review(Analysis):
         super().__init__(model, space)
         self._review = review
         self._state = space.load(_STATE, ReviewState) or ReviewState()
-        self._shortlists = Table(space.child("shortlists"), Shortlist)
+        self._shortlists = TimeTable(space.child("shortlists"), Shortlist)
         self._fields = self.context.task.prediction_fields if review.fields is None else review.fields
         self._signal = review.worst_by or CONFIDENCE
         has_signal = review.worst_by is not None or self.settings.task in ("binary", "multiclass")
@@ -148,13 +146,13 @@ class Review(Analysis):
         case = self._case(events, row)
         return lambda value: self._offer(case, int(hashes[0]), value)
 
-    def _case(self, events: Events, row: int) -> Case:
+    def _case(self, events: Events, row: int) -> ReviewCase:
         content = {field: value for field in self._fields if (value := events.fields[field][row]) is not None}
         if self._review.features and events.features[row]:
             content["features"] = events.features[row]
-        return Case(events.ids[row] or "", events.versions[row], int(events.times[row]), content)
+        return ReviewCase(events.ids[row] or "", events.versions[row], int(events.times[row]), content)
 
-    def _offer(self, case: Case, id_hash: int, value: float) -> None:
+    def _offer(self, case: ReviewCase, id_hash: int, value: float) -> None:
         start = case.time - case.time % self.settings.window
         shortlist = self._shortlists.get(start)
         if shortlist is None or shortlist.signal != self._signal:
@@ -178,7 +176,7 @@ class Review(Analysis):
                 state.shown = [*map(_shown, shortlist.candidates), *state.shown][:_CASES_SHOWN]
         self._shortlists.drop_before(before)
 
-    def _send(self, case: Case, reason: str, **why: Any) -> None:
+    def _send(self, case: ReviewCase, reason: str, **why: Any) -> None:
         about = {"prediction_id": case.id} | ({"version": case.version} if case.version else {})
         self.context.reporter.emit(
             "review",

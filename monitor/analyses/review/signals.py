@@ -3,10 +3,10 @@
 import numpy as np
 
 from detectors.column import Array
-from monitor.analyses.review.settings import CONFIDENCE
-from monitor.engine.context import Context
+from monitor.common.values import to_numbers
+from monitor.config.analyses.review import CONFIDENCE
 from monitor.events.batch import Events
-from monitor.events.values import to_numbers
+from monitor.model.context import Context
 
 
 def read_signal(name: str, events: Events, context: Context) -> Array:

@@ -9,18 +9,17 @@ import msgspec
 
 from detectors.alerting.cause import Cause
 from detectors.root_cause.onset import Onset
-from monitor.analyses.base import Analysis
-from monitor.analyses.root_cause.inquiry import Inquiry, Subject
 from monitor.analyses.root_cause.samples import Samples
+from monitor.analyses.root_cause.search import CauseSearch, Subject
 from monitor.analyses.root_cause.wording import explanation
-from monitor.config.types import SECOND
-from monitor.engine.drift.history import Window
-from monitor.engine.model import ModelMonitor
-from monitor.engine.performance.cohorts import Cohort
-from monitor.engine.results import format_time
-from monitor.reference.baseline import Baseline
-from monitor.reference.inputs import Inputs
-from monitor.reference.library import Edition
+from monitor.common.units import SECOND, format_time
+from monitor.model.analysis import Analysis
+from monitor.model.drift.history import Window
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import Cohort
+from monitor.reference.drift import DriftReference
+from monitor.reference.performance import PerformanceReference
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
 from sinks.analyses.root_cause import Explanation, RootCauseView
 
@@ -42,7 +41,7 @@ _LONGEST_PAUSE = 24  # windows
 _STATE = b"state"
 
 
-class Case(msgspec.Struct):
+class ExplainedAlert(msgspec.Struct):
     """One kind of alert."""
 
     causes: list[str]
@@ -57,7 +56,7 @@ class Case(msgspec.Struct):
 
 class RootCauseState(msgspec.Struct):
     reference: int | None = None
-    cases: dict[str, Case] = {}
+    cases: dict[str, ExplainedAlert] = {}
 
 
 def create(model: ModelMonitor, space: Space) -> Analysis | None:
@@ -68,12 +67,12 @@ class RootCauseAnalysis(Analysis):
     def __init__(self, model: ModelMonitor, space: Space) -> None:
         super().__init__(model, space)
         self._state = space.load(_STATE, RootCauseState) or RootCauseState()
-        self._rows_edition: Edition | None = None
-        self._pairs_edition: Edition | None = None
+        self._rows_edition: ReferenceVersion | None = None
+        self._pairs_edition: ReferenceVersion | None = None
         self._samples: dict[tuple[int, int], Samples] = {}
         self._changed = False
 
-    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         self._rows_edition = edition if inputs else None
         if (version := edition.version if edition else None) != self._state.reference:
             self._state.reference, self._changed = version, True
@@ -82,7 +81,9 @@ class RootCauseAnalysis(Analysis):
                 if alert in _OF_ROWS and not case.standing and not case.pause:
                     del self._state.cases[alert]
 
-    def follow_baseline(self, edition: Edition | None, baseline: Baseline | None) -> None:
+    def follow_baseline(
+        self, edition: ReferenceVersion | None, baseline: PerformanceReference | None
+    ) -> None:
         self._pairs_edition = edition if baseline else None
 
     def explain(self, alert: str, causes: Sequence[Cause], time: int) -> None:
@@ -95,7 +96,7 @@ class RootCauseAnalysis(Analysis):
         before = cases.get(alert)
         if causes and alert in _OF_ROWS | _OF_PAIRS:
             latest = before.latest if before and before.standing else None
-            cases[alert] = Case([cause.column for cause in causes], causes[0].since, latest=latest)
+            cases[alert] = ExplainedAlert([cause.column for cause in causes], causes[0].since, latest=latest)
             if alert in _OF_PAIRS:
                 self._take_turn(alert, time - self.settings.lateness)
         elif before:
@@ -137,7 +138,7 @@ class RootCauseAnalysis(Analysis):
             case.wait = case.pause = min(2 * case.pause or 1, _LONGEST_PAUSE)
             self._investigate(alert, case, end)
 
-    def _investigate(self, alert: str, case: Case, end: int) -> None:
+    def _investigate(self, alert: str, case: ExplainedAlert, end: int) -> None:
         of_rows = alert in _OF_ROWS
         samples = self._samples_for(self._rows_edition if of_rows else self._pairs_edition)
         if (
@@ -146,7 +147,9 @@ class RootCauseAnalysis(Analysis):
         ):
             return
         subject = (_OF_ROWS | _OF_PAIRS)[alert]
-        inquiry = Inquiry(subject, observed, samples.bins, samples.outputs, case.causes, self.settings.window)
+        inquiry = CauseSearch(
+            subject, observed, samples.bins, samples.outputs, case.causes, self.settings.window
+        )
         if (found := inquiry.run(case.since)) is None:
             return
         before = case.latest
@@ -163,7 +166,7 @@ class RootCauseAnalysis(Analysis):
         defined = {name: value for name, value in fields.items() if value is not None}
         self.context.reporter.emit("root_cause", (time, alert, case.causes, latest.rows), **defined)
 
-    def _samples_for(self, edition: Edition | None) -> Samples | None:
+    def _samples_for(self, edition: ReferenceVersion | None) -> Samples | None:
         if edition is None:
             return None
         key, library = (edition.version, edition.baseline), self.context.library

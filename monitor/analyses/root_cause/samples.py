@@ -9,13 +9,13 @@ from detectors.alerting.timeline import DAY
 from detectors.column import Array, Column
 from detectors.root_cause.bins import fit_bins
 from detectors.root_cause.sample import Sample
-from monitor.analyses.segments.roster import VERSION, named
-from monitor.engine.model import ModelMonitor
-from monitor.engine.rows import FEATURE, OUTPUT, with_prefix
+from monitor.analyses.segments.tracked_values import VERSION, named
+from monitor.model.monitor import ModelMonitor
 from monitor.reference.data import Rows
-from monitor.reference.inputs import Inputs, pick
-from monitor.reference.library import Edition
+from monitor.reference.drift import DriftReference, pick
+from monitor.reference.rows import FEATURE, OUTPUT, with_prefix
 from monitor.reference.sample import SAMPLE_ROWS
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import Frame
 from monitor.tasks.interface import Errors
 
@@ -36,7 +36,9 @@ class Observed(NamedTuple):
 class Samples:
     """Holds one reference's binned rows, for as long as there is an alert to explain."""
 
-    def __init__(self, model: ModelMonitor, edition: Edition, inputs: Inputs, rows: Rows) -> None:
+    def __init__(
+        self, model: ModelMonitor, edition: ReferenceVersion, inputs: DriftReference, rows: Rows
+    ) -> None:
         self._model, self._settings, self._edition, self._inputs = model, model.settings, edition, inputs
         raw = {
             f"{prefix}{name}": column

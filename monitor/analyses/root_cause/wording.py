@@ -2,8 +2,8 @@
 
 from detectors.alerting.cause import number, percent
 from detectors.root_cause.excess import Part
-from monitor.analyses.root_cause.inquiry import Findings, Inquiry
-from monitor.config.types import SECOND
+from monitor.analyses.root_cause.search import CauseFindings, CauseSearch
+from monitor.common.units import SECOND
 from monitor.tasks.interface import Task
 from sinks.analyses.root_cause import ColumnShare, Explanation, SegmentShare
 from sinks.page.wording import moment
@@ -18,7 +18,7 @@ _SHAPES = {
 
 
 def explanation(
-    alert: str, time: int, since: int, inquiry: Inquiry, found: Findings, task: Task
+    alert: str, time: int, since: int, inquiry: CauseSearch, found: CauseFindings, task: Task
 ) -> Explanation:
     total = sum(shift.excess for shift in found.shifts)
     shifts = tuple(
@@ -80,7 +80,7 @@ class _Figure:
         return f"the {self._name} is {self._format(part.now)}, normally {self._format(part.normal)}"
 
 
-def _about_drift(found: Findings, shifts: tuple[ColumnShare, ...], inquiry: Inquiry) -> list[str]:
+def _about_drift(found: CauseFindings, shifts: tuple[ColumnShare, ...], inquiry: CauseSearch) -> list[str]:
     if not shifts:
         return [f"No column stands out in the {found.rows:,} rows sampled.", *_about_segment(found, "change")]
     top = shifts[0]
@@ -90,7 +90,7 @@ def _about_drift(found: Findings, shifts: tuple[ColumnShare, ...], inquiry: Inqu
     return sentences + _about_segment(found, "change")
 
 
-def _about_errors(found: Findings, figure: _Figure, slices: tuple[ColumnShare, ...]) -> list[str]:
+def _about_errors(found: CauseFindings, figure: _Figure, slices: tuple[ColumnShare, ...]) -> list[str]:
     sentences = [f"Overall, {figure.words(found.whole)}."] if found.whole else []
     if found.segment:
         sentences += _about_segment(found, figure.excess)
@@ -112,7 +112,7 @@ def _about_inputs(shifts: tuple[ColumnShare, ...]) -> str:
     return "The inputs look normal, so suspect the labels or a change in what drives them."
 
 
-def _about_segment(found: Findings, what: str) -> list[str]:
+def _about_segment(found: CauseFindings, what: str) -> list[str]:
     if found.segment is None:
         return []
     name, part = "=".join(found.segment), dict(found.segments).get(found.segment)

@@ -11,19 +11,19 @@ from xxhash import xxh3_64_hexdigest
 
 from detectors.column import Array
 from detectors.scorers.topics import unit
-from monitor.analyses.base import Analysis
-from monitor.analyses.scorers.pairing import Case, Pairing
+from monitor.analyses.scorers.pairing import Case, FieldJoin
 from monitor.analyses.scorers.sampling import id_hashes, in_sample
-from monitor.analyses.scorers.settings import ScorerSettings
-from monitor.analyses.scorers.track import Track
+from monitor.analyses.scorers.windows import ScorerWindows
 from monitor.analyses.scorers.worker import Reply, Worker
-from monitor.engine.model import ModelMonitor
-from monitor.engine.watermark import BEFORE_TIME
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.common.units import BEFORE_TIME
+from monitor.common.values import MAX_MAGNITUDE, to_numbers
+from monitor.config.analyses.scorers import ScorerSettings
 from monitor.events.batch import Events
-from monitor.events.values import MAX_MAGNITUDE, to_numbers
-from monitor.reference.inputs import Inputs
-from monitor.reference.library import Edition
+from monitor.model.analysis import Analysis
+from monitor.model.monitor import ModelMonitor
+from monitor.reference.drift import DriftReference
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
 from sinks.analyses.scorers import ScorersView
 
@@ -47,7 +47,7 @@ class ScorersState(msgspec.Struct):
     deaths: int = 0
 
 
-class Ticket(NamedTuple):
+class PendingScore(NamedTuple):
     scorer: str
     time: int
     key: int
@@ -67,17 +67,17 @@ class Scorers(Analysis):
                 log.warning("a change of a scorer resets its scores", model=model.name, scorer=name)
                 space.child(home).drop()
         self._tracks = {
-            name: Track(name, scorers[name], self.context, space.child(homes[name])) for name in homes
+            name: ScorerWindows(name, scorers[name], self.context, space.child(homes[name])) for name in homes
         }
         self._pairings = {
-            name: Pairing(space.child(homes[name]).child("pairing"), self.settings.outcome_horizon)
+            name: FieldJoin(space.child(homes[name]).child("pairing"), self.settings.outcome_horizon)
             for name, scorer in scorers.items()
             if scorer.in_worker and scorer.from_outcome
         }
         for name in state.waiting.keys() & self._tracks.keys():
             self._tracks[name].count("lost", state.waiting[name])
         state.tracks, state.waiting = homes, {}
-        self._worker: Worker[Ticket] = Worker(scorers)
+        self._worker: Worker[PendingScore] = Worker(scorers)
         self._deaths_before = state.deaths
         self._logged: set[tuple[str, str]] = set()
         self._reads_outcomes = any(scorer.from_outcome for scorer in scorers.values())
@@ -124,7 +124,7 @@ class Scorers(Analysis):
             return ()
         return list(map(int, np.flatnonzero(ours & ~_has_any(events, self.context.task.outcome_fields))))
 
-    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         """A new normal for the model is one for its scores. A mere refit changes only half of it."""
         if edition is None:
             return
@@ -166,7 +166,7 @@ class Scorers(Analysis):
         self.poll()
         self._state.waiting = dict(Counter(ticket.scorer for ticket in self._worker.tickets))
         self._state.deaths = self._deaths_before + self._worker.deaths
-        parts: list[Track | Pairing] = [*self._tracks.values(), *self._pairings.values()]
+        parts: list[ScorerWindows | FieldJoin] = [*self._tracks.values(), *self._pairings.values()]
         for part in parts:
             part.save()
         self.space.save(_STATE, self._state)
@@ -179,7 +179,7 @@ class Scorers(Analysis):
     def close(self) -> None:
         self._worker.close()
 
-    def _read_field(self, track: Track, events: Events, wanted: Array) -> None:
+    def _read_field(self, track: ScorerWindows, events: Events, wanted: Array) -> None:
         sent = events.fields[track.scorer.field]
         if dimensions := track.scorer.dimensions:
             values = np.array([_vector(each, dimensions) for each in sent], np.float32)
@@ -195,7 +195,7 @@ class Scorers(Analysis):
         track.add(events.times[rows], keys, values[rows], self.closed)
 
     def _submit(self, scorer: str, name: str, time: int, version: str, case: Case, then: Then = None) -> None:
-        ticket = Ticket(scorer, time, int(_keys([(name, version)])[0]), then)
+        ticket = PendingScore(scorer, time, int(_keys([(name, version)])[0]), then)
         if not self._worker.submit(scorer, case, ticket):
             self._tracks[scorer].count("skipped")
         if self.context.backtest:
@@ -215,7 +215,7 @@ class Scorers(Analysis):
                 if ticket.then is not None:
                     ticket.then(float(values[0]))
 
-    def _fail(self, track: Track, reply: Reply) -> None:
+    def _fail(self, track: ScorerWindows, reply: Reply) -> None:
         if self.context.backtest and not reply.loaded:
             raise InputError(f"the scorer {track.name} of {self.model.name} cannot be loaded: {reply.error}")
         track.count("failed")

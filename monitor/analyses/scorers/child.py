@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from monitor.analyses.scorers.settings import PLUGIN_GROUP, ScorerSettings
 from monitor.analyses.scorers.worker import Reply, Request
+from monitor.config.analyses.scorers import PLUGIN_GROUP, ScorerSettings
 
 Scorer: TypeAlias = Callable[[dict[str, Any]], Any]
 

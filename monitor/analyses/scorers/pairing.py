@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from monitor.limits import MAX_VERSIONS_OF_AN_ID
+from monitor.common.limits import MAX_VERSIONS_OF_AN_ID
 from monitor.state.frame import Frame, boxed
 from monitor.state.store import Space
 from monitor.state.time_queue import TimeQueue
@@ -16,13 +16,13 @@ Met: TypeAlias = tuple[int, str, Case]
 """The later of the two times, the prediction's version, and the fields of both."""
 
 
-class Halves(msgspec.Struct):
+class WaitingFields(msgspec.Struct):
     since: int
     predictions: list[tuple[int, str, Case]] = []
     outcome: tuple[int, Case] | None = None
 
 
-class Pairing:
+class FieldJoin:
     """Either side may come first. An id's first outcome stands, and all is deleted at the horizon."""
 
     def __init__(self, space: Space, horizon: int) -> None:
@@ -47,18 +47,18 @@ class Pairing:
     def expire(self, time: int) -> None:
         while (due := self._expiries.release(time - self._horizon)) is not None:
             for key in map(bytes.fromhex, due["key"]):
-                halves = self._halves.load(key, Halves)
+                halves = self._halves.load(key, WaitingFields)
                 if halves is not None and halves.since < time - self._horizon:
                     self._halves.delete(key)
 
     def save(self) -> None:
         self._expiries.save()
 
-    def _fetch(self, name: str, time: int) -> tuple[bytes, Halves]:
+    def _fetch(self, name: str, time: int) -> tuple[bytes, WaitingFields]:
         key = xxh3_128_digest(name.encode())
-        halves = self._halves.load(key, Halves)
+        halves = self._halves.load(key, WaitingFields)
         if halves is None or abs(time - halves.since) > self._horizon:
-            halves = Halves(time)
+            halves = WaitingFields(time)
             self._expiries.push(Frame(np.array([time]), {"key": boxed([key.hex()])}))
         return key, halves
 

@@ -14,8 +14,8 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from monitor.analyses.scorers.settings import ScorerSettings
-from monitor.config.types import SECOND
+from monitor.common.units import SECOND
+from monitor.config.analyses.scorers import ScorerSettings
 
 T = TypeVar("T")
 MAX_WAITING = 1_000

@@ -9,34 +9,33 @@ import structlog
 
 from detectors.alerting.cause import Cause
 from detectors.column import Array, Categories
-from monitor.analyses.base import Analysis, WindowRows
-from monitor.analyses.segments import drift, judge
+from monitor.analyses.segments import alerter, drift
 from monitor.analyses.segments.breakdown import as_fields, break_down
 from monitor.analyses.segments.cohorts import TAG, SplitCohorts
 from monitor.analyses.segments.negatives import Negatives
-from monitor.analyses.segments.roster import (
+from monitor.analyses.segments.slices import SlicedReference, is_same
+from monitor.analyses.segments.splitting import Splitter
+from monitor.analyses.segments.tracked_values import (
     ABSENT,
     POOLED,
     VERSION,
-    Roster,
     Segment,
+    TrackedValues,
     named,
     patience,
     segment_columns,
 )
-from monitor.analyses.segments.slices import SlicedReference, is_same
-from monitor.analyses.segments.splitting import Splitter
-from monitor.engine.drift.history import Window
-from monitor.engine.model import ModelMonitor
-from monitor.engine.performance.cohorts import Cohort, merged
-from monitor.engine.results import format_time
-from monitor.engine.rows import FEATURE, with_prefix
-from monitor.engine.watermark import BEFORE_TIME
+from monitor.common.units import BEFORE_TIME, format_time
 from monitor.events.batch import Events
 from monitor.events.uniform import UniformFeatures
-from monitor.reference.baseline import Baseline
-from monitor.reference.inputs import Binned, Inputs, pick
-from monitor.reference.library import Edition
+from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.drift.history import Window
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import Cohort, merged
+from monitor.reference.drift import BinnedRows, DriftReference, pick
+from monitor.reference.performance import PerformanceReference
+from monitor.reference.rows import FEATURE, with_prefix
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import Frame, boxed
 from monitor.state.store import Space
 from monitor.tasks.interface import CohortSummary
@@ -47,11 +46,11 @@ _STATE, _TOTALS = b"state", b"totals"
 _WHOLE_DRIFT = ("input_drift", "prediction_drift")
 
 
-class State(msgspec.Struct):
+class SegmentsState(msgspec.Struct):
     shape: str
     since: int
     """Earlier cohorts were not followed from their start."""
-    rosters: dict[str, Roster]
+    rosters: dict[str, TrackedValues]
     inputs: int | None = None
     baseline: int | None = None
     said: set[str] = set()
@@ -67,16 +66,18 @@ class Segments(Analysis):
         super().__init__(model, space)
         self._columns = segment_columns(self.settings)
         shape = repr((self._columns, self.settings.max_segments))
-        state = space.load(_STATE, State)
+        state = space.load(_STATE, SegmentsState)
         self._changed = state is None or state.shape != shape
         if state is None or self._changed:
             if state is not None:
                 log.warning("a change of segments or max_segments resets the segments", model=model.name)
                 space.drop()
-            state = State(shape, model.drift.closed, {name: Roster() for name in (*self._columns, VERSION)})
+            state = SegmentsState(
+                shape, model.drift.closed, {name: TrackedValues() for name in (*self._columns, VERSION)}
+            )
         self._state, self._versions = state, state.rosters[VERSION]
         self._drift = drift.SegmentDrift(space.child("drift"), self.context)
-        self._judge = judge.SegmentJudge(space.child("judge"), self.context)
+        self._judge = alerter.SegmentAlerter(space.child("judge"), self.context)
         self._cohorts = SplitCohorts(space, model, state.rosters)
         # Summaries from Spark have their negatives in them.
         fills = self.settings.missing_outcome == "negative" and not self.settings.spark
@@ -97,7 +98,7 @@ class Segments(Analysis):
             events = events.take(rows)
             self._negatives.add_late(events, _as_in_pairs(self.tags(events) or [None] * len(rows)))
 
-    def follow_inputs(self, edition: Edition | None, inputs: Inputs | None) -> None:
+    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         self._drift.whole = inputs
         if features := (inputs.features if inputs else self.settings.features):
             self.model.drift.columns.expect([*features, *self._columns])
@@ -131,7 +132,7 @@ class Segments(Analysis):
             tags = self._tags([values[column] for column in self._columns], len(frame))
             self._negatives.add_rows(frame, _as_in_pairs(tags))
 
-    def splitter(self, inputs: Inputs) -> Splitter:
+    def splitter(self, inputs: DriftReference) -> Splitter:
         pinned = {
             column: {
                 value for value, tenure in self._state.rosters[column].current().items() if tenure.pinned
@@ -142,7 +143,7 @@ class Segments(Analysis):
         return Splitter(pinned, cap, self._cohorts.layout, inputs, self._drift.slices.fits)
 
     def add_row_summaries(
-        self, step: int, arrivals: Mapping[Segment, tuple[int, int]], binned: Mapping[Segment, Binned]
+        self, step: int, arrivals: Mapping[Segment, tuple[int, int]], binned: Mapping[Segment, BinnedRows]
     ) -> None:
         """A whole step that a `Splitter` split. `arrivals` has each value's first time and its count."""
         window, self._changed = step - step % self.settings.window, True
@@ -175,7 +176,9 @@ class Segments(Analysis):
         self._state.said = still
         self._changed, self._view = True, None
 
-    def follow_baseline(self, edition: Edition | None, baseline: Baseline | None) -> None:
+    def follow_baseline(
+        self, edition: ReferenceVersion | None, baseline: PerformanceReference | None
+    ) -> None:
         self._judge.whole = baseline
         version = edition.baseline if edition and baseline else None
         if version != self._state.baseline:
@@ -252,7 +255,7 @@ class Segments(Analysis):
         self._changed, self._breakdowns, self._view = True, None, None
 
     def _declare_alerts(self) -> None:
-        names = (drift.ALERT, judge.ALERT) if self.settings.has_outcomes else (drift.ALERT,)
+        names = (drift.ALERT, alerter.ALERT) if self.settings.has_outcomes else (drift.ALERT,)
         self.alerts = names if self._columns or len(self._versions.tenures) > 1 else ()
 
     def _tags(self, columns: list[Categories], count: int) -> list[Any]:

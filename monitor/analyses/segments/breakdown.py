@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from detectors.segments import gaps, rates
-from monitor.analyses.segments.roster import POOLED, Segment
+from monitor.analyses.segments.tracked_values import POOLED, Segment
 from monitor.config.model import ModelSettings
 from monitor.tasks.interface import CohortSummary
-from sinks.analyses.segments import Breakdown, Gap, Performance
+from sinks.analyses.segments import Breakdown, Performance, SegmentGap
 
 
 def break_down(
@@ -34,4 +34,4 @@ def _compare(values: dict[str, Performance], min_count: int) -> Breakdown:
     groups = {value: each for value, each in values.items() if each.labelled >= min_count and value != POOLED}
     worst = max(groups, key=lambda value: groups[value].mean_loss) if len(groups) > 1 else None
     found = gaps({value: each.metrics for value, each in groups.items()}, min_count)
-    return Breakdown(values, worst, {rate: Gap(*gap) for rate, gap in found.items()})
+    return Breakdown(values, worst, {rate: SegmentGap(*gap) for rate, gap in found.items()})

@@ -11,12 +11,20 @@ from zlib import crc32
 import msgspec
 
 from detectors.column import Array, Categories
-from monitor.analyses.segments.roster import ABSENT, POOLED, VERSION, Roster, Segment, named, segment_columns
-from monitor.engine.model import ModelMonitor
-from monitor.engine.performance.cohorts import Cohort, merged
+from monitor.analyses.segments.tracked_values import (
+    ABSENT,
+    POOLED,
+    VERSION,
+    Segment,
+    TrackedValues,
+    named,
+    segment_columns,
+)
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import Cohort, merged
 from monitor.state.frame import Frame
 from monitor.state.store import Space
-from monitor.state.table import Table
+from monitor.state.table import TimeTable
 from monitor.tasks.interface import CohortSummary
 
 S = TypeVar("S")
@@ -31,15 +39,17 @@ class Split(msgspec.Struct, Generic[S]):
 
 
 class SplitCohorts:
-    def __init__(self, space: Space, model: ModelMonitor, rosters: Mapping[str, Roster]) -> None:
+    def __init__(self, space: Space, model: ModelMonitor, rosters: Mapping[str, TrackedValues]) -> None:
         self._model = model
         self._rosters = rosters
         self._columns = segment_columns(model.settings)
         self.layout = crc32(repr(self._columns).encode()) % 65_536
         """Comes first in a tag, since predictions in the join outlive a change of `segments`."""
         kind: Any = Split
-        self._splits: Table[Split[Any]] = Table(space.child("splits"), kind[model.context.task.summary_type])
-        self._predictions = Table(space.child("predictions"), dict[Segment, int])
+        self._splits: TimeTable[Split[Any]] = TimeTable(
+            space.child("splits"), kind[model.context.task.summary_type]
+        )
+        self._predictions = TimeTable(space.child("predictions"), dict[Segment, int])
         self._gathered: dict[int, tuple[Cohort, list[Frame]]] = {}
 
     def count(self, start: int, segment: Segment, predictions: int) -> None:

@@ -10,25 +10,25 @@ from detectors.alerting.drift import DriftEvidence, DriftRule
 from detectors.column import Array, Column
 from detectors.drift.summary import Summary
 from detectors.segments import one_of_many
-from monitor.analyses.segments.roster import VERSION, Segment, patience
-from monitor.analyses.segments.slices import Stored, is_same
-from monitor.analyses.segments.vigil import Vigil, alert_causes, most_segments
-from monitor.engine.context import Context
-from monitor.engine.drift.history import Window
-from monitor.engine.results import format_time
-from monitor.reference.inputs import Binned, Inputs
+from monitor.analyses.segments.alert_state import SegmentAlertState, alert_causes, most_segments
+from monitor.analyses.segments.slices import SegmentFits, is_same
+from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
+from monitor.common.units import format_time
+from monitor.model.context import Context
+from monitor.model.drift.history import Window
+from monitor.reference.drift import BinnedRows, DriftReference
 from monitor.state.store import Space
 
 ALERT = "segment_drift"
 
 
-class Scored(msgspec.Struct):
+class SegmentScores(msgspec.Struct):
     count: int
     psi: dict[str, float]
     own_reference: bool
 
 
-class Followed(Vigil):
+class SegmentDriftState(SegmentAlertState):
     start: int = 0
     summary: Summary | None = None
     """The rows since `start`: those of as many windows as it takes to reach `min_count`."""
@@ -36,7 +36,7 @@ class Followed(Vigil):
     """What the alert rule counted in the open window."""
     seen: bool = False
     evidence: DriftEvidence | None = None
-    scored: Scored | None = None
+    scored: SegmentScores | None = None
 
 
 class SegmentDrift:
@@ -44,9 +44,9 @@ class SegmentDrift:
         self._space = space
         self._context = context
         self._settings = context.settings
-        self.slices: Stored[Inputs] = Stored(space, dict[Segment, Inputs])
-        self.whole: Inputs | None = None
-        self.followed = space.load(b"followed", dict[Segment, Followed]) or {}
+        self.slices: SegmentFits[DriftReference] = SegmentFits(space, dict[Segment, DriftReference])
+        self.whole: DriftReference | None = None
+        self.followed = space.load(b"followed", dict[Segment, SegmentDriftState]) or {}
         self._rules: dict[Segment | None, DriftRule] = {}
         self._changed = False
 
@@ -62,10 +62,10 @@ class SegmentDrift:
             return
         grid = self.slices.fits.get(segment, self.whole).grid
         own = {name: columns[name][rows] for name in grid.axes}
-        self.add_binned(segment, Binned.of(own, grid, self._rule(segment)), start)
+        self.add_binned(segment, BinnedRows.of(own, grid, self._rule(segment)), start)
 
-    def add_binned(self, segment: Segment, binned: Binned, start: int) -> None:
-        state = self.followed.setdefault(segment, Followed())
+    def add_binned(self, segment: Segment, binned: BinnedRows, start: int) -> None:
+        state = self.followed.setdefault(segment, SegmentDriftState())
         if state.summary is None:
             state.start, state.summary = start, binned.summary
         else:
@@ -105,7 +105,7 @@ class SegmentDrift:
             self._rules[key] = one_of_many(inputs.rule, most_segments(self._settings))
         return self._rules.get(key)
 
-    def _score(self, segment: Segment, state: Followed, whole: Inputs, end: int) -> None:
+    def _score(self, segment: Segment, state: SegmentDriftState, whole: DriftReference, end: int) -> None:
         if state.summary is None or state.summary.count < self._settings.min_count:
             return
         column, value = segment
@@ -113,7 +113,7 @@ class SegmentDrift:
         others = {name for name in inputs.grid.axes if not is_same(name, column)}
         scores = inputs.grid.scores(state.summary, self._settings.min_count, others)
         psi = {name: own["psi"] for name, own in scores.items() if "psi" in own}
-        state.scored, state.summary = Scored(int(state.summary.count), psi, inputs is not whole), None
+        state.scored, state.summary = SegmentScores(int(state.summary.count), psi, inputs is not whole), None
         self._context.reporter.emit(
             "segment_drift",
             (column, value, state.start, end),
@@ -126,7 +126,7 @@ class SegmentDrift:
             columns=scores,
         )
 
-    def _weigh(self, segment: Segment, state: Followed, window: Window, said: set[str]) -> None:
+    def _weigh(self, segment: Segment, state: SegmentDriftState, window: Window, said: set[str]) -> None:
         state.idle = 0
         if (rule := self._rule(segment)) and state.counts is not None:
             muted = {*state.old_news(said), *self._settings.never_alert_on}

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from detectors.column import Array
-from monitor.engine.model import ModelMonitor
-from monitor.engine.performance.cohorts import Cohort
-from monitor.engine.rows import OUTPUT
 from monitor.events.batch import Events
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import Cohort
+from monitor.reference.rows import OUTPUT
 from monitor.state.frame import Frame, boxed
 from monitor.state.store import Space
 from monitor.state.time_queue import TimeQueue

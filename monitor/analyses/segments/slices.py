@@ -8,15 +8,15 @@ import numpy as np
 import structlog
 
 from detectors.column import Array, Categories
-from monitor.analyses.segments.roster import POOLED, Segment, named, segment_columns
-from monitor.engine.model import ModelMonitor
-from monitor.engine.rows import fold_name
-from monitor.errors import InputError
+from monitor.analyses.segments.tracked_values import POOLED, Segment, named, segment_columns
+from monitor.common.errors import InputError
 from monitor.files.reference import read_reference
-from monitor.reference.baseline import Baseline
+from monitor.model.monitor import ModelMonitor
 from monitor.reference.data import Labelled, Rows
-from monitor.reference.inputs import Inputs, pick
-from monitor.reference.library import Edition
+from monitor.reference.drift import DriftReference, pick
+from monitor.reference.performance import PerformanceReference
+from monitor.reference.rows import fold_name
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
 
 log = structlog.get_logger()
@@ -24,7 +24,7 @@ T = TypeVar("T")
 MIN_ROWS = 200
 
 
-class Stored(Generic[T]):
+class SegmentFits(Generic[T]):
     """What was fitted for each segment. It is read on first use, which keeps a restart quick."""
 
     def __init__(self, space: Space, kind: Any) -> None:
@@ -41,7 +41,7 @@ class Stored(Generic[T]):
 
 
 class SlicedReference:
-    def __init__(self, model: ModelMonitor, edition: Edition) -> None:
+    def __init__(self, model: ModelMonitor, edition: ReferenceVersion) -> None:
         self._model = model
         self._edition = edition
         self._settings = model.settings
@@ -55,7 +55,7 @@ class SlicedReference:
         }
         self.commonest = {column: self._commonest(values) for column, values in self._values.items()}
 
-    def fit_inputs(self, whole: Inputs) -> dict[Segment, Inputs]:
+    def fit_inputs(self, whole: DriftReference) -> dict[Segment, DriftReference]:
         rows, fits = self._rows, {}
         for segment, mask in self._masks():
             if mask.sum() >= MIN_ROWS:
@@ -66,10 +66,10 @@ class SlicedReference:
                     for part in (rows.features, rows.outputs)
                 )
                 own = Rows(features, outputs, _some(rows.times, mask), _some(rows.weights, mask))
-                fits[segment] = Inputs.fit(own, self._settings.model_copy(update={"features": kinds}))
+                fits[segment] = DriftReference.fit(own, self._settings.model_copy(update={"features": kinds}))
         return fits
 
-    def fit_baselines(self) -> dict[Segment, Baseline]:
+    def fit_baselines(self) -> dict[Segment, PerformanceReference]:
         pairs = self._model.context.library.pairs(self._edition) if self._values else None
         if pairs is None or pairs.keys is None:
             return {}
@@ -78,7 +78,7 @@ class SlicedReference:
             mask = np.isin(pairs.keys, self._keys[rows].astype(np.uint64))
             times, weights = _some(pairs.times, mask), _some(pairs.weights, mask)
             own = Labelled(pairs.payloads[mask], pairs.outcomes[mask], times, weights)
-            if mask.sum() >= MIN_ROWS and (baseline := Baseline.fit(own, self._settings)):
+            if mask.sum() >= MIN_ROWS and (baseline := PerformanceReference.fit(own, self._settings)):
                 fits[segment] = baseline
         return fits
 

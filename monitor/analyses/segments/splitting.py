@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from detectors.column import Array, Categories, Column
-from monitor.analyses.segments.roster import POOLED, VERSION, Segment, named
-from monitor.engine.rows import FEATURE, with_prefix
-from monitor.reference.inputs import Binned, Inputs, pick
+from monitor.analyses.segments.tracked_values import POOLED, VERSION, Segment, named
+from monitor.reference.drift import BinnedRows, DriftReference, pick
+from monitor.reference.rows import FEATURE, with_prefix
 from monitor.state.frame import Frame, boxed
 
 MAX_NEW_VALUES = 200
@@ -25,8 +25,8 @@ class Splitter:
     """For each of the `segments` columns, the values that the reference gives a place."""
     cap: int
     layout: int
-    whole: Inputs
-    slices: dict[Segment, Inputs]
+    whole: DriftReference
+    slices: dict[Segment, DriftReference]
 
     def tags(self, rows: Frame) -> list[Any]:
         """What the join keeps with each prediction, so that a correction finds the same segments."""
@@ -55,11 +55,11 @@ class Splitter:
         """A version is held against the whole reference."""
         return segment[0] == VERSION
 
-    def bin(self, segment: Segment, columns: Mapping[str, Column], rows: Array) -> Binned:
+    def bin(self, segment: Segment, columns: Mapping[str, Column], rows: Array) -> BinnedRows:
         inputs = self.slices.get(segment, self.whole)
         watched = self.is_like_whole(segment) or segment in self.slices
         own = {name: columns[name][rows] for name in inputs.grid.axes}
-        return Binned.of(own, inputs.grid, inputs.rule if watched else None)
+        return BinnedRows.of(own, inputs.grid, inputs.rule if watched else None)
 
     def _values(self, rows: Frame) -> dict[str, Categories]:
         raw = pick(with_prefix(rows, FEATURE), self.pinned, len(rows)) | {VERSION: rows["version"]}

@@ -8,16 +8,15 @@ import msgspec
 from detectors.column import Array
 from detectors.performance.ratios import defined, ratio
 from detectors.serving import Served
-from monitor.analyses.base import Analysis, WindowRows
-from monitor.analyses.serving.columns import Reading, read_serving
 from monitor.analyses.serving.steps import gap_steps, served_steps
-from monitor.config.types import SECOND
-from monitor.engine.drift.history import Window
-from monitor.engine.model import ModelMonitor
-from monitor.engine.watermark import BEFORE_TIME
+from monitor.common.units import BEFORE_TIME, SECOND
 from monitor.events.batch import Events
+from monitor.events.serving import ServingMeasures, read_serving
+from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.drift.history import Window
+from monitor.model.monitor import ModelMonitor
 from monitor.state.store import Space
-from monitor.state.table import Table
+from monitor.state.table import TimeTable
 from sinks.analyses.serving import TIMINGS, ServingView
 
 _STATE, _MEMORY = b"state", b"memory"
@@ -46,8 +45,8 @@ class ServingAnalysis(Analysis):
         self._task = model.context.task
         self._state = space.load(_STATE, ServingState) or ServingState()
         self._memory = space.load(_MEMORY, self._task.traffic_memory) or self._task.traffic_memory()
-        self._steps = Table(space.child("steps"), Served)
-        self._reading: Reading | None = None
+        self._steps = TimeTable(space.child("steps"), Served)
+        self._reading: ServingMeasures | None = None
         self._view: ServingView | None = None
         self._changed = self._remembered = False
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from detectors.column import Array
 from detectors.serving import Served
-from monitor.analyses.base import WindowRows
-from monitor.analyses.serving.columns import PREFIX, Reading, tokens_of
-from monitor.analyses.serving.settings import Serving
-from monitor.engine.rows import OUTPUT
+from monitor.config.analyses.serving import Serving
+from monitor.events.serving import PREFIX, ServingMeasures, tokens_of
+from monitor.model.analysis import WindowRows
+from monitor.reference.rows import OUTPUT
 from monitor.state.frame import runs
 from monitor.tasks.interface import Task
 from sinks.analyses.serving import TIMINGS
@@ -36,7 +36,9 @@ def served_steps(rows: WindowRows, task: Task, serving: Serving | None) -> Itera
         yield int(rows.steps[part.start]), served
 
 
-def gap_steps(reading: Reading, times: Array, counted: Array, step: int) -> Iterator[tuple[int, Served]]:
+def gap_steps(
+    reading: ServingMeasures, times: Array, counted: Array, step: int
+) -> Iterator[tuple[int, Served]]:
     """The single gaps between the tokens of the responses that `counted` marks."""
     own = counted[reading.gap_rows]
     gaps, times = reading.gaps[own], times[reading.gap_rows[own]]

@@ -47,7 +47,7 @@ Opener: TypeAlias = Callable[[Document, bytes], bool]
 """Fills a document in from its bytes and says whether it may hold an event, or raises `Refusal`."""
 
 
-class Reader(Protocol):
+class DocumentReader(Protocol):
     def __call__(self, records: Records, now: int) -> tuple[list[Document], list[int]]:
         """Documents in record order, and the indexes of the messages to count as ignored."""
 

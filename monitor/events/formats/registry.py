@@ -8,13 +8,13 @@ from uuid import UUID
 
 from confluent_kafka.schema_registry import Schema
 
-from monitor.config.types import MINUTE
+from monitor.common.units import MINUTE
+from monitor.config.layout import RegistrySettings
 from monitor.events.errors import Refusal, RegistryUnavailable, shown
 from monitor.events.formats.documents import raw_headers
 from monitor.events.formats.json import parse_json
 from monitor.events.formats.plain import too_deep
 from monitor.events.formats.registry_client import RegistryClient
-from monitor.events.layout import RegistrySettings
 from monitor.events.records import Envelope, Records
 
 Deserialiser: TypeAlias = Callable[[bytes], Any]

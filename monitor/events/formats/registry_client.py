@@ -8,9 +8,9 @@ from uuid import UUID
 from confluent_kafka.schema_registry import RegisteredSchema, Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.config.layout import RegistrySettings
 from monitor.events.errors import Refusal, RegistryUnavailable, shown
-from monitor.events.layout import RegistrySettings
 
 _TIMEOUT_SECONDS = 5
 # A bare 404 comes from a wrong URL or a proxy. Only the registry's own codes say that a schema is unknown.

@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 
 from detectors.column import Array
-from monitor.config.types import SECOND, format_duration
+from monitor.common.reasons import Reason
+from monitor.common.units import SECOND, format_duration
+from monitor.common.values import MAX_CATEGORY_LENGTH, canonical_text
 from monitor.events.batch import Events, Reject
 from monitor.events.errors import shown
 from monitor.events.formats.documents import record_time
 from monitor.events.limits import MAX_FEATURES, MAX_ID_LENGTH
 from monitor.events.mapping.default import DefaultRows
 from monitor.events.mapping.mapped import MappedRows
-from monitor.events.mapping.rows import Rows
-from monitor.events.reasons import Reason
+from monitor.events.mapping.rows import MessageRows
 from monitor.events.records import Records
 from monitor.events.subscription import Subscription
 from monitor.events.times import explain_time, to_micros
-from monitor.events.values import MAX_CATEGORY_LENGTH, canonical_text
 
 
-def assemble(wanted: Subscription, rows: Rows, records: Records, now: int) -> tuple[Events, list[Reject]]:
+def assemble(
+    wanted: Subscription, rows: MessageRows, records: Records, now: int
+) -> tuple[Events, list[Reject]]:
     checks = _Checks(wanted, rows)
     fields = {name: rows.column(name) for name in wanted.fields}
     ids, times, features = checks.ids(), checks.times(records, now), checks.features()
@@ -45,7 +47,7 @@ def _versions(values: list[Any]) -> list[str]:
 class _Checks:
     """Each check first asks whether the whole column is fine, and only otherwise goes row by row."""
 
-    def __init__(self, wanted: Subscription, rows: Rows) -> None:
+    def __init__(self, wanted: Subscription, rows: MessageRows) -> None:
         self.wanted = wanted
         self.rows = rows
         self.faults: dict[int, tuple[Reason, str]] = {}

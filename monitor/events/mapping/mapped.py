@@ -7,12 +7,12 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from detectors.column import Array
+from monitor.common.values import canonical_text
+from monitor.config.layout import Layout
 from monitor.events.errors import Refusal
 from monitor.events.formats.documents import Document, check_rows
-from monitor.events.layout import Layout
 from monitor.events.mapping.paths import ABSENT, Path, key_path, opened, parse_path
 from monitor.events.mapping.rows import IDENTITY, group_rows, pick
-from monitor.events.values import canonical_text
 
 Choices: TypeAlias = tuple[Path, ...]
 """Paths to try in turn."""

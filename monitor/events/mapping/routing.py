@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from detectors.column import Array
+from monitor.common.values import canonical_text
+from monitor.config.layout import Layout
 from monitor.events.batch import Decoded, Reject
 from monitor.events.formats.documents import Document
-from monitor.events.layout import Layout
 from monitor.events.mapping.assembly import assemble
 from monitor.events.mapping.default import DefaultRows
 from monitor.events.mapping.mapped import Documents, FieldMap, MappedRows, first_found
-from monitor.events.mapping.rows import Rows, group_rows
+from monitor.events.mapping.rows import MessageRows, group_rows
 from monitor.events.records import Records
 from monitor.events.subscription import Subscription
-from monitor.events.values import canonical_text
 
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -77,7 +77,7 @@ class Router:
 
     def _route(
         self,
-        rows: Rows,
+        rows: MessageRows,
         named: dict[str | None, Array],
         wanted: Array,
         refused: list[Document],
@@ -105,7 +105,9 @@ class Router:
             self._refuse(document, verdict)
         return verdict
 
-    def _deliver(self, to: Subscription, rows: Rows, verdict: Verdict, records: Records, now: int) -> None:
+    def _deliver(
+        self, to: Subscription, rows: MessageRows, verdict: Verdict, records: Records, now: int
+    ) -> None:
         if (to.model, to.side) in self._other_side:
             rows = self._own_side(to, rows, verdict)
         if self.layout.preset == "debezium" and to.side == "outcomes":
@@ -121,7 +123,7 @@ class Router:
             if len(events):
                 verdict.decoded.events[to.model, to.side] = events
 
-    def _own_side(self, to: Subscription, rows: Rows, verdict: Verdict) -> Rows:
+    def _own_side(self, to: Subscription, rows: MessageRows, verdict: Verdict) -> MessageRows:
         """Where no filter tells the sides apart, their fields do. A row may be of both."""
         other = self._other_side[to.model, to.side]
         telling = [name for name in to.content if name not in other.content]
@@ -154,19 +156,19 @@ class Router:
             verdict.doubts.append((np.array([document.record]), lambda _: reject))
 
 
-def _has_any(rows: Rows, fields: Sequence[str]) -> Array:
+def _has_any(rows: MessageRows, fields: Sequence[str]) -> Array:
     present = np.zeros(len(rows.records), bool)
     for name in fields:
         present |= np.array([value is not None for value in rows.column(name)], bool)
     return present
 
 
-def _without_model(rows: Rows, among: Array, nth: int) -> Reject:
+def _without_model(rows: MessageRows, among: Array, nth: int) -> Reject:
     detail = f"the topic carries several models and this names none: {rows.explain('model', among[nth])}"
     return Reject("", "missing_model", detail, int(rows.records[among[nth]]))
 
 
-def _without_side(to: Subscription, rows: Rows, among: Array, nth: int) -> Reject:
+def _without_side(to: Subscription, rows: MessageRows, among: Array, nth: int) -> Reject:
     found = "; ".join(rows.explain(name, among[nth]) for name in to.content)
     detail = f"neither a prediction nor an outcome: {found}"
     return Reject(to.model, "missing_fields", detail, int(rows.records[among[nth]]))

@@ -6,13 +6,13 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from detectors.column import Array
-from monitor.events.values import to_categories
+from monitor.common.values import to_categories
 
 T = TypeVar("T")
 IDENTITY = ("id", "model", "timestamp", "version")
 
 
-class Rows(Protocol):
+class MessageRows(Protocol):
     records: Array
     """For each row, the index of its message."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_128_digest
 
-from monitor.config.types import format_duration
+from monitor.common.units import format_duration
 from monitor.events.errors import Refusal, shown
 from monitor.events.formats.documents import Document, check_rows, read_each
 from monitor.events.formats.json import parse_json

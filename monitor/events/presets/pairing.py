@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from monitor.config.types import MINUTE, SECOND
+from monitor.common.units import MINUTE, SECOND
 from monitor.state.store import Space
 
 T = TypeVar("T")

@@ -3,10 +3,10 @@
 from functools import partial
 from importlib import import_module
 
-from monitor.errors import InputError
-from monitor.events.formats.documents import Document, Opener, Parser, Reader, read_each
+from monitor.common.errors import InputError
+from monitor.config.layout import Layout, RegistrySettings
+from monitor.events.formats.documents import Document, DocumentReader, Opener, Parser, read_each
 from monitor.events.formats.json import parse_json
-from monitor.events.layout import Layout, RegistrySettings
 from monitor.events.presets.cloudevents import open_cloudevent
 from monitor.events.presets.debezium import open_change
 from monitor.events.presets.kserve import KServeReader
@@ -15,7 +15,7 @@ from monitor.events.records import Records
 from monitor.state.store import Space
 
 
-def make_reader(layout: Layout, registry: RegistrySettings | None, space: Space | None) -> Reader:
+def make_reader(layout: Layout, registry: RegistrySettings | None, space: Space | None) -> DocumentReader:
     if layout.preset == "kserve":
         return KServeReader(space)
     if layout.preset == "opentelemetry":

@@ -11,7 +11,7 @@ from detectors.column import Array
 from detectors.text.alone import is_json, perplexity, plain_answer, repetition, self_consistency
 from detectors.text.paraphrases import Paraphrases
 from detectors.text.patterns import PersonalDataFinder, compile_pattern
-from monitor.events.values import MAX_MAGNITUDE, canonical_text
+from monitor.common.values import MAX_MAGNITUDE, canonical_text
 from monitor.tasks.fields import was_sent
 from monitor.tasks.interface import Fields
 from monitor.tasks.text.settings import TextSettings

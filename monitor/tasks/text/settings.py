@@ -14,7 +14,8 @@ from pydantic import (
 from detectors.text.figures import COMPUTED
 from detectors.text.patterns import REFUSAL, PersonalData, compile_pattern
 from detectors.text.scorer import Tokenizer
-from monitor.config.types import DAY, ConfigPath, Duration, Settings, fold_case
+from monitor.common.settings import ConfigPath, Duration, Settings, fold_case
+from monitor.common.units import DAY
 
 SCORING_KEYS = {"chosen_metrics", "tokenizer", "max_length", "cider_corpus"}
 

@@ -15,8 +15,8 @@ from detectors.text.figures import LABEL_MEAN, TRUNCATED, Statistics, figure
 from detectors.text.paraphrases import Paraphrases
 from detectors.text.scorer import LIBRARIES, Scorer
 from detectors.text.summary import TextSummary
-from monitor.errors import InputError
-from monitor.events.values import canonical_text, to_numbers
+from monitor.common.errors import InputError
+from monitor.common.values import canonical_text, to_numbers
 from monitor.tasks.fields import count_invalid, table_fields
 from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Quality, Task
 from monitor.tasks.text.columns import TextColumns, as_text

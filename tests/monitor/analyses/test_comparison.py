@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from tests.support.engine import DAY, HOUR, Bench, assert_same, by_id, outcome, prediction
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from sinks.page.render import render_report
 from sinks.prometheus.exposition import render
 from tests.support.data import dataset

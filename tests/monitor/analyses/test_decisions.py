@@ -4,7 +4,7 @@ from scipy import stats
 
 from detectors.costs import cost_figures, review
 from detectors.performance.binary import BinarySummary
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from tests.support.engine import (
     DAY,
     HOUR,

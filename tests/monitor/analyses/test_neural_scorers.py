@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from monitor.analyses.scorers.child import load_scorer
-from monitor.analyses.scorers.settings import ScorerSettings
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.config.analyses.scorers import ScorerSettings
 from tests.support.engine import Bench, outcome, prediction
 
 hub = pytest.importorskip("huggingface_hub", reason="needs the neural extra")

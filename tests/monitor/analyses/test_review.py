@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from structlog.testing import capture_logs
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from tests.support.daemon import Daemon, read_topic, replay
 from tests.support.engine import HOUR, Bench, assert_same, by_id, outcome, prediction
 from tests.support.kafka import write

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.alerts import flights
 from benchmarks.root_cause import run_trials
-from monitor.engine.alerts import plain_cause
+from monitor.model.alerts import plain_cause
 from tests.support.data import dataset
 from tests.support.engine import (
     HOUR,

@@ -6,9 +6,10 @@ import pytest
 from scipy.stats import ks_2samp
 from structlog.testing import capture_logs
 
-from monitor.analyses.scorers import settings, worker
+from monitor.analyses.scorers import worker
+from monitor.common.errors import InputError
+from monitor.config.analyses import scorers
 from monitor.engine.rebaseline import rebaseline_on_period
-from monitor.errors import InputError
 from tests.support.engine import DAY, HOUR, START, Bench, assert_same, at, by_id, outcome, prediction
 from tests.support.plugins import install_scorers
 from tests.support.programs import wait_for
@@ -128,7 +129,7 @@ def subjects(*mixes, hours=14):
 
 @pytest.mark.parametrize(("mix", "column"), [([0.2, 0.2, 0.1, 0.5], "it"), ([0, 0, 1, 0], "it_topic")])
 def test_supplied_vectors_show_a_new_subject_and_a_new_mix(bench, monkeypatch, mix, column):
-    monkeypatch.setattr(settings, "find_spec", lambda name: None)
+    monkeypatch.setattr(scorers, "find_spec", lambda name: None)
     monkeypatch.setattr(worker, "_start", None)
     vectors = [*subjects([0.4, 0.4, 0.2, 0], mix), [1, 2], [0] * 16, ["a"] * 16, None]
     run = bench({"it": {"type": "vector", "field": "v", "dimensions": 16}}).play(stream("v", vectors))
@@ -239,6 +240,6 @@ def test_an_oversized_case_is_skipped():
     ],
 )
 def test_a_scorer_that_cannot_run_is_refused(bench, monkeypatch, scorer, message):
-    monkeypatch.setattr(settings, "find_spec", lambda name: None)
+    monkeypatch.setattr(scorers, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=message):
         bench({"it": scorer}, outcomes_topic=None)

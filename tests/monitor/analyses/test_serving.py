@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from detectors.serving import Served
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from sinks.page.render import render_report
 from tests.support.engine import HOUR, NOW, Bench, assert_same, by_id, prediction, write_reference
 

@@ -5,7 +5,7 @@ import yaml
 from click.testing import CliRunner
 
 from monitor.cli.check import check
-from monitor.errors import InputError, ServiceError
+from monitor.common.errors import InputError, ServiceError
 from tests.support.kafka import raw_admin, write
 from tests.support.programs import free_port
 

@@ -5,9 +5,9 @@ from click.testing import CliRunner
 from structlog.testing import capture_logs
 
 from monitor.cli.init import init
+from monitor.common.errors import InputError
+from monitor.common.units import format_duration
 from monitor.config.load import load_config
-from monitor.config.types import format_duration
-from monitor.errors import InputError
 from monitor.files.reference import read_reference
 from tests.support.data import dataset
 

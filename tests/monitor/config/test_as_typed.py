@@ -1,7 +1,7 @@
 import pytest
 
+from monitor.common.errors import InputError
 from monitor.config.load import load_config
-from monitor.errors import InputError
 
 CONFIG = "models:\n  m:\n    task: binary\n    threshold: 0.4\n    min_count: 10\n"
 

@@ -1,8 +1,8 @@
 import pytest
 
+from monitor.common.errors import InputError
+from monitor.common.units import DAY, HOUR, MINUTE, SECOND
 from monitor.config.load import load_config
-from monitor.config.types import DAY, HOUR, MINUTE, SECOND
-from monitor.errors import InputError
 
 
 @pytest.fixture

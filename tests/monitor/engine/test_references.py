@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from structlog.testing import capture_logs
 
+from monitor.common.errors import InputError
 from monitor.engine.rebaseline import rebaseline_on_period, undo_rebaseline
-from monitor.errors import InputError
 from tests.support.engine import DAY, HOUR, START, at, outcome, prediction, write_reference
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from monitor.common.errors import InputError
 from monitor.config.load import build_config
-from monitor.errors import InputError
 from tests.support.engine import NOW, Bench, outcome, prediction
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.types import HOUR
+from monitor.common.units import HOUR
+from monitor.config.layout import Layout
 from monitor.events.decoder import Decoder, Subscription
-from monitor.events.layout import Layout
 from monitor.events.records import Records
 from monitor.kafka.interface import Outgoing
 

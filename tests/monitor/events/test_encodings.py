@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.events.layout import RegistrySettings
+from monitor.config.layout import RegistrySettings
 from tests.monitor.events.decoding import decode, rows, wanting
 from tests.support.encodings import ENCODINGS, encode, flights
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.config.layout import Layout, RegistrySettings
 from monitor.events.decoder import Decoder
-from monitor.events.layout import Layout, RegistrySettings
 from monitor.events.limits import MAX_ROWS
 from tests.monitor.events.decoding import (
     MICROS,

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from monitor.config.types import HOUR, MINUTE, SECOND
+from monitor.common.units import HOUR, MINUTE, SECOND
 from monitor.events.decoder import Decoder
 from monitor.events.presets import pairing
 from monitor.state.store import Store

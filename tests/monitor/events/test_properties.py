@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.common.reasons import REASONS
+from monitor.config.layout import RegistrySettings
 from monitor.events.decoder import Decoder
-from monitor.events.layout import RegistrySettings
-from monitor.events.reasons import REASONS
 from tests.monitor.events.decoding import NOW, STAMP, records, rows, wanting
 from tests.support.encodings import ENCODINGS, FEATURES, TEXTS, encode
 from tests.support.registry import Registry

@@ -12,11 +12,11 @@ import trustme
 from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from google.protobuf import struct_pb2, wrappers_pb2
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
+from monitor.config.layout import RegistrySettings
 from monitor.events.decoder import Decoder
 from monitor.events.errors import RegistryUnavailable
 from monitor.events.formats.registry import MAX_FAILED_LOOKUPS
-from monitor.events.layout import RegistrySettings
 from tests.monitor.events.decoding import MICROS, NOW, column, prediction, reasons, records, wanting
 from tests.support.encodings import (
     Field,

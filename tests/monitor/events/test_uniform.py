@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from monitor.engine.rows import FeatureColumns
+from monitor.config.layout import Layout
 from monitor.events.decoder import Decoder, Subscription
-from monitor.events.layout import Layout
 from monitor.events.records import Records
 from monitor.events.uniform import UniformFeatures
+from monitor.reference.rows import FeatureColumns
 from tests.support.engine import NOW, Envelope, prediction
 
 USUAL = {"amount": 1.5, "hour": 7, "town": "Ely", "new": True, "rare": None}

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from structlog.testing import capture_logs
 
+from monitor.common.errors import InputError
 from monitor.config.load import build_config
 from monitor.engine.routes import subscriptions
-from monitor.errors import InputError
 from monitor.events.decoder import Decoder
 from monitor.events.limits import MAX_MESSAGE_BYTES
 from monitor.files import source

@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
+from monitor.common.errors import InputError
 from monitor.config.load import build_config
-from monitor.errors import InputError
 from monitor.files import reference
 from monitor.files.reference import events_per_hour, read_reference
 from monitor.tasks.fields import with_none

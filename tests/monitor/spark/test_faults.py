@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from detectors import codec
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from monitor.kafka.interface import Outgoing
-from monitor.spark import cargo
+from monitor.spark import shuffle
 from monitor.spark.joining import MAX_EVENTS_OF_AN_ID
-from monitor.summaries import batch
+from monitor.spark_merge import batch
 from tests.support.engine import DAY, HOUR, Bench, outcome, prediction
 from tests.support.staged import Staged, assert_like_one_daemon, in_batches
 from tests.support.task_streams import task_stream, write_task_reference
@@ -188,7 +188,7 @@ def test_a_flood_of_versions_or_segment_values_does_not_swell_the_summaries(tmp_
 
 
 def test_rejects_are_all_counted_and_the_first_of_them_dead_lettered(tmp_path, settings, monkeypatch):
-    monkeypatch.setattr(cargo, "MAX_DEAD_LETTERS", 250)
+    monkeypatch.setattr(shuffle, "MAX_DEAD_LETTERS", 250)
     staged = Staged(tmp_path, kafka={"dead_letter_topic": "dead"}, **settings)
     staged.batch([*minutes(0, 1), *[b"{not json"] * 600, minutes(1, 2)[0] | {"model": "other"}])
     assert staged.read().snapshot().counts.rejected["malformed"] == 600

@@ -3,13 +3,13 @@
 import pytest
 import yaml
 
+from monitor.common.errors import InputError
+from monitor.config.kafka import KafkaSettings
 from monitor.config.load import build_config
+from monitor.config.spark import SparkSettings
 from monitor.daemon.commands import rebaseline
 from monitor.daemon.control import Rebaseline
-from monitor.errors import InputError
-from monitor.kafka.settings import KafkaSettings
 from monitor.spark.plan import Plan
-from monitor.spark.settings import SparkSettings
 from monitor.spark.source import lag_of, source_options
 from tests.support.daemon import tidegauge
 from tests.support.engine import Bench, prediction

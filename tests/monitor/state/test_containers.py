@@ -6,7 +6,7 @@ import pytest
 from monitor.state import time_queue
 from monitor.state.frame import Frame
 from monitor.state.store import FORMAT, StateError, Store
-from monitor.state.table import Table
+from monitor.state.table import TimeTable
 from monitor.state.time_queue import TimeQueue
 
 
@@ -49,7 +49,7 @@ def test_state_of_a_later_release_is_refused(tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_table_behaves_as_a_dict_across_saves(store, seed):
-    random, expected, table = np.random.default_rng(seed), {}, Table(store.space("t"), int)
+    random, expected, table = np.random.default_rng(seed), {}, TimeTable(store.space("t"), int)
     for turn in range(300):
         key, action = int(random.integers(-20, 20)), random.random()
         if action < 0.7:
@@ -61,7 +61,7 @@ def test_a_table_behaves_as_a_dict_across_saves(store, seed):
             table.save()
             store.commit()
             assert len(store.space("t").keys()) <= len(expected) + 1
-            table = Table(store.space("t"), int)
+            table = TimeTable(store.space("t"), int)
         assert [(key, table[key]) for key in table.between()] == sorted(expected.items())
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from tests.support.data import dataset
 from tests.support.engine import DAY, HOUR, START, Bench, assert_same, by_id, outcome, prediction
 

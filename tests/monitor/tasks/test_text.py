@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from detectors import codec
 from detectors.text.scorer import Scorer
 from monitor.cli import cli
-from monitor.errors import InputError
+from monitor.common.errors import InputError
 from sinks.page.render import render_report
 from tests.support.data import dataset
 from tests.support.engine import HOUR, NOW, START, Bench, assert_same, by_id, outcome, prediction

@@ -1,4 +1,4 @@
-from sinks.analyses.segments import Breakdown, Drift, Gap, Performance, SegmentsView, SegmentView
+from sinks.analyses.segments import Breakdown, Drift, Performance, SegmentGap, SegmentsView, SegmentView
 
 
 def sample_view():
@@ -12,5 +12,5 @@ def sample_view():
         )
         for value, each in values.items()
     )
-    gaps = {rate: Gap(0.07, "EWR", "JFK") for rate in ("selection_rate", "tpr", "fpr")}
+    gaps = {rate: SegmentGap(0.07, "EWR", "JFK") for rate in ("selection_rate", "tpr", "fpr")}
     return SegmentsView(segments, {"origin": Breakdown(values, "EWR", gaps)}, "error rate")

@@ -9,7 +9,7 @@ from detectors.column import Array
 from detectors.scorers.matching import Passages, greedy_f1, sentences
 from detectors.scorers.topics import unit
 from monitor.analyses.scorers.neural.network import load_network
-from monitor.analyses.scorers.settings import ScorerSettings
+from monitor.config.analyses.scorers import ScorerSettings
 
 _SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _NLI_MODEL = "cross-encoder/nli-deberta-v3-xsmall"

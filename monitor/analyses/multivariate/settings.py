@@ -1,5 +1,0 @@
-from monitor.config.types import Settings
-
-
-class MultivariateKeys(Settings):
-    multivariate: bool = True

@@ -1,0 +1,1 @@
+"""Files and tables through the engine, on scratch state."""

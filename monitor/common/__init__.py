@@ -1,0 +1,1 @@
+"""What every layer shares: errors, the clock, limits, units and value types."""

@@ -1,0 +1,80 @@
+"""What only users know about their data."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from detectors.text.patterns import compile_pattern
+from monitor.common.settings import Settings, Text, fold_case
+
+Check: TypeAlias = Literal[
+    "required",
+    "types",
+    "formats",
+    "ranges",
+    "new_columns",
+    "vanished_columns",
+    "distinct",
+    "duplicates",
+    "volume",
+]
+Share = Annotated[float, Field(ge=0, lt=1)]
+MAX_RULES = 500
+MAX_PATTERN_LENGTH = 1_000
+
+
+def _compiles(pattern: str) -> str:
+    compile_pattern(pattern)
+    return pattern
+
+
+Pattern = Annotated[str, Field(min_length=1, max_length=MAX_PATTERN_LENGTH), AfterValidator(_compiles)]
+
+
+class Range(Settings):
+    """Both ends are allowed values. With neither, the column has no range, not even the default one."""
+
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pair(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple) and len(value) == 2:
+            return {"min": value[0], "max": value[1]}
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g})")
+        return self
+
+
+class DataQuality(Settings):
+    required: dict[Text, Share] = Field(default={}, max_length=MAX_RULES)
+    """For each field, the share of predictions that may lack it."""
+    formats: dict[Text, Pattern] = Field(default={}, max_length=MAX_RULES)
+    ranges: dict[Text, Range] = Field(default={}, max_length=MAX_RULES)
+    max_invalid: Share = 0.01
+    max_duplicates: Share = 0.05
+    skip: tuple[Annotated[Check, BeforeValidator(fold_case)], ...] = ()
+
+    @field_validator("required", mode="before")
+    @classmethod
+    def _from_names(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple) and not any(isinstance(name, list | dict) for name in value):
+            return dict.fromkeys(value, 0.0)
+        return value
+
+
+class DataQualityKeys(Settings):
+    data_quality: DataQuality | None = DataQuality()
+
+    @field_validator("data_quality", mode="before")
+    @classmethod
+    def _data_quality_switch(cls, value: Any) -> Any:
+        """An empty section keeps the defaults; only `false` turns the checks off."""
+        if value is False:
+            return None
+        return {} if value is True or value is None else value

@@ -1,0 +1,34 @@
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from monitor.common.settings import Settings
+
+Cost = Annotated[float, Field(gt=0, le=1e15)]
+
+
+class Costs(Settings):
+    false_positive: Cost
+    false_negative: Cost
+
+
+class Capacity(Settings):
+    """How many of a window's predictions can be reviewed."""
+
+    per_window: int | None = Field(None, ge=1, le=10**15)
+    share: float | None = Field(None, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _one_measure(self) -> Self:
+        if (self.per_window is None) == (self.share is None):
+            raise ValueError("give either per_window or share")
+        return self
+
+    def share_of(self, predictions: int) -> float:
+        return self.share or (self.per_window or 0) / max(predictions, 1)
+
+
+class DecisionKeys(Settings):
+    intervals: bool = True
+    costs: Costs | None = None
+    review_capacity: Capacity | None = None

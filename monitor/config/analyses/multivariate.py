@@ -1,0 +1,5 @@
+from monitor.common.settings import Settings
+
+
+class MultivariateKeys(Settings):
+    multivariate: bool = True

@@ -1,0 +1,5 @@
+from monitor.common.settings import Settings
+
+
+class RootCauseKeys(Settings):
+    root_cause: bool = True

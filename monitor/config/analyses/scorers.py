@@ -1,0 +1,130 @@
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from monitor.common.settings import Duration, Settings, fold_case
+from monitor.common.units import MINUTE
+from monitor.common.values import Side
+
+PLUGIN_GROUP = "tidegauge.scorers"
+_EXTRA_MODULES = ("huggingface_hub", "safetensors", "tokenizers")
+_MOST_SCORERS = 20
+
+ScorerType = Literal[
+    "field", "vector", "embedding", "bertscore", "answer_relevance", "faithfulness", "plugin"
+]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+_IN_WORKER = {"sample", "timeout"}
+_NEURAL = _IN_WORKER | {"field", "model"}
+# For each type: the keys that it takes, and those that it needs.
+_KEYS: dict[ScorerType, tuple[set[str], set[str]]] = {
+    "field": ({"field", "side", "better"}, {"field"}),
+    "vector": ({"field", "dimensions"}, {"field", "dimensions"}),
+    "embedding": (_NEURAL, {"sample"}),
+    "bertscore": (_NEURAL | {"layer"}, {"sample"}),
+    "answer_relevance": (_NEURAL, {"sample"}),
+    "faithfulness": (_NEURAL, {"sample"}),
+    "plugin": (
+        _IN_WORKER | {"plugin", "options", "fields", "outcome_fields", "better"},
+        {"plugin", "sample"},
+    ),
+}
+_SECOND_FIELD = {"answer_relevance": "input", "faithfulness": "context"}
+
+
+class ScorerSettings(Settings):
+    type: Annotated[ScorerType, BeforeValidator(fold_case)] = "field"
+    field: Name = "text"
+    side: Annotated[Side, BeforeValidator(fold_case)] = "predictions"
+    better: Annotated[Literal["higher", "lower", "neither"], BeforeValidator(fold_case)] = "higher"
+    dimensions: int | None = Field(None, ge=2, le=8192)
+    sample: float = Field(1.0, gt=0, le=1)
+    timeout: Duration = Field(MINUTE, gt=0)
+    model: Annotated[str, StringConstraints(min_length=1)] | None = None
+    layer: int | None = Field(None, ge=1)
+    plugin: Name | None = None
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    fields: tuple[Name, ...] = Field(("text", "input", "context"), max_length=20)
+    outcome_fields: tuple[Name, ...] = Field((), max_length=20)
+
+    @property
+    def in_worker(self) -> bool:
+        return self.type not in ("field", "vector")
+
+    @property
+    def gives_vectors(self) -> bool:
+        return self.type in ("vector", "embedding")
+
+    @property
+    def from_outcome(self) -> tuple[str, ...]:
+        if self.type == "bertscore":
+            return "references", "edited"
+        return (self.field,) if self.side == "outcomes" else self.outcome_fields
+
+    @property
+    def from_prediction(self) -> tuple[str, ...]:
+        if self.type == "plugin":
+            return self.fields
+        if self.type in _SECOND_FIELD:
+            return self.field, _SECOND_FIELD[self.type]
+        return (self.field,) if self.side == "predictions" else ()
+
+    @field_validator("model")
+    @classmethod
+    def _folder_beside_config(cls, model: str | None, info: ValidationInfo) -> str | None:
+        if model is None:
+            return None
+        folder = Path((info.context or {}).get("folder", "")) / Path(model).expanduser()
+        if folder.is_dir():
+            return str(folder.resolve())
+        if model.startswith((".", "/", "~")):
+            raise ValueError(f"{folder} is not a folder")
+        return model
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        taken, needed = _KEYS[self.type]
+        if foreign := sorted(self.model_fields_set - taken - {"type"}):
+            raise ValueError(f"a scorer of type {self.type} does not take {', '.join(foreign)}")
+        given = {key for key in self.model_fields_set if getattr(self, key) is not None}
+        if absent := sorted(needed - given):
+            raise ValueError(f"a scorer of type {self.type} needs {' and '.join(absent)}")
+        if self.type == "plugin":
+            if self.plugin not in (installed := entry_points(group=PLUGIN_GROUP).names):
+                known = ", ".join(sorted(installed)) or "none"
+                raise ValueError(
+                    f"no package has a {PLUGIN_GROUP} entry point {self.plugin}; installed: {known}"
+                )
+        elif self.in_worker and not all(map(find_spec, _EXTRA_MODULES)):
+            raise ValueError(f"{self.type} needs the neural extra: pip install 'tidegauge[neural]'")
+        return self
+
+
+class ScorerKeys(Settings):
+    scorers: dict[Name, ScorerSettings] = Field({}, max_length=_MOST_SCORERS)
+
+    def predictions_fields(self) -> tuple[str, ...]:
+        return tuple(field for scorer in self.scorers.values() for field in scorer.from_prediction)
+
+    def outcomes_fields(self) -> tuple[str, ...]:
+        return tuple(field for scorer in self.scorers.values() for field in scorer.from_outcome)
+
+    @model_validator(mode="after")
+    def _scorers_have_inputs(self) -> Self:
+        for name, scorer in self.scorers.items():
+            if scorer.from_outcome and vars(self).get("outcomes_topic") is None:
+                raise ValueError(f"scorers: {name} reads outcomes, so it needs an outcomes_topic")
+            if scorer.gives_vectors and f"{name}_topic" in self.scorers:
+                raise ValueError(f"scorers: {name}_topic is a column of {name}; choose another name")
+        return self

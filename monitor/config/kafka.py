@@ -1,0 +1,123 @@
+"""The `kafka` section of the config."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from monitor.common.settings import ConfigPath, Secret, Settings, TopicName
+
+Start = Literal["earliest", "latest"]
+Name = Annotated[str, StringConstraints(min_length=1)]
+
+# Spelled as librdkafka does; kafka-python has underscores for the dots.
+_RESERVED = {
+    "set kafka.bootstrap_servers instead": "bootstrap.servers metadata.broker.list",
+    "set kafka.group_id instead": "group.id",
+    "set kafka.start instead": "auto.offset.reset",
+    "the monitor stores its own offsets": (
+        "enable.auto.commit auto.commit.enable enable.auto.offset.store enable.partition.eof"
+    ),
+    "the monitor joins no consumer group": "group.instance.id group.protocol",
+    "only committed records are read": "isolation.level",
+    "reading must not create a topic": "allow.auto.create.topics",
+    "every write is idempotent and held by all in-sync replicas": (
+        "acks request.required.acks enable.idempotence transactional.id delivery.report.only.error"
+    ),
+    "keys are partitioned as Java clients do": "partitioner",
+    "messages are read and written as bytes": (
+        "key.deserializer value.deserializer key.serializer value.serializer"
+    ),
+    "the monitor takes the client's reports itself": (
+        "error.cb logger on.commit on.delivery default.topic.config kafka.client"
+    ),
+}
+_REFUSALS = {name: reason for reason, names in _RESERVED.items() for name in names.split()}
+
+
+class TlsSettings(Settings):
+    """With nothing set, brokers are verified against the system's authorities."""
+
+    ca: ConfigPath | None = None
+    cert: ConfigPath | None = None
+    key: ConfigPath | None = None
+    key_password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _whole_identity(self) -> Self:
+        if (self.cert is None) != (self.key is None):
+            raise ValueError("give both cert and key, or neither; they may name the same file")
+        if self.key_password and self.key is None:
+            raise ValueError("key_password needs a key")
+        return self
+
+
+class SaslSettings(Settings):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    username: Name | Secret
+    password: Secret
+
+
+class KafkaSettings(Settings):
+    bootstrap_servers: tuple[str, ...] = ("localhost:9092",)
+    predictions_topic: TopicName = "predictions"
+    outcomes_topic: TopicName | None = "outcomes"
+    output_topic: TopicName | None = None
+    dead_letter_topic: TopicName | None = None
+    review_topic: TopicName | None = None
+    client: Literal["confluent", "kafka-python"] = "confluent"
+    group_id: Name = "tidegauge"
+    start: Start = "earliest"
+    tls: TlsSettings | None = None
+    sasl: SaslSettings | None = None
+    properties: dict[str, bool | int | float | str | Secret] = Field(default_factory=dict)
+
+    @property
+    def servers(self) -> str:
+        return ",".join(self.bootstrap_servers)
+
+    @property
+    def written_topics(self) -> dict[str, str]:
+        """The topics that the monitor writes to, by their setting."""
+        keys = ("output_topic", "dead_letter_topic", "review_topic")
+        return {key: topic for key in keys if (topic := getattr(self, key))}
+
+    @property
+    def security_protocol(self) -> str:
+        if self.sasl:
+            return "SASL_SSL" if self.tls else "SASL_PLAINTEXT"
+        return "SSL" if self.tls else "PLAINTEXT"
+
+    @field_validator("bootstrap_servers", mode="before")
+    @classmethod
+    def _split_text(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("bootstrap_servers")
+    @classmethod
+    def _hosts_and_ports(cls, servers: tuple[str, ...]) -> tuple[str, ...]:
+        matches = [re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?", server) for server in servers]
+        if not matches or not all(match and 0 < int(match[1] or 9092) < 65536 for match in matches):
+            raise ValueError("write one or more brokers as host:port, with no scheme or credentials")
+        return servers
+
+    @field_validator("tls", mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            return {} if value else None
+        return value
+
+    @field_validator("properties")
+    @classmethod
+    def _keep_guarantees(cls, properties: dict[str, Any]) -> dict[str, Any]:
+        for name, value in properties.items():
+            # librdkafka also takes a topic's properties with this prefix.
+            dotted = name.replace("_", ".").removeprefix("topic.")
+            if reason := _REFUSALS.get(dotted):
+                raise ValueError(f"{name} cannot be set: {reason}")
+            if dotted.endswith(("password", "secret", "passphrase", "key.pem")) and not isinstance(
+                value, Secret
+            ):
+                raise ValueError(f"{name} is a secret; write {{env: NAME}} or {{file: PATH}}")
+        return properties

@@ -1,0 +1,50 @@
+"""The `spark` section of a model's config, and what cannot be combined with it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator, Field, StringConstraints, ValidationInfo
+
+from monitor.common.settings import Duration, Secret, Settings, TopicName
+from monitor.common.units import SECOND
+
+if TYPE_CHECKING:
+    from monitor.config.model import ModelSettings
+
+Options = dict[str, bool | int | float | str | Secret]
+
+
+def _url_or_beside_config(place: str, info: ValidationInfo) -> str:
+    if ":/" in place:
+        return place.rstrip("/")
+    return str(Path((info.context or {}).get("folder", "")) / Path(place).expanduser())
+
+
+class SparkSettings(Settings):
+    summaries_topic: TopicName
+    checkpoint: Annotated[str, StringConstraints(min_length=1), AfterValidator(_url_or_beside_config)]
+    batch_interval: Duration = 10 * SECOND
+    batch_events: int = Field(2_000_000, ge=1)
+    conf: Options = Field(default_factory=dict)
+    source_options: Options = Field(default_factory=dict)
+
+
+def unsupported(model: "ModelSettings") -> Iterator[str]:
+    """Each setting that needs something which summaries cannot give, with the reason."""
+    fixed = "the job cannot learn a reference, so it needs a reference file"
+    single = "it needs single events, and the daemon gets only summaries"
+    if model.reference is None:
+        yield f"a model without reference: {fixed}"
+    if model.on_new_version == "relearn":
+        yield f"on_new_version: relearn: {fixed}"
+    if model.task == "text":
+        yield "task: text: its columns depend on the order of all responses"
+    for key in ("champion", "challenger", "scorers", "review"):
+        if getattr(model, key):
+            yield f"{key}: {single}"
+    if "kserve" in (model.predictions.preset, model.outcomes.preset):
+        yield "preset: kserve: its requests and responses are paired in the daemon's state"
+    for key in ("minPartitions", "maxRecordsPerPartition"):
+        if model.spark and key.lower() in map(str.lower, model.spark.source_options):
+            yield f"source_options.{key}: lateness is judged in each partition's order, so one task reads it"

@@ -1,0 +1,103 @@
+"""One alert for each model and kind, which stands for as long as it has causes."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+
+from detectors.alerting.cause import Cause
+from monitor.common.units import SECOND, format_time
+from monitor.model.results import Reporter
+from sinks.snapshot import AlertCause, AlertEvent, AlertView, Severity
+
+_ALWAYS_CRITICAL = {"performance", "calibration", "no_outcomes", "reference", "spark"}
+_SENTENCES_IN_SUMMARY = 3
+_EVENTS_KEPT = 200
+
+
+class FiringAlert(msgspec.Struct):
+    since: int
+    causes: tuple[Cause, ...]
+
+
+class AlertsState(msgspec.Struct):
+    standing: dict[str, FiringAlert] = {}
+    events: list[AlertEvent] = []
+
+
+class Alerts:
+    def __init__(self, state: AlertsState, reporter: Reporter) -> None:
+        self._state = state
+        self._reporter = reporter
+        self.listeners: list[Callable[[str, Sequence[Cause], int], None]] = []
+        self.muted = False
+        """Set when the input ends, since that raises no alert."""
+
+    def update(self, name: str, causes: Sequence[Cause], time: int) -> None:
+        """Reports an alert that starts or ends, and again when it gains a cause or a cause turns worse."""
+        before = self._state.standing.get(name)
+        if self.muted or (before is None and not causes):
+            return
+        if before is not None and not causes:
+            del self._state.standing[name]
+            # The caller's event time may not have begun, as for an alert about the reference.
+            self._report(name, before.causes, max(time, before.since), firing=False)
+            return
+        known = {cause.column: cause for cause in before.causes} if before else {}
+        new = [c for c in causes if c.column not in known or (c.broken and not known[c.column].broken)]
+        if not new and len(causes) == len(known):
+            return
+        # A cause keeps its first sentence, since a changed one would notify again.
+        renewed = {cause.column for cause in new}
+        standing = (*new, *(known[c.column] for c in causes if c.column not in renewed))
+        self._state.standing[name] = FiringAlert(before.since if before else time, standing)
+        if new:
+            self._report(name, standing, time, firing=True)
+
+    def standing(self) -> list[str]:
+        return list(self._state.standing)
+
+    def views(self, names: Iterable[str]) -> tuple[AlertView, ...]:
+        views = []
+        for name in dict.fromkeys([*names, *self._state.standing]):
+            alert = self._state.standing.get(name)
+            causes = alert.causes if alert else ()
+            shown = tuple(AlertCause(cause.column, cause.summary, cause.since / SECOND) for cause in causes)
+            views.append(
+                AlertView(name, _severity(name, causes), shown, alert.since / SECOND if alert else None)
+            )
+        return tuple(views)
+
+    def history(self) -> tuple[AlertEvent, ...]:
+        return tuple(sorted(self._state.events, key=lambda event: (event.time, event.name)))
+
+    def _report(self, name: str, causes: Sequence[Cause], time: int, *, firing: bool) -> None:
+        columns = [cause.column for cause in causes]
+        sentences = [cause.summary if firing else f"{cause.column}: no longer alerting" for cause in causes]
+        summary = "; ".join(sentences[:_SENTENCES_IN_SUMMARY])
+        if (more := len(causes) - _SENTENCES_IN_SUMMARY) > 0:
+            summary += f"; and {more} more"
+        event = AlertEvent(
+            time / SECOND, name, "firing" if firing else "resolved", _severity(name, causes), summary
+        )
+        self._state.events = [*self._state.events, event][-_EVENTS_KEPT:]
+        self._reporter.emit(
+            "alert",
+            (time, name, event.state, event.severity, columns),
+            time=format_time(time),
+            name=name,
+            state=event.state,
+            severity=event.severity,
+            columns=columns,
+            summary=summary,
+            since=format_time(min(cause.since for cause in causes)),
+        )
+        for listener in self.listeners:
+            listener(name, causes if firing else (), time)
+
+
+def _severity(name: str, causes: Sequence[Cause]) -> Severity:
+    return "critical" if name in _ALWAYS_CRITICAL or any(cause.broken for cause in causes) else "warning"
+
+
+def plain_cause(column: str, sentence: str, since: int, *, critical: bool = False) -> Cause:
+    return Cause(column=column, summary=f"{column}: {sentence}", since=since, broken=critical, strength=0.0)

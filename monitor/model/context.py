@@ -1,0 +1,54 @@
+"""What the parts of one model's monitor share."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from monitor.common.limits import MAX_COLUMNS
+from monitor.config.model import ModelSettings
+from monitor.model.alerts import Alerts
+from monitor.model.analysis import Analysis
+from monitor.model.results import Reporter
+from monitor.reference.versions import References
+from monitor.tasks.interface import Task
+
+MAX_POINTS = 2_400
+
+
+class EventCounts(msgspec.Struct):
+    predictions: int = 0
+    outcomes: int = 0
+    matched: int = 0
+    duplicates: int = 0
+    late: int = 0
+    orphaned: int = 0
+    rejected: dict[str, int] = {}
+    invalid_values: dict[str, int] = {}
+    changes: dict[str, dict[str, int]] = {}
+    """By detector, then level."""
+
+    def add(self, other: "EventCounts") -> None:
+        for name in ("predictions", "outcomes", "matched", "duplicates", "late", "orphaned"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for reason, count in other.rejected.items():
+            self.rejected[reason] = self.rejected.get(reason, 0) + count
+        for column, count in other.invalid_values.items():
+            self.count_invalid(column, count)
+
+    def count_invalid(self, column: str, count: int) -> None:
+        if column in self.invalid_values or len(self.invalid_values) < MAX_COLUMNS:
+            self.invalid_values[column] = self.invalid_values.get(column, 0) + count
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    name: str
+    settings: ModelSettings
+    task: Task
+    tally: EventCounts
+    reporter: Reporter
+    alerts: Alerts
+    library: References
+    backtest: bool
+    """A backtest keeps the whole run for its report and totals, and stops at a bad reference."""
+    analyses: list[Analysis] = field(default_factory=list)

@@ -1,0 +1,289 @@
+"""Summarises predictions as their steps close, scores windows, and weighs the evidence of drift."""
+
+import msgspec
+import numpy as np
+import structlog
+
+from detectors.alerting.drift import DriftEvidence
+from detectors.column import Array
+from detectors.drift.summary import Summary
+from monitor.common.units import BEFORE_TIME, format_time, has_begun
+from monitor.model.alerts import plain_cause
+from monitor.model.analysis import WindowRows
+from monitor.model.context import Context
+from monitor.model.drift.history import History, Window
+from monitor.reference.drift import BinnedRows, DriftReference
+from monitor.reference.rows import FeatureColumns
+from monitor.reference.sample import merge_sample, sample_size
+from monitor.reference.versions import ReferenceVersion
+from monitor.state.frame import Frame, runs
+from monitor.state.store import Space
+from monitor.state.table import TimeTable
+from sinks.snapshot import DriftView
+
+log = structlog.get_logger()
+_STATE = b"state"
+DRIFT_ALERTS = ("input_drift", "prediction_drift", "drift_threshold")
+
+
+class OpenStep(msgspec.Struct):
+    start: int
+    end: int
+    summary: Summary
+    counts: Array
+    """What the alert rule counted."""
+
+
+class DriftState(msgspec.Struct):
+    closed: int = BEFORE_TIME
+    reference: int | None = None
+    evidence: DriftEvidence | None = None
+    step: OpenStep | None = None
+    window: Window | None = None
+    learn_from: int = BEFORE_TIME
+
+
+class DriftTracker:
+    """Takes rows in order of time. What it reports depends on the rows alone, not on how they are cut."""
+
+    def __init__(self, space: Space, context: Context) -> None:
+        self._space = space
+        self._context = context
+        self._settings = context.settings
+        self._step = context.settings.step
+        self._state = space.load(_STATE, DriftState) or DriftState()
+        self._steps = TimeTable(space.child("steps"), Summary)
+        self.history = History(space, context)
+        self.columns = FeatureColumns()
+        self.inputs: DriftReference | None = None
+        self._view: DriftView | None = None
+        self._changed = False
+
+    @property
+    def closed(self) -> int:
+        return self._state.closed
+
+    def follow_reference(self) -> None:
+        """Take up the library's current reference. Summaries and evidence do not carry over to another."""
+        state, edition = self._state, self._context.library.current
+        self.inputs = self._context.library.inputs(edition) if edition else None
+        self.columns.expect(self.inputs.features if self.inputs else self._settings.features)
+        version = edition.version if edition else None
+        if version != state.reference:
+            state.reference, state.evidence = version, None
+            state.learn_from = edition.start if edition else BEFORE_TIME
+            self.forget_steps()
+            for name in DRIFT_ALERTS:
+                self._context.alerts.update(name, (), state.closed + self._settings.lateness)
+        if self.inputs and state.evidence is None:
+            state.evidence = self.inputs.rule.start()
+        for analysis in self._context.analyses:
+            analysis.follow_inputs(edition, self.inputs)
+
+    def forget_steps(self, *, and_window: bool = False) -> None:
+        self._steps.drop_before(None)
+        self._state.step = self._view = None
+        if and_window:
+            self._state.window = None
+        self._changed = True
+
+    def add(self, frame: Frame) -> None:
+        for rows in runs(frame.times // self._settings.window):
+            self._add_within_window(frame.take(rows))
+
+    def add_step(self, start: int, count: int, sample: Frame, binned: BinnedRows | None) -> None:
+        """A whole step that was summarised elsewhere; without `binned`, on another reference."""
+        self._add_to_window(start, count, sample)
+        if binned is not None and binned.counts is not None:
+            self._add_to_step(start, binned.summary, binned.counts)
+
+    def close(self, time: int) -> None:
+        """No more rows will come before `time`."""
+        state = self._state
+        if time <= state.closed:
+            return
+        if state.window is not None and state.window.end < time:
+            # Whatever the jump, the analyses see a window's steps close, then the window, then later steps.
+            self.close(state.window.end)
+        for analysis in self._context.analyses:
+            analysis.close_rows(time)
+        if state.step is not None and state.step.end <= time:
+            self._close_step(state.step)
+        if state.window is not None and state.window.end <= time:
+            self._close_window(state.window)
+        state.closed = time
+        if self.inputs is None and (edition := self._context.library.current):
+            self._learn(edition)
+        self._view = None
+        self._changed = True
+
+    def finish(self) -> None:
+        """The input has ended: report the last window as far as it got."""
+        state = self._state
+        if state.window is not None:
+            self.close(state.step.end if state.step else state.closed)
+        if state.window is not None:
+            self._close_window(state.window)
+
+    def learning_ends(self) -> int | None:
+        state = self._state
+        first = self.history.windows.first_from(state.learn_from)
+        if first is None and state.window is not None:
+            first = state.window.start
+        return None if first is None else _ceil(first + self._settings.learn_for, self._settings.window)
+
+    def view(self) -> DriftView | None:
+        if self._view is None and self.inputs is not None and has_begun(self.closed):
+            start = self.closed - self._settings.window
+            summary = self._summary(start, self.closed)
+            self._view = self.inputs.view(summary, start, self.closed, self._settings.min_count)
+        return self._view
+
+    def view_of_last_windows(self, rows: int) -> DriftView | None:
+        """As many closed windows as it takes to hold `rows` predictions."""
+        chosen: list[tuple[Window, Summary]] = []
+        for window in map(self.history.windows.__getitem__, reversed(self.history.windows.between())):
+            if rows <= 0 or window.summary is None or window.reference != self._state.reference:
+                break
+            chosen.append((window, window.summary))
+            rows -= window.count
+        if self.inputs is None or not chosen:
+            return None
+        summary = Summary.merge([summary for _, summary in chosen])
+        return self.inputs.view(summary, chosen[-1][0].start, chosen[0][0].end, self._settings.min_count)
+
+    def save(self) -> None:
+        if self._changed:
+            self._steps.drop_before(self.closed - self._settings.window)
+            self._space.save(_STATE, self._state)
+            self._changed = False
+        self._steps.save()
+        self.history.save()
+
+    def _add_to_window(self, step: int, count: int, rows: Frame) -> None:
+        """`rows` are all that `count` counts, or a sample of them."""
+        state, settings = self._state, self._settings
+        self.close(step)
+        if state.window is None:
+            start = step - step % settings.window
+            size = sample_size(settings, learning=self.inputs is None)
+            state.window = Window(start, start + settings.window, size)
+        state.window.count += count
+        state.window.sample = merge_sample(state.window.sample, rows, state.window.sample_size)
+        self._changed = True
+
+    def _add_within_window(self, frame: Frame) -> None:
+        steps = frame.times - frame.times % self._step
+        self._add_to_window(int(steps[0]), len(frame), frame)
+        if self.inputs is None:
+            self._share(WindowRows(frame, steps, {}, {}, None))
+            return
+
+        columns, invalid = self.inputs.convert(self.inputs.raw_columns(frame))
+        for name, mask in invalid.items():
+            self._context.tally.count_invalid(name, int(mask.sum()))
+        parts = list(runs(steps))
+        numbers = np.repeat(np.arange(len(parts)), [part.stop - part.start for part in parts])
+        located = self.inputs.grid.locate(columns)
+        self._share(WindowRows(frame, steps, columns, invalid, located))
+        for part, counts in zip(parts, self.inputs.rule.count(columns, numbers, len(parts)), strict=True):
+            self._add_to_step(int(steps[part.start]), self.inputs.grid.summarise(located[part]), counts)
+
+    def _add_to_step(self, start: int, summary: Summary, counts: Array) -> None:
+        state = self._state
+        self.close(start)
+        if state.step is None:
+            # After a change of `step`, the first one may begin before what is already closed.
+            state.step = OpenStep(max(start, state.closed), start + self._step, summary, counts)
+        else:
+            state.step.summary = Summary.merge([state.step.summary, summary])
+            state.step.counts = state.step.counts + counts
+
+    def _share(self, rows: WindowRows) -> None:
+        for analysis in self._context.analyses:
+            analysis.add_rows(rows)
+
+    def _close_step(self, step: OpenStep) -> None:
+        state, settings, alerts = self._state, self._settings, self._context.alerts
+        state.step = None
+        self._steps[step.start] = step.summary
+        if self.inputs is None or state.evidence is None:
+            return
+        causes = self.inputs.rule.update(
+            state.evidence, step.counts, step.start, step.end, settings.sensitivity
+        )
+        causes = tuple(cause for cause in causes if cause.column not in settings.never_alert_on)
+        outputs, time = self.inputs.outputs, step.end + settings.lateness
+        alerts.update("input_drift", [cause for cause in causes if cause.column not in outputs], time)
+        alerts.update("prediction_drift", [cause for cause in causes if cause.column in outputs], time)
+        self._apply_thresholds(self.inputs, step)
+
+    def _apply_thresholds(self, inputs: DriftReference, step: OpenStep) -> None:
+        settings = self._settings
+        thresholds = [threshold for threshold in settings.thresholds if threshold.score]
+        causes = {}
+        if thresholds:
+            summary = self._summary(step.end - settings.window, step.end)
+            if summary.count < settings.min_count:
+                return
+            for name, scores in inputs.grid.scores(summary, settings.min_count).items():
+                for threshold in sorted(thresholds, key=lambda each: each.severity == "critical"):
+                    watched = (
+                        name in threshold.columns
+                        if threshold.columns
+                        else name not in settings.never_alert_on
+                    )
+                    if watched and (breach := threshold.breach(scores.get(str(threshold.score)))):
+                        causes[name] = plain_cause(
+                            name, breach, step.start, critical=threshold.severity == "critical"
+                        )
+        self._context.alerts.update("drift_threshold", list(causes.values()), step.end + settings.lateness)
+
+    def _close_window(self, window: Window) -> None:
+        self._state.window = None
+        scores: dict[str, dict[str, float]] = {}
+        if self.inputs is not None:
+            window.reference, window.summary = self._state.reference, self._summary(window.start, window.end)
+            if window.summary.count:
+                scores = self.inputs.grid.scores(window.summary, self._settings.min_count)
+            self._context.reporter.emit_window(
+                "drift", window.start, window.end, count=window.count, columns=scores
+            )
+        self.history.add(window, scores)
+        for analysis in self._context.analyses:
+            analysis.close_window(window, scores)
+        if self._settings.on_new_version == "relearn":
+            self._notice_version(window)
+
+    def _notice_version(self, window: Window) -> None:
+        library, version = self._context.library, window.main_version()
+        if version is None or library.current is None or window.count < self._settings.min_count:
+            return
+        if library.current.model_version not in (None, version):
+            log.info("learning a reference for a new version", model=self._context.name, version=version)
+            library.add("stream", "the stream", window.end).effective = window.end
+            self._state.closed = window.end
+            self.follow_reference()
+        library.current.model_version = version
+
+    def _learn(self, edition: ReferenceVersion) -> None:
+        state, settings = self._state, self._settings
+        while (end := self.learning_ends()) is not None and end <= state.closed:
+            rows = self.history.rows(state.learn_from, end)
+            if len(rows) >= max(settings.min_count, 3) and rows.times is not None:
+                edition.source = f"the stream from {format_time(int(rows.times.min()))} to {format_time(end)}"
+                inputs = self._context.library.fit_inputs(edition, rows)
+                log.info("reference learned", model=self._context.name, rows=inputs.rows)
+                if inputs.rule.warning:
+                    log.warning(inputs.rule.warning, model=self._context.name)
+                self.follow_reference()
+                return
+            # Too few rows, as when a stray old timestamp began the period: begin with the next window.
+            state.learn_from = end - _ceil(settings.learn_for, settings.window) + 1
+
+    def _summary(self, start: int, end: int) -> Summary:
+        return Summary.merge([self._steps[key] for key in self._steps.between(start, end)])
+
+
+def _ceil(time: int, unit: int) -> int:
+    return -(-time // unit) * unit

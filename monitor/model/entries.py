@@ -1,0 +1,154 @@
+"""What the join remembers of each id, in generations of event time that are dropped whole."""
+
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.common.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
+from monitor.state.store import Space
+
+StoredPrediction: TypeAlias = tuple[str, int, Any, int, Any]
+"""Version, time, payload, the join's epoch and the analyses' tags."""
+StoredOutcome: TypeAlias = tuple[int, dict[str, Any], int | None]
+"""Time, fields, and the deadline until which it waits for a prediction (None once it has met one)."""
+Entry: TypeAlias = tuple[list[StoredPrediction], list[StoredOutcome]]
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Entry).decode
+_serial_key = struct.Struct(">I").pack
+
+
+class Generation(msgspec.Struct, order=True):
+    end: int
+    start: int
+    serial: int
+
+
+class EntriesState(msgspec.Struct):
+    generations: list[Generation] = []
+    """Newest first."""
+    serial: int = 0
+
+
+class Entries:
+    """An event is stored in its own generation, with what the neighbouring ones hold of its id.
+
+    If the next generation has the id, it is stored there too, so a lookup need not go further back.
+
+    `reach` is the furthest that two events of one entry can lie apart, and the length of a generation.
+    """
+
+    def __init__(self, space: Space, state: EntriesState, reach: int) -> None:
+        self._space = space
+        self._state = state
+        self._reach = reach
+        self.changed: dict[bytes, Entry] = {}
+
+    def fetch(self, digests: Sequence[bytes], times: Array) -> Iterable[tuple[int, bytes]]:
+        """Yields each row with its key in `changed`, where the id's entry is if it has one."""
+        starts = times - times % self._reach
+        if starts.min() == starts.max():
+            return enumerate(self._load(digests, int(starts[0])))
+        return chain.from_iterable(self._by_generation(digests, starts))
+
+    def expire(self, settled: int) -> None:
+        generations = self._state.generations
+        while generations and generations[-1].end + self._reach <= settled:
+            serial = generations.pop().serial
+            prefix = self._prefix(serial)
+            self.changed = {key: entry for key, entry in self.changed.items() if not key.startswith(prefix)}
+            self._space.drop(_serial_key(serial), _serial_key(serial + 1))
+
+    def save(self) -> None:
+        keys, values = list(self.changed), list(map(_encode, self.changed.values()))
+        if keys:
+            # RocksDB inserts keys twice as fast in order. The serial and four bytes of the digest decide it.
+            letters = np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -1)
+            order = np.argsort(letters[:, -20:-12].copy().view(">u8").ravel().astype(np.uint64)).tolist()
+            self._space.store.put_unread(
+                zip(map(keys.__getitem__, order), map(values.__getitem__, order), strict=True)
+            )
+        self.changed = {}
+
+    def _by_generation(
+        self, digests: Sequence[bytes], starts: Array
+    ) -> Iterator[Iterable[tuple[int, bytes]]]:
+        # Lazy, so that each generation's rows see the entries which the earlier ones made.
+        for start in np.unique(starts).tolist():
+            rows = np.flatnonzero(starts == start).tolist()
+            yield zip(rows, self._load([digests[row] for row in rows], start), strict=True)
+
+    def _load(self, digests: Sequence[bytes], start: int) -> list[bytes]:
+        home = self._generation(start)
+        prefix = self._prefix(home.serial)
+        keys = [prefix + digest for digest in digests]
+        changed = self.changed
+        unfound: Sequence[int] = range(len(keys))
+        ahead: list[tuple[bytes, bytes]] = []
+        for generation in self._state.generations:
+            if generation.end <= start - self._reach or generation.start >= home.end + self._reach:
+                continue
+            if generation is home:
+                unfound = self._read({row: keys[row] for row in unfound}, keys)
+                continue
+            prefix = self._prefix(generation.serial)
+            candidates = {row: prefix + digests[row] for row in unfound}
+            absent = self._read(candidates, candidates if generation > home else keys)
+            found = [(keys[row], key) for row, key in candidates.items() if key in changed]
+            if generation > home:
+                ahead += found
+            else:
+                changed.update((own, changed[older]) for own, older in found)
+                unfound = absent
+        for own, newer in ahead:
+            if changed.setdefault(own, changed[newer]) is not changed[newer]:
+                _absorb(changed[newer], changed[own], since=start - 2 * self._reach)
+                changed[own] = changed[newer]
+        return keys
+
+    def _read(self, keys: dict[int, bytes], into: Mapping[int, bytes] | Sequence[bytes]) -> list[int]:
+        """Bring the rows' stored entries into `changed`, under `into`. Returns the rows that have none."""
+        changed, absent = self.changed, []
+        on_disk = [row for row, key in keys.items() if key not in changed]
+        values = self._space.store.get_committed([keys[row] for row in on_disk])
+        for row, value in zip(on_disk, values, strict=True):
+            if value is None:
+                absent.append(row)
+            else:
+                changed[into[row]] = _decode(value)
+        return absent
+
+    def _generation(self, start: int) -> Generation:
+        state = self._state
+        for generation in state.generations:
+            if (generation.start, generation.end) == (start, start + self._reach):
+                return generation
+        state.serial += 1
+        created = Generation(start + self._reach, start, state.serial)
+        state.generations = sorted([*state.generations, created], reverse=True)
+        return created
+
+    def _prefix(self, serial: int) -> bytes:
+        return self._space.prefix + _serial_key(serial)
+
+
+def _absorb(entry: Entry, earlier: Entry, since: int) -> None:
+    """The later entry may have begun out of the earlier one's reach, as when an id is used again.
+
+    What came before `since` can meet neither the new event nor anything that it meets.
+    """
+    predictions, outcomes = entry
+    known = {each[:2] for each in predictions}
+    predictions[:0] = [each for each in earlier[0] if each[1] >= since and each[:2] not in known]
+    for stored in reversed(earlier[1]):
+        place = next((place for place, each in enumerate(outcomes) if each[:2] == stored[:2]), None)
+        if place is None and stored[0] >= since:
+            outcomes.insert(0, stored)
+        elif place is not None and stored[2] is None:
+            outcomes[place] = stored
+    del predictions[2 * MAX_VERSIONS_OF_AN_ID :], outcomes[2 * MAX_OUTCOMES_OF_AN_ID :]

@@ -1,0 +1,267 @@
+"""One model's monitor.
+
+Events are joined and counted as they arrive. They then wait in two queues until their step closes, so
+the trackers see them in order of event time, however they were partitioned, batched or replayed.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, has_begun
+from monitor.common.values import Side
+from monitor.config.model import ModelSettings
+from monitor.events.batch import Events, Reject
+from monitor.model.alerts import Alerts, AlertsState, plain_cause
+from monitor.model.analysis import Analysis
+from monitor.model.arrivals import (
+    condense,
+    digests_of,
+    identities,
+    pair_frame,
+    prediction_digests,
+    usable_outcomes,
+)
+from monitor.model.context import Context, EventCounts
+from monitor.model.drift.tracker import DriftTracker
+from monitor.model.entries import Entries
+from monitor.model.join import Join, Joined, JoinState, kept_rows
+from monitor.model.performance.tracker import PerformanceTracker, matches_by_cohort
+from monitor.model.results import Reporter
+from monitor.model.watermark import Watermark, WatermarkState
+from monitor.reference.rows import OUTPUT
+from monitor.reference.versions import References, ReferencesState
+from monitor.state.frame import Frame, boxed
+from monitor.state.store import Space
+from monitor.state.time_queue import TimeQueue
+from sinks.results import Result
+
+A = TypeVar("A", bound=Analysis)
+STATE = b"state"
+
+
+class ModelState(msgspec.Struct):
+    settings: dict[str, str] = {}
+    """The settings that shape the state, as they were when it was last opened."""
+    tally: EventCounts = msgspec.field(default_factory=EventCounts)
+    predictions: WatermarkState = msgspec.field(default_factory=WatermarkState)
+    outcomes: WatermarkState = msgspec.field(default_factory=WatermarkState)
+    closed: int = BEFORE_TIME
+    """Predictions before this are late."""
+    join: JoinState = msgspec.field(default_factory=JoinState)
+    library: ReferencesState = msgspec.field(default_factory=ReferencesState)
+    alerts: AlertsState = msgspec.field(default_factory=AlertsState)
+    analyses: list[str] = []
+    """Those that have state."""
+
+
+class ModelMonitor:
+    def __init__(
+        self,
+        name: str,
+        settings: ModelSettings,
+        space: Space,
+        state: ModelState,
+        sink: Callable[[Result], None],
+        *,
+        backtest: bool,
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.state = state
+        self._space = space
+        reporter = Reporter(name, sink)
+        self.context = Context(
+            name,
+            settings,
+            settings.create_task(),
+            state.tally,
+            reporter,
+            Alerts(state.alerts, reporter),
+            References(space.child("references"), state.library, settings),
+            backtest,
+        )
+        self.watermarks: dict[Side, Watermark] = {
+            "predictions": Watermark(state.predictions, settings.idle_after),
+            "outcomes": Watermark(state.outcomes, settings.idle_after),
+        }
+        self.entries = Entries(space.child("join"), state.join.entries, settings.window + settings.id_horizon)
+        self.join = Join(self.entries, state.join, settings.window, settings.id_horizon)
+        self._rows = TimeQueue(space.child("rows"))
+        self._pairs = TimeQueue(space.child("pairs"))
+        self.drift = DriftTracker(space.child("drift"), self.context)
+        self.performance = PerformanceTracker(space.child("performance"), self.context)
+        self.reference_problem: str | None = None
+        self._ended: set[Side] = set()
+        self.analyses: dict[str, Analysis] = {}
+
+    def attach(self, name: str, analysis: Analysis) -> None:
+        self.analyses[name] = analysis
+        self.context.analyses.append(analysis)
+        self.context.alerts.listeners.append(analysis.explain)
+
+    def analysis(self, kind: type[A]) -> A | None:
+        return next((each for each in self.context.analyses if isinstance(each, kind)), None)
+
+    def add_predictions(self, events: Events, partitions: Array, uptime: int) -> None:
+        tally, times = self.state.tally, events.times
+        marks = self.watermarks["predictions"].observe(times, partitions, uptime)
+        late = times < np.maximum(self.settings.closed_by(marks), self.state.closed)
+        outputs = self.context.task.read_predictions(events.fields)
+        digests = prediction_digests(events, outputs.payloads)
+        joined = self._join_predictions(events, digests, outputs.payloads)
+        kept = kept_rows(len(events), joined.duplicates)
+        tally.predictions += int(kept.sum())
+        tally.late += int((kept & late).sum())
+        invalid = outputs.invalid
+        if invalid and joined.duplicates:
+            fields = {name: boxed(values)[kept].tolist() for name, values in events.fields.items()}
+            invalid = self.context.task.read_predictions(fields).invalid
+        for column, count in invalid.items():
+            tally.count_invalid(column, count)
+
+        about = identities(events, digests)
+        if self.settings.has_outcomes:
+            is_open = self.join.deadline(times) > self.state.join.settled
+            frame = Frame(times, about | {"payload": boxed(outputs.payloads)})
+            self.performance.count_predictions(_where(frame, kept & is_open))
+        self._take_pairs(joined, events, digests)
+        columns = self.drift.columns.read(events.features)
+        columns |= {OUTPUT + name: column for name, column in outputs.columns.items()}
+        for analysis in self.context.analyses:
+            columns |= {OUTPUT + name: column for name, column in analysis.output_columns(events).items()}
+            analysis.see_predictions(events, kept, late)
+        self._rows.push(_where(Frame(times, about | columns), kept & ~late))
+
+    def add_outcomes(self, events: Events, partitions: Array, uptime: int) -> list[Reject]:
+        self.watermarks["outcomes"].observe(events.times, partitions, uptime)
+        if claimed := {row for analysis in self.context.analyses for row in analysis.see_outcomes(events)}:
+            self.state.tally.outcomes += len(claimed)
+            events = events.take([row for row in range(len(events)) if row not in claimed])
+        events, usable, rejects = usable_outcomes(self.name, self.context.task, events)
+        if usable:
+            digests = digests_of(events.ids)
+            joined = self.join.add_outcomes(digests, events.times, usable)
+            self.state.tally.outcomes += len(usable) - len(joined.duplicates)
+            self._take_pairs(joined, events, digests)
+        return rejects
+
+    def advance(self) -> bool:
+        """Do a bounded part of the work that the watermarks allow. Returns whether more is waiting."""
+        state = self.state
+        for analysis in self.context.analyses:
+            analysis.poll()
+        if "predictions" not in self._ended:
+            state.closed = max(state.closed, self.settings.closed_by(state.predictions.mark))
+            if self._release(self._rows, self.drift, state.closed):
+                return True
+        marks = {side: watermark.state.mark for side, watermark in self.watermarks.items()}
+        waited_for = [marks[side] for side in self.sides if side not in self._ended]
+        settled = self.settings.closed_by(min(waited_for, default=max(marks.values())))
+        state.tally.orphaned += self.join.settle(settled)
+        return self._release(self._pairs, self.performance, state.join.settled)
+
+    def watch_for_outcomes(self) -> None:
+        """Alert when a whole horizon of predictions has passed and no outcome has ever come."""
+        marks, horizon = self.state.predictions, self.settings.outcome_horizon
+        if self.state.tally.outcomes or not self.settings.has_outcomes:
+            self.context.alerts.update("no_outcomes", (), marks.mark)
+        elif (
+            self.watermarks["outcomes"].idle and has_begun(marks.first) and marks.mark > marks.first + horizon
+        ):
+            sentence = f"none has ever come on {self.settings.outcomes_topic}, so performance is unknown"
+            self.context.alerts.update(
+                "no_outcomes", [plain_cause("outcomes", sentence, marks.first)], marks.mark
+            )
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        return ("predictions", "outcomes") if self.settings.has_outcomes else ("predictions",)
+
+    def end(self, side: Side) -> None:
+        """A file has ended. What that flushes is reported, and raises no alert."""
+        self.drain()
+        self._ended.add(side)
+        if side == "predictions":
+            self._flush(self._rows, self.drift)
+        if self._ended.issuperset(self.sides):
+            self.drain()
+            self._flush(self._pairs, self.performance)
+            self.state.tally.orphaned += sum(self.state.join.waiting.values())
+            self.state.join.waiting.clear()
+            for analysis in self.context.analyses:
+                analysis.finish()
+
+    def forget_pairs(self) -> None:
+        """Start the cohorts afresh. Earlier predictions still join, but count in no cohort."""
+        self.state.join.epoch += 1
+        while self._pairs.release(END_OF_TIME) is not None:
+            pass
+        self.performance.forget_cohorts()
+        for analysis in self.context.analyses:
+            analysis.forget()
+
+    def save(self) -> None:
+        for analysis in self.context.analyses:
+            analysis.save()
+        for part in (self.entries, self._rows, self._pairs, self.drift, self.performance):
+            part.save()
+        self._space.save(STATE, self.state)
+
+    def close(self) -> None:
+        for analysis in self.context.analyses:
+            analysis.close()
+
+    def _join_predictions(self, events: Events, digests: list[bytes], payloads: list[Any]) -> Joined:
+        if None not in events.ids:
+            return self.join.add_predictions(
+                digests, events.times, events.versions, payloads, self._tags(events)
+            )
+        rows = [row for row, name in enumerate(events.ids) if name is not None]
+        if not rows:
+            return Joined()
+        joined = self._join_predictions(events.take(rows), [digests[row] for row in rows], [None] * len(rows))
+        return Joined([rows[row] for row in joined.duplicates])
+
+    def _tags(self, events: Events) -> list[dict[str, Any] | None]:
+        tags = {name: own for name, analysis in self.analyses.items() if (own := analysis.tags(events))}
+        if not tags:
+            return [None] * len(events)
+        return [dict(zip(tags, values, strict=True)) for values in zip(*tags.values(), strict=True)]
+
+    def _take_pairs(self, joined: Joined, events: Events, digests: list[bytes]) -> None:
+        tally = self.state.tally
+        tally.duplicates += len(joined.duplicates)
+        tally.matched += joined.matched
+        tally.orphaned += len(joined.orphans)
+        if joined.pairs:
+            pairs = pair_frame(joined.pairs, events.ids, digests, self.state.join.settled)
+            condense(self.context.task, pairs)
+            self.performance.count_matches(matches_by_cohort(pairs, self.settings.window))
+            self._pairs.push(pairs)
+
+    def _release(self, queue: TimeQueue, tracker: DriftTracker | PerformanceTracker, until: int) -> bool:
+        if (frame := queue.release(until)) is not None:
+            tracker.add(frame)
+            if (earliest := queue.earliest()) is not None and earliest < until:
+                return True
+        tracker.close(until)
+        return False
+
+    def drain(self) -> None:
+        while self.advance():
+            pass
+
+    def _flush(self, queue: TimeQueue, tracker: DriftTracker | PerformanceTracker) -> None:
+        self.context.alerts.muted = True
+        while (frame := queue.release(END_OF_TIME)) is not None:
+            tracker.add(frame)
+        tracker.finish()
+        self.context.alerts.muted = False
+
+
+def _where(frame: Frame, rows: Array) -> Frame:
+    return frame if rows.all() else frame.take(rows)

@@ -1,0 +1,290 @@
+"""Follows each cohort from its first prediction, through maturity, to its horizon."""
+
+import heapq
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.common.units import BEFORE_TIME
+from monitor.config.model import ModelSettings
+from monitor.model.alerts import plain_cause
+from monitor.model.context import MAX_POINTS, Context
+from monitor.model.performance.alerter import PerformanceAlerter, PerformanceAlerterState
+from monitor.model.performance.cohorts import Cohort, CohortAddition, Cohorts, added_by_assuming, merged
+from monitor.model.performance.error_stream import ErrorStream
+from monitor.model.performance.gauges import Gauges
+from monitor.reference.performance import positives
+from monitor.reference.sample import sample_size
+from monitor.state.frame import Frame, runs, totals_by
+from monitor.state.store import Space
+from monitor.tasks.interface import CohortSummary
+
+_STATE = b"state"
+_MATURE_COVERAGE = 0.9
+_COVERAGE_AT_HORIZON = 0.5
+
+
+class PerformanceState(msgspec.Struct):
+    closed: int = BEFORE_TIME
+    step_end: int = BEFORE_TIME
+    """The end of the step whose pairs were added last."""
+    judge: PerformanceAlerterState = msgspec.field(default_factory=PerformanceAlerterState)
+
+
+class PerformanceTracker:
+    """Takes pairs in order of time. What it reports depends on the pairs alone, not on how they are cut."""
+
+    def __init__(self, space: Space, context: Context) -> None:
+        self._space = space
+        self._context = context
+        self._settings = context.settings
+        if context.settings.has_outcomes:
+            context.task.prepare()
+        self._state = space.load(_STATE, PerformanceState) or PerformanceState()
+        self.cohorts = Cohorts(space, context)
+        self._errors = ErrorStream(space, context)
+        self.judge = PerformanceAlerter(self._state.judge, context, self.cohorts, self._errors)
+        self.gauges = Gauges(context, self.cohorts, self.judge)
+        self.total: CohortSummary | None = None
+        """The cohorts that have been reported, in a backtest."""
+        self._changed = False
+        self._due: list[tuple[int, int]] = []
+        for cohort in self.cohorts.between():
+            if not cohort.expired:
+                heapq.heappush(self._due, (self._deadline(cohort), cohort.start))
+                self._schedule_if_covered(cohort)
+
+    @property
+    def closed(self) -> int:
+        return self._state.closed
+
+    def follow_reference(self) -> None:
+        self.judge.follow_reference(self.closed)
+        self.gauges.invalidate()
+        self._changed = True
+
+    def forget_cohorts(self) -> None:
+        self.cohorts.drop_before(None)
+        self._due.clear()
+
+    def count_predictions(self, predictions: Frame) -> None:
+        """Of open cohorts, in any order, as they arrive."""
+        starts = predictions.times - predictions.times % self._settings.window
+        for start, count in totals_by(starts).items():
+            cohort = self.expect(start, count, self._settings.threshold)
+            if self.cohorts.fills_missing:
+                task = self.cohorts.task_at(cohort.threshold)
+                added = added_by_assuming(task, predictions.take(starts == start))
+                self.cohorts.add(cohort, added, self._sample_size())
+
+    def expect(self, start: int, predictions: int, threshold: float) -> Cohort:
+        """`threshold` is for a cohort that is new."""
+        cohort = self.cohorts.table.get(start)
+        if cohort is None:
+            cohort = Cohort(start, start + self._settings.window, threshold)
+            heapq.heappush(self._due, (self._deadline(cohort), start))
+        cohort.predictions += predictions
+        self._touch(cohort)
+        return cohort
+
+    def count_matches(self, matches: Mapping[int, int]) -> None:
+        """By cohort, in any order, as they arrive."""
+        for start, count in matches.items():
+            if cohort := self.cohorts.table.get(start):
+                cohort.matched += count
+                self._touch(cohort)
+
+    def add(self, pairs: Frame) -> None:
+        pairs, steps, starts = by_step_and_cohort(pairs, self._settings)
+        labelled = np.append(0, np.cumsum(pairs["weight"] * pairs["first"]))
+        whole_steps = {part.start: part for part in runs(steps)}
+        for part in runs(steps, starts):
+            if part.start in whole_steps:
+                self._begin_step(int(steps[part.start]))
+                if not self.cohorts.fills_missing:
+                    self._errors.add(pairs.take(whole_steps[part.start]))
+            cohort = self.cohorts.table.get(int(starts[part.start]))
+            if cohort is None or cohort.expired:
+                continue
+            own = pairs.take(part)
+            cohort.labelled += int(labelled[part.stop] - labelled[part.start])
+            self.cohorts.gather(cohort, own, self._sample_size())
+            for analysis in self._context.analyses:
+                analysis.add_pairs(cohort, own)
+            self._touch(cohort)
+            self._schedule_if_covered(cohort)
+        self._errors.flush()
+        self.cohorts.summarise_if_many()
+        self._changed = True
+
+    def add_step(
+        self, start: int, errors: Frame | None, parts: Mapping[int, tuple[int, CohortAddition[Any]]]
+    ) -> list[Cohort]:
+        """A whole step that was summarised elsewhere. Returns those of its cohorts that are open.
+
+        `parts` has, by cohort, how many predictions gained their first outcome, and what the pairs add.
+        """
+        self._begin_step(start)
+        if errors is not None:
+            self._errors.add(errors)
+        self._errors.flush()
+        cohorts = [each for each in map(self.cohorts.table.get, sorted(parts)) if each and not each.expired]
+        for cohort in cohorts:
+            labelled, added = parts[cohort.start]
+            cohort.labelled += labelled
+            self.cohorts.add(cohort, added, self._sample_size())
+            self._touch(cohort)
+            self._schedule_if_covered(cohort)
+        self._changed = True
+        return cohorts
+
+    def close(self, time: int) -> None:
+        """No more pairs will come before `time`."""
+        if time <= self.closed:
+            return
+        while self._due and self._due[0][0] <= time:
+            due, start = heapq.heappop(self._due)
+            self.judge.follow_reference(due)
+            cohort = self.cohorts.table.get(start)
+            if cohort is None or cohort.expired:
+                continue
+            if due >= self._deadline(cohort):
+                self._expire(cohort, due)
+            elif not cohort.mature and self._is_covered(cohort, _MATURE_COVERAGE):
+                self._mature(cohort, due)
+            self.judge.learn(due)
+        self.judge.follow_reference(time)
+        self._state.closed = time
+        self._changed = True
+
+    def finish(self) -> None:
+        """The input has ended: report the cohorts as far as they got."""
+        self.close(self._state.step_end)
+        for cohort in self.cohorts.between():
+            if not cohort.expired:
+                if not cohort.mature and not self.cohorts.fills_missing:
+                    cohort.mature = self._is_covered(cohort, _MATURE_COVERAGE)
+                    self._touch(cohort)
+                self._report(cohort)
+
+    def save(self) -> None:
+        self.gauges.refresh_headlines()
+        self._drop_old_cohorts()
+        self.cohorts.save()
+        self._errors.save()
+        if self._changed:
+            self._space.save(_STATE, self._state)
+            self._changed = False
+
+    def _begin_step(self, start: int) -> None:
+        self.close(start)
+        self._state.step_end = start + self._settings.step
+
+    def _deadline(self, cohort: Cohort) -> int:
+        return cohort.end + self._settings.outcome_horizon
+
+    def _is_covered(self, cohort: Cohort, share: float) -> bool:
+        # The small allowance keeps 9 of 10 at 90%, whatever the rounding.
+        return cohort.labelled >= max(1, share * self._settings.expected_coverage * cohort.predictions - 1e-9)
+
+    def _schedule_if_covered(self, cohort: Cohort) -> None:
+        if (
+            not cohort.mature
+            and not self.cohorts.fills_missing
+            and self._is_covered(cohort, _MATURE_COVERAGE)
+        ):
+            due = max(cohort.end, self._state.step_end)
+            if self._context.task.awaits_stragglers and not self._is_covered(cohort, 1):
+                due = cohort.matures_by = cohort.matures_by or due + self._settings.window
+            heapq.heappush(self._due, (min(due, self._deadline(cohort)), cohort.start))
+
+    def _sample_size(self) -> int:
+        return sample_size(self._settings, learning=self.judge.baseline is None)
+
+    def _touch(self, cohort: Cohort) -> None:
+        self.cohorts.table[cohort.start] = cohort
+        self.gauges.invalidate(cohort)
+
+    def _mature(self, cohort: Cohort, time: int) -> None:
+        cohort.mature = True
+        self._touch(cohort)
+        self.judge.weigh(cohort, time)
+        self._apply_thresholds(time)
+        for analysis in self._context.analyses:
+            analysis.mature(cohort, time)
+
+    def _expire(self, cohort: Cohort, time: int) -> None:
+        if self.cohorts.fills_missing:
+            if self._has_usual_positives(cohort):
+                if (sample := self.cohorts.fill_missing(cohort)) is not None:
+                    ones = np.ones(len(sample), np.int64)
+                    self._errors.add(Frame(ones * time, sample.columns | {"weight": ones, "first": ones > 0}))
+                self._mature(cohort, time)
+        elif not cohort.mature and self._is_covered(cohort, _COVERAGE_AT_HORIZON):
+            self._mature(cohort, time)
+        self._report(cohort)
+        cohort.expired, cohort.delays = True, None
+        self._touch(cohort)
+
+    def _has_usual_positives(self, cohort: Cohort) -> bool:
+        """Too few means that the label feed failed, which must not be taken for a failure of the model."""
+        baseline, summary = self.judge.baseline, self.cohorts.summary(cohort)
+        usual = baseline.positive_share * cohort.predictions if baseline else 0
+        return (positives(summary) if summary else 0) >= self._settings.min_positives * usual
+
+    def _report(self, cohort: Cohort) -> None:
+        summary = self.cohorts.summary(cohort)
+        self._context.reporter.emit_window(
+            "performance",
+            cohort.start,
+            cohort.end,
+            predictions=cohort.predictions,
+            labelled=cohort.labelled,
+            mature=cohort.mature,
+            metrics=self.gauges.report(summary, curves=False).metrics,
+        )
+        for analysis in self._context.analyses:
+            analysis.close_cohort(cohort)
+        if self._context.backtest:
+            self.total = merged([self.total, summary])
+
+    def _apply_thresholds(self, time: int) -> None:
+        thresholds = [threshold for threshold in self._settings.thresholds if threshold.metric]
+        causes = {}
+        if thresholds:
+            cohorts = self.gauges.quality_window()
+            if sum(cohort.labelled for cohort in cohorts) < self._settings.min_count:
+                return
+            metrics = self.gauges.report(
+                merged([self.cohorts.summary(each) for each in cohorts]), curves=False
+            ).metrics
+            for threshold in sorted(thresholds, key=lambda each: each.severity == "critical"):
+                name = str(threshold.metric)
+                if breach := threshold.breach(metrics.get(name)):
+                    causes[name] = plain_cause(name, breach, time, critical=threshold.severity == "critical")
+        self._context.alerts.update(
+            "performance_threshold", list(causes.values()), time + self._settings.lateness
+        )
+
+    def _drop_old_cohorts(self) -> None:
+        settings = self._settings
+        needed = settings.outcome_horizon + settings.window + max(settings.quality_window, settings.learn_for)
+        oldest = self.closed - max(settings.history, needed) - settings.window
+        self.cohorts.drop_before(oldest, keep_counts=self._context.backtest)
+        if self._context.backtest and len(starts := self.cohorts.table.between()) > MAX_POINTS:
+            self.cohorts.drop_before(min(oldest, starts[-MAX_POINTS]))
+
+
+def by_step_and_cohort(pairs: Frame, settings: ModelSettings) -> tuple[Frame, Array, Array]:
+    """The pairs in that order, then the start of each one's step and of its cohort."""
+    steps = pairs.times - pairs.times % settings.step
+    cohorts = pairs["predicted"] - pairs["predicted"] % settings.window
+    order = np.lexsort((cohorts, steps))
+    return pairs.take(order), steps[order], cohorts[order]
+
+
+def matches_by_cohort(pairs: Frame, window: int) -> dict[int, int]:
+    return totals_by(pairs["predicted"] - pairs["predicted"] % window, pairs["weight"] * pairs["first"])

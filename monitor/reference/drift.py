@@ -1,0 +1,99 @@
+"""The half of a reference that needs no labels: what features and outputs normally look like."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from detectors.alerting.drift import DriftRule
+from detectors.column import Array, Column
+from detectors.drift.grid import Grid
+from detectors.drift.summary import Summary
+from monitor.common.limits import MAX_COLUMNS
+from monitor.common.units import SECOND
+from monitor.common.values import to_categories, to_numbers
+from monitor.config.model import ModelSettings
+from monitor.reference.data import ColumnKind, Rows, infer_kind
+from monitor.reference.rows import FEATURE, OUTPUT, fold_name, with_prefix
+from monitor.state.frame import Frame
+from sinks.snapshot import ColumnView, Distribution, DriftView
+
+
+class BinnedRows(msgspec.Struct):
+    """Rows as a reference sees them."""
+
+    summary: Summary
+    counts: Array | None
+    """What the alert rule counted, if one watches them."""
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Column], grid: Grid, rule: DriftRule | None) -> Self:
+        summary = grid.summarise(grid.locate(columns))
+        return cls(summary, rule.count(columns, np.zeros(summary.count, int), 1)[0] if rule else None)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        counts = [part.counts for part in parts if part.counts is not None]
+        return cls(Summary.merge([part.summary for part in parts]), np.sum(counts, 0) if counts else None)
+
+
+class DriftReference(msgspec.Struct):
+    grid: Grid
+    rule: DriftRule
+    outputs: list[str]
+    rows: int
+
+    @classmethod
+    def fit(cls, rows: Rows, settings: ModelSettings) -> Self:
+        kinds = settings.features
+        if kinds is None:
+            kinds = {name: infer_kind(rows.features[name]) for name in list(rows.features)[:MAX_COLUMNS]}
+        raw = pick(rows.features, kinds, len(rows)) | rows.outputs
+        kinds = kinds | {
+            name: "categorical" if column.dtype == object else "numeric"
+            for name, column in rows.outputs.items()
+        }
+        columns = {name: _convert(raw[name], kind)[0] for name, kind in kinds.items()}
+        rule = DriftRule.fit(columns, rows.times, rows.weights, settings.timezone)
+        return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows))
+
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.grid.kinds if name not in self.outputs]
+
+    def raw_columns(self, frame: Frame) -> dict[str, Array]:
+        """The frame's values as they came, for each of the reference's columns."""
+        outputs = {name: frame.column_or_missing(OUTPUT + name) for name in self.outputs}
+        return pick(with_prefix(frame, FEATURE), dict.fromkeys(self.features), len(frame)) | outputs
+
+    def convert(self, raw: Mapping[str, Array]) -> tuple[dict[str, Column], dict[str, Array]]:
+        """Each column in its kind, and masks of the values that were invalid for it."""
+        converted = {name: _convert(raw[name], kind) for name, kind in self.grid.kinds.items()}
+        return (
+            {name: column for name, (column, _) in converted.items()},
+            {name: invalid for name, (_, invalid) in converted.items() if invalid.any()},
+        )
+
+    def view(self, summary: Summary, start: int, end: int, min_count: int) -> DriftView:
+        scores = self.grid.scores(summary, min_count) if summary.count else {}
+        columns = {
+            name: ColumnView(
+                "output" if name in self.outputs else "feature", scores.get(name, {}), Distribution(*shares)
+            )
+            for name, shares in self.grid.distributions(summary).items()
+        }
+        return DriftView(start / SECOND, end / SECOND, int(summary.count), columns)
+
+
+def pick(columns: Mapping[str, Array], names: Mapping[str, object], count: int) -> dict[str, Array]:
+    """The named columns, all missing where absent. A name matches exactly, or else whatever its case."""
+    if all(name in columns for name in names):
+        return {name: columns[name] for name in names}
+    folded = {fold_name(name): column for name, column in columns.items() if name not in names}
+    absent = np.full(count, np.nan)
+    return {name: columns[name] if name in columns else folded.get(fold_name(name), absent) for name in names}
+
+
+def _convert(values: Array, kind: ColumnKind) -> tuple[Column, Array]:
+    return to_numbers(values) if kind == "numeric" else to_categories(values)

@@ -1,0 +1,110 @@
+"""The half of a reference that needs labels: how well the model normally does."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from detectors.alerting.calibration import CalibrationRule
+from detectors.column import Array, Categories
+from detectors.drift.grid import Grid
+from monitor.common.values import to_categories, to_numbers
+from monitor.config.model import ModelSettings
+from monitor.reference.data import Labelled
+from monitor.reference.score_rule import ScoreRule
+from monitor.tasks.interface import CohortSummary
+
+LABEL = "label"
+
+
+class LossScale(msgspec.Struct, frozen=True):
+    """Makes change detectors blind to the loss's units."""
+
+    mean: float
+    deviation: float
+    large: float
+    """Above this a real-valued loss counts as an error, for detectors that want 0 or 1."""
+
+    @classmethod
+    def of(cls, losses: Array, *, binary: bool) -> Self:
+        mean = float(losses.mean())
+        constant = losses.min() == losses.max()
+        deviation = (0.5 if binary else abs(mean) or 1.0) if constant else float(losses.std())
+        return cls(mean, deviation, 0.5 if binary else float(np.quantile(losses, 0.9)))
+
+
+class PerformanceReference(msgspec.Struct):
+    loss_rule: ScoreRule
+    calibration_rule: CalibrationRule | None
+    labels: Grid
+    scale: LossScale
+    positive_share: float
+    naive_error: float | None
+    metrics: dict[str, float]
+
+    @classmethod
+    def fit(cls, pairs: Labelled, settings: ModelSettings) -> Self | None:
+        """None if no pair has a usable prediction."""
+        task = settings.create_task()
+        errors = task.errors(pairs.payloads.tolist(), pairs.outcomes.tolist())
+        usable = ~np.isnan(errors.losses)
+        if not usable.any():
+            return None
+
+        def context(rows: Array) -> tuple[Array | None, Array | None]:
+            return _some(pairs.times, rows), _some(pairs.weights, rows)
+
+        loss_rule = ScoreRule.for_task(task, errors.losses[usable], *context(usable), settings.timezone)
+        calibration_rule = None
+        if errors.confidences is not None and errors.hits is not None:
+            scored = ~np.isnan(errors.confidences + errors.hits)
+            if scored.any():
+                calibration_rule = CalibrationRule.fit(
+                    errors.confidences[scored], errors.hits[scored], *context(scored), settings.timezone
+                )
+
+        even = _evenly_weighted(np.flatnonzero(usable), _some(pairs.weights, usable))
+        summary: CohortSummary = task.summarise(
+            pairs.payloads[even].tolist(), pairs.outcomes[even].tolist(), np.ones(len(even), np.int64)
+        )
+        raw_labels = [outcome.get(LABEL) for outcome in pairs.outcomes[even].tolist()]
+        numeric = not isinstance(summary.labels()[0], Categories)
+        labels = (to_numbers if numeric else to_categories)(raw_labels)[0]
+        naive_error = _naive_error(pairs, settings.mase_period) if "mase" in task.metric_names else None
+        return cls(
+            loss_rule,
+            calibration_rule,
+            Grid.fit({LABEL: labels}),
+            LossScale.of(errors.losses[even], binary=task.loss_is_binary),
+            positives(summary) / len(even),
+            naive_error,
+            summary.report(settings.beta, naive_error, curves=False).metrics,
+        )
+
+
+def positives(summary: CohortSummary) -> float:
+    labels, counts = summary.labels()
+    if not isinstance(labels, Categories) or "1" not in labels.names:
+        return 0.0
+    return float(counts[labels.codes == labels.names.index("1")].sum())
+
+
+def _some(values: Array | None, rows: Array) -> Array | None:
+    return None if values is None else values[rows]
+
+
+def _evenly_weighted(rows: Array, weights: Array | None) -> Array:
+    """As many rows again, each repeated in proportion to its weight (systematic resampling)."""
+    if weights is None:
+        return rows
+    totals = np.cumsum(weights)
+    picked: Array = rows[np.searchsorted(totals, (np.arange(len(rows)) + 0.5) * totals[-1] / len(rows))]
+    return picked
+
+
+def _naive_error(pairs: Labelled, period: int) -> float | None:
+    """MASE's denominator: the mean error of repeating the label from `period` rows before."""
+    labels = np.array([outcome[LABEL] for outcome in pairs.outcomes.tolist()], float)
+    if pairs.times is not None:
+        labels = labels[np.argsort(pairs.times, kind="stable")]
+    return float(np.abs(labels[period:] - labels[:-period]).mean()) or None if len(labels) > period else None

@@ -1,0 +1,177 @@
+"""A model's references, by version: the one in use, and those that an undo can bring back."""
+
+from typing import Literal, TypeAlias, TypeVar
+
+import msgspec
+import numpy as np
+
+from detectors.column import Array
+from monitor.common.errors import InputError
+from monitor.common.units import BEFORE_TIME
+from monitor.config.model import ModelSettings
+from monitor.reference.data import Labelled, ReferenceData, Rows
+from monitor.reference.drift import DriftReference
+from monitor.reference.performance import PerformanceReference
+from monitor.state.store import Space
+
+T = TypeVar("T")
+Origin: TypeAlias = Literal["config", "stream", "chosen"]
+_EDITIONS_KEPT = 6
+_STORED_VALUES = 2_000_000
+_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class ReferenceVersion(msgspec.Struct):
+    """One version of what is normal. A half that is not stored yet is being learned from the stream."""
+
+    version: int
+    baseline: int
+    """The version under which the labelled half is stored; refitting only the features keeps it."""
+    origin: Origin
+    source: str
+    start: int
+    """The earliest event time that may be learned from, or judged against it."""
+    end: int | None = None
+    """The end of the period to learn from, where a user chose one."""
+    effective: int = BEFORE_TIME
+    """The event time at which it replaces the one before."""
+    model_version: str | None = None
+    fitted_with: dict[str, str] = {}
+    """For each half, a digest of the settings that shaped it."""
+
+
+class ReferencesState(msgspec.Struct):
+    editions: list[ReferenceVersion] = []
+    versions: int = 0
+    file_digest: str | None = None
+
+
+class References:
+    def __init__(self, space: Space, state: ReferencesState, settings: ModelSettings) -> None:
+        self._space = space
+        self.state = state
+        self._settings = settings
+
+    @property
+    def current(self) -> ReferenceVersion | None:
+        return self.state.editions[-1] if self.state.editions else None
+
+    def at(self, time: int) -> ReferenceVersion | None:
+        editions = self.state.editions
+        return next(
+            (each for each in reversed(editions) if each.effective <= time), editions[0] if editions else None
+        )
+
+    def add(
+        self, origin: Origin, source: str, start: int, data: ReferenceData | None = None
+    ) -> ReferenceVersion:
+        self.state.versions += 1
+        edition = ReferenceVersion(self.state.versions, self.state.versions, origin, source, start)
+        edition.fitted_with = self._digests()
+        if data is not None:
+            self.fit_inputs(edition, data.rows)
+            if data.labelled is not None:
+                self.fit_baseline(edition, data.labelled)
+        self.state.editions.append(edition)
+        if len(self.state.editions) > _EDITIONS_KEPT:
+            self._forget(self.state.editions.pop(0))
+        return edition
+
+    def undo(self) -> ReferenceVersion:
+        if len(self.state.editions) < 2:
+            raise InputError("there is no earlier reference to go back to")
+        self._forget(self.state.editions.pop())
+        return self.state.editions[-1]
+
+    def stale_halves(self) -> list[str]:
+        """The halves of the current edition that were fitted under other settings than today's."""
+        fitted = self.current.fitted_with if self.current else self._digests()
+        return [half for half, digest in self._digests().items() if fitted.get(half) != digest]
+
+    def refit(self, start: int, data: ReferenceData | None) -> None:
+        """Replace the current edition with one fitted under today's settings, on `data` or its own rows."""
+        stale = self.stale_halves()
+        old = self.state.editions.pop()
+        self.state.versions += 1
+        new = msgspec.structs.replace(old, fitted_with=self._digests())
+        if "inputs" in stale:
+            new.version = self.state.versions
+            if (rows := data.rows if data else self.rows(old)) is not None:
+                self.fit_inputs(new, rows)
+        if "baseline" in stale:
+            new.baseline = self.state.versions
+            if pairs := (data and data.labelled) or self.pairs(old):
+                self.fit_baseline(new, pairs)
+                new.start = max(new.start, start)
+        self.state.editions.append(new)
+        self._forget(old)
+
+    def inputs(self, edition: ReferenceVersion) -> DriftReference | None:
+        return self._load(edition.version, "inputs", DriftReference)
+
+    def baseline(self, edition: ReferenceVersion) -> PerformanceReference | None:
+        return self._load(edition.baseline, "baseline", PerformanceReference)
+
+    def rows(self, edition: ReferenceVersion) -> Rows | None:
+        """The rows behind `inputs`; of a very large reference, a sample."""
+        return self._load(edition.version, "rows", Rows)
+
+    def pairs(self, edition: ReferenceVersion) -> Labelled | None:
+        """The rows behind `baseline`, likewise."""
+        return self._load(edition.baseline, "pairs", Labelled)
+
+    def fit_inputs(self, edition: ReferenceVersion, rows: Rows) -> DriftReference:
+        inputs = DriftReference.fit(rows, self._settings)
+        kept, times, weights, keys = _stored_rows(rows, len(rows), len(rows.features) + len(rows.outputs))
+        features, outputs = (
+            {name: column[kept] for name, column in part.items()} for part in (rows.features, rows.outputs)
+        )
+        self._save(edition.version, "rows", Rows(features, outputs, times, weights, keys))
+        self._save(edition.version, "inputs", inputs)
+        return inputs
+
+    def fit_baseline(self, edition: ReferenceVersion, pairs: Labelled) -> PerformanceReference | None:
+        baseline = PerformanceReference.fit(pairs, self._settings)
+        if baseline is not None:
+            kept, times, weights, keys = _stored_rows(pairs, len(pairs.payloads), 20)
+            stored = Labelled(pairs.payloads[kept], pairs.outcomes[kept], times, weights, keys)
+            self._save(edition.baseline, "pairs", stored)
+            self._save(edition.baseline, "baseline", baseline)
+        return baseline
+
+    def _digests(self) -> dict[str, str]:
+        settings = self._settings
+        return {
+            "inputs": repr((settings.timezone, settings.features and sorted(settings.features.items()))),
+            "baseline": repr((settings.timezone, settings.threshold, settings.mase_period, settings.beta)),
+        }
+
+    def _forget(self, edition: ReferenceVersion) -> None:
+        if all(each.version != edition.version for each in self.state.editions):
+            self._delete(edition.version, "rows", "inputs")
+        if all(each.baseline != edition.baseline for each in self.state.editions):
+            self._delete(edition.baseline, "pairs", "baseline")
+
+    def _load(self, version: int, part: str, kind: type[T]) -> T | None:
+        return self._space.load(f"{version}/{part}".encode(), kind)
+
+    def _save(self, version: int, part: str, value: object) -> None:
+        self._space.save(f"{version}/{part}".encode(), value)
+
+    def _delete(self, version: int, *parts: str) -> None:
+        for part in parts:
+            self._space.delete(f"{version}/{part}".encode())
+
+
+def _stored_rows(
+    source: Rows | Labelled, count: int, columns: int
+) -> tuple[Array, Array | None, Array | None, Array]:
+    """Which rows to keep for refits and analyses, then their times, weights and keys.
+
+    They are chosen by key, so that the two halves of a reference keep the same rows.
+    """
+    keys = np.arange(count, dtype=np.uint64) if source.keys is None else source.keys.astype(np.uint64)
+    size = max(10_000, _STORED_VALUES // max(1, columns))
+    kept = np.sort(np.argsort(keys * _SCRAMBLER, kind="stable")[:size])
+    times, weights = (None if values is None else values[kept] for values in (source.times, source.weights))
+    return kept, times, weights, keys[kept]

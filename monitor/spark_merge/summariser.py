@@ -1,0 +1,165 @@
+"""Turns rows and pairs into parts, with the code and the fitted reference that the daemon would use."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from detectors.column import Array
+from monitor.analyses.data_quality.analysis import DataQualityAnalysis
+from monitor.analyses.data_quality.findings import Inspector
+from monitor.analyses.estimation.analysis import Estimation
+from monitor.analyses.segments.analysis import Segments
+from monitor.analyses.segments.tracked_values import Segment
+from monitor.analyses.serving.steps import served_steps
+from monitor.model.analysis import WindowRows
+from monitor.model.monitor import ModelMonitor
+from monitor.model.performance.cohorts import (
+    CohortAddition,
+    added_by_assuming,
+    added_by_pairs,
+    as_negatives,
+    tasks_by_threshold,
+)
+from monitor.model.performance.error_stream import losses_of
+from monitor.model.performance.tracker import by_step_and_cohort
+from monitor.reference.drift import BinnedRows
+from monitor.reference.sample import SAMPLE_ROWS, merge_sample, sample_size
+from monitor.spark_merge.agreement import fingerprint
+from monitor.spark_merge.parts import CohortPart, ErrorPart, Measured, RowPart
+from monitor.state.frame import Frame, runs
+from monitor.tasks.interface import Task
+
+_ORDER_OF_ERRORS = ("key", "id", "version", "revision", "weight", "first")
+
+
+class Summariser:
+    """It keeps nothing of what it reads, and can be copied to other processes until it is first used."""
+
+    def __init__(self, model: ModelMonitor) -> None:
+        inputs, segments = model.drift.inputs, model.analysis(Segments)
+        assert inputs is not None
+        assert segments is not None
+        quality, estimation = model.analysis(DataQualityAnalysis), model.analysis(Estimation)
+        self.settings, self.inputs = model.settings, inputs
+        self.fingerprint = fingerprint(model)
+        self.splitter = segments.splitter(inputs)
+        self._profile = quality and quality.profile
+        self._classifier = estimation and estimation.classifier
+        self._sample_size = sample_size(self.settings, learning=model.performance.judge.baseline is None)
+        self._fills_missing = self.settings.missing_outcome == "negative"
+
+    @cached_property
+    def task(self) -> Task:
+        return self.settings.create_task()
+
+    def rows(self, frame: Frame) -> Iterator[tuple[int, RowPart]]:
+        """A part for each step. `frame` has the columns of `WindowRows.frame`."""
+        frame = frame.in_time_order()
+        steps = frame.times - frame.times % self.settings.step
+        for part in runs(steps):
+            yield int(steps[part.start]), self._row_part(frame.take(part), steps[part])
+
+    def pairs(
+        self, pairs: Frame, threshold_of: Callable[[int], float]
+    ) -> Iterator[tuple[int, int, CohortPart[Any]]]:
+        """A part for each step and cohort."""
+        for step, cohort, own in self._by_step_and_cohort(pairs):
+            task, first = self._task_at(threshold_of(cohort)), own["first"]
+            added = added_by_pairs(task, own, answering=self._fills_missing)
+            segments = {}
+            for segment, rows in self.splitter.split_pairs(own):
+                summary: Any = added.summary if len(rows) == len(own) else _summary(task, own, rows)
+                if self._fills_missing:
+                    rows = rows[first[rows]]
+                    summary = summary.merged([as_negatives(task, own["payload"][rows], -own["weight"][rows])])
+                segments[segment] = summary
+            yield step, cohort, self._cohort_part(int(own["weight"][first].sum()), added, segments)
+
+    def negatives(
+        self, predictions: Frame, threshold_of: Callable[[int], float]
+    ) -> Iterator[tuple[int, int, CohortPart[Any]]]:
+        """As `pairs`, for the outcomes that `missing_outcome: negative` assumes."""
+        for step, cohort, own in self._by_step_and_cohort(predictions):
+            task = self._task_at(threshold_of(cohort))
+            sampled = {name: own[name] for name in ("key", "id", "version", "payload")}
+            segments = {
+                segment: as_negatives(task, own["payload"][rows], np.ones(len(rows), np.int64))
+                for segment, rows in self.splitter.split_pairs(own)
+            }
+            added = added_by_assuming(task, Frame(own["predicted"], sampled))
+            yield step, cohort, self._cohort_part(0, added, segments)
+
+    def errors(self, pairs: Frame) -> Iterator[tuple[int, ErrorPart]]:
+        if self._fills_missing or not self.settings.detectors:
+            return
+        pairs = _without_restated(pairs.take(pairs["first"])).in_time_order()
+        steps = pairs.times - pairs.times % self.settings.step
+        for part in runs(steps):
+            own = ErrorPart.of(pairs.take(part)).errors
+            columns = {name: own[name] for name in _ORDER_OF_ERRORS} | {"loss": losses_of(self.task, own)}
+            yield int(steps[part.start]), ErrorPart(Frame(own.times, columns))
+
+    @cached_property
+    def _task_at(self) -> Callable[[float], Task]:
+        return tasks_by_threshold(self.settings, self.task)
+
+    @cached_property
+    def _inspector(self) -> Inspector | None:
+        rules = self.settings.data_quality
+        return Inspector(rules, self.inputs, self._profile) if rules and self._profile else None
+
+    def _row_part(self, frame: Frame, steps: Array) -> RowPart:
+        inputs = self.inputs
+        columns, invalid = inputs.convert(inputs.raw_columns(frame))
+        located = inputs.grid.locate(columns)
+        rows = WindowRows(frame, steps, columns, invalid, located)
+        whole = BinnedRows(inputs.grid.summarise(located), inputs.rule.count(columns, 0 * steps, 1)[0])
+        places = dict(self.splitter.split_rows(frame))
+        measured = Measured(
+            whole,
+            {
+                segment: whole
+                if len(own) == len(frame) and self.splitter.is_like_whole(segment)
+                else self.splitter.bin(segment, columns, own)
+                for segment, own in places.items()
+            },
+            {name: int(mask.sum()) for name, mask in invalid.items()},
+            self._inspector.inspect(rows) if self._inspector else None,
+            self._classifier.tally(frame)[0] if self._classifier else None,
+        )
+        served = None
+        if self.settings.serving or self.task.reads_traffic:
+            [(_, served)] = served_steps(rows, self.task, self.settings.serving)
+        return RowPart(
+            len(frame),
+            merge_sample(None, frame, SAMPLE_ROWS),
+            {segment: (int(frame.times[own[0]]), len(own)) for segment, own in places.items()},
+            served,
+            {self.fingerprint: measured},
+        )
+
+    def _by_step_and_cohort(self, pairs: Frame) -> Iterator[tuple[int, int, Frame]]:
+        pairs, steps, cohorts = by_step_and_cohort(pairs, self.settings)
+        for part in runs(steps, cohorts):
+            yield int(steps[part.start]), int(cohorts[part.start]), pairs.take(part)
+
+    def _cohort_part(
+        self, labelled: int, added: CohortAddition[Any], segments: dict[Segment, Any]
+    ) -> CohortPart[Any]:
+        added.sample = None if added.sample is None else merge_sample(None, added.sample, self._sample_size)
+        return CohortPart(labelled, added, segments, self._sample_size)
+
+
+def _without_restated(firsts: Frame) -> Frame:
+    """A correction takes back an outcome of a closed step and says it anew, which must not fill a sample."""
+    restated = firsts.times > firsts["predicted"] + firsts["delay"]
+    places = np.unique(firsts["key"][restated], return_inverse=True)[1]
+    restated[restated] = np.bincount(places, firsts["weight"][restated])[places] == 0
+    return firsts.take(~restated)
+
+
+def _summary(task: Task, pairs: Frame, rows: Array) -> Any:
+    payloads, outcomes = pairs["payload"][rows].tolist(), pairs["outcome"][rows].tolist()
+    return task.summarise(payloads, outcomes, pairs["weight"][rows])
