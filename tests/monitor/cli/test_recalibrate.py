@@ -17,7 +17,7 @@ from tests.support.daemon import Daemon
 from tests.support.engine import DAY, START, Bench, at, outcome, prediction
 from tests.support.kafka import write
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "decisions.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/how-to/costs-and-recalibration.md").read_text()
 SERVER = {}
 exec(re.search(r"```python\n(.*?)```", MANUAL, re.S)[1], SERVER)
 SETTINGS = {"window": "1d", "step": "1d", "outcome_horizon": "1d", "history": "12d", "detectors": {}}

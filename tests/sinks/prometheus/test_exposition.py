@@ -64,7 +64,7 @@ def test_a_figure_has_its_public_name_and_labels(name, labels, value):
 
 def test_every_declared_metric_is_rendered_and_documented():
     declared = {metric.name for metric in METRICS}
-    pages = [path.read_text() for path in (Path(__file__).parents[3] / "docs").glob("*.md")]
+    pages = [path.read_text() for path in (Path(__file__).parents[3] / "docs").rglob("*.md")]
     page = "".join(
         re.findall(r"^\| \w+ \| (?:other )?labels.*?\n(?!\|)", "\n".join(pages), re.M | re.S | re.I)
     )
