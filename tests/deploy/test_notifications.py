@@ -4,6 +4,7 @@ import json
 import subprocess
 from urllib.request import ProxyHandler, Request, build_opener
 
+import pytest
 import yaml
 
 from sinks.snapshot import AlertCause
@@ -76,6 +77,7 @@ def test_amtool_accepts_the_config():
     assert run.returncode == 0, run.stdout + run.stderr
 
 
+@pytest.mark.slow
 def test_slack_and_pagerduty_messages_carry_the_sentence_as_text(tmp_path):
     program = require("prometheus-alertmanager", "prometheus-alertmanager")
     config = yaml.safe_load(CONFIG.read_text().replace("/etc/alertmanager/secrets", str(tmp_path)))

@@ -27,6 +27,7 @@ def promtool(*arguments):
 
 
 @pytest.mark.parametrize("path", CASE_FILES, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_the_promtool_cases_pass(path):
     run = promtool("test", "rules", path)
     assert run.returncode == 0, run.stderr
@@ -137,6 +138,7 @@ TRAFFIC = {
 
 
 @pytest.mark.parametrize("name", TRAFFIC)
+@pytest.mark.slow
 def test_traffic_is_judged_against_its_own_past(name, tmp_path):
     predictions, outcomes, checks = TRAFFIC[name]
     hours = int(checks[-1]["eval_time"].removesuffix("h")) + 1

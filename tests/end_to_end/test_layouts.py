@@ -7,7 +7,7 @@ import pytest
 from monitor.config.kafka import KafkaSettings
 from monitor.kafka.clients import open_producer
 from tests.support.daemon import Daemon
-from tests.support.data import dataset
+from tests.support.data import FLIGHTS
 from tests.support.encodings import ENCODINGS, encode, flights
 from tests.support.registry import Registry
 
@@ -32,7 +32,7 @@ def figures(metrics, model):
 def test_every_encoding_gives_the_results_of_the_plain_form(broker, topic, tmp_path):
     predictions, outcomes = flights(1500)
     kafka = {"bootstrap_servers": broker.address}
-    reference = str(dataset("flights_delay") / "reference.csv.gz")
+    reference = str(FLIGHTS / "reference.csv.gz")
     with Registry() as registry, closing(open_producer(KafkaSettings(**kafka))) as producer:
         models = {}
         for name in ENCODINGS:

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn import metrics
 
 from tests.support.daemon import replay
-from tests.support.data import dataset
+from tests.support.data import dataset, outside
 
 TOLERANCES = {"roc_auc": 0.001, "average_precision": 0.005}
 
@@ -61,17 +61,20 @@ def regression(rows):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("flights_delay", binary), ("flights_status", multiclass), ("bike_sharing", regression)],
+    [("flights", binary), outside("flights_status", multiclass), outside("bike_sharing", regression)],
 )
 def test_windows_and_totals_match_the_raw_rows(tmp_path, name, expected):
     folder, bikes = dataset(name), name == "bike_sharing"
+    stride = 1 if name == "flights" else 15
     model = {
         "task": expected.__name__,
         "reference": str(folder / "reference.csv.gz"),
         "window": "1d",
         "min_count": 20,
     }
-    (tmp_path / "c.yaml").write_text(yaml.safe_dump({"models": {name: model}}))
+    (tmp_path / "c.yaml").write_text(
+        yaml.safe_dump({"models": {"flights_delay" if name == "flights" else name: model}})
+    )
     files = folder / "predictions.jsonl.gz", folder / "outcomes.jsonl.gz"
     *results, totals = replay(tmp_path / "c.yaml", *files)
     reference, made, known = pd.read_csv(folder / "reference.csv.gz"), *map(events, files)
@@ -90,13 +93,13 @@ def test_windows_and_totals_match_the_raw_rows(tmp_path, name, expected):
         len(pairs),
     )
     check_metrics(totals["metrics"], pairs)
-    for line in [each for each in results if each["kind"] == "performance"][1:-1:15]:
+    for line in [each for each in results if each["kind"] == "performance"][1:-1:stride]:
         assert (line["predictions"], line["labelled"]) == (len(within(made, line)), len(within(pairs, line)))
         check_metrics(line["metrics"], within(pairs, line))
 
     windows = [each for each in results if each["kind"] == "drift"]
     assert sum(each["count"] for each in windows) == len(made)
-    for line in windows[1::15]:
+    for line in windows[1::stride]:
         rows = within(made, line)
         for column, normal in (
             reference.select_dtypes("number").drop(columns="label", errors="ignore").items()

@@ -7,7 +7,7 @@ from monitor.config.kafka import KafkaSettings
 from monitor.kafka.clients import open_producer
 from monitor.kafka.interface import Outgoing
 from tests.support.daemon import Daemon
-from tests.support.data import dataset
+from tests.support.data import FLIGHTS
 from tests.support.encodings import encode, flights
 from tests.support.registry import Registry
 from tests.support.spark import CONF, SparkJob
@@ -48,7 +48,7 @@ def test_avro_is_read_with_the_registrys_schemas(broker, topic, tmp_path):
         )
         model = encoded.config | {
             "task": "binary",
-            "reference": str(dataset("flights_delay") / "reference.csv.gz"),
+            "reference": str(FLIGHTS / "reference.csv.gz"),
         }
         messages = encoded.predictions + encoded.outcomes
         assert_matched(

@@ -1,4 +1,4 @@
-"""Real data sets, which are too large or not free enough to keep in the repository."""
+"""Real data: the demo's flights, and larger data sets that are kept outside the repository."""
 
 import os
 from pathlib import Path
@@ -6,10 +6,20 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-FOLDER = Path(os.environ.get("TIDEGAUGE_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
+FLIGHTS = REPOSITORY / "monitor" / "demo" / "data"
+"""A reference of March 2013 and nine days of events, of the binary model `flights_delay`."""
 
 
 def dataset(name):
-    if not (FOLDER / name).is_dir():
+    """The folder of a data set. `flights` is always there; for another, the test skips if it is absent."""
+    if name == "flights":
+        return FLIGHTS
+    root = os.environ.get("TIDEGAUGE_TEST_DATA")
+    if not root or not Path(root, name).is_dir():
         pytest.skip(f"the {name} data set is absent; point TIDEGAUGE_TEST_DATA at a folder that holds it")
-    return FOLDER / name
+    return Path(root, name)
+
+
+def outside(*values):
+    """The parameters of a case that reads one of the larger data sets, and so is slow."""
+    return pytest.param(*values, marks=pytest.mark.slow)

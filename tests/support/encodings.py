@@ -11,7 +11,7 @@ import fastavro
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, timestamp_pb2
 
 from monitor.kafka.interface import Outgoing
-from tests.support.data import dataset
+from tests.support.data import FLIGHTS
 
 TEXTS = ["carrier", "origin", "dest", "weekday"]
 INTEGERS = ["hour", "distance", "sched_minutes"]
@@ -30,11 +30,10 @@ class Encoded:
 
 def flights(count):
     """The first predictions and their outcomes, as dicts in the default layout."""
-    folder = dataset("flights_delay")
-    with gzip.open(folder / "predictions.jsonl.gz") as lines:
+    with gzip.open(FLIGHTS / "predictions.jsonl.gz") as lines:
         predictions = [json.loads(line) for line in islice(lines, count)]
     ids = {event["id"] for event in predictions}
-    with gzip.open(folder / "outcomes.jsonl.gz") as lines:
+    with gzip.open(FLIGHTS / "outcomes.jsonl.gz") as lines:
         return predictions, [
             event for event in map(json.loads, islice(lines, 3 * count)) if event["id"] in ids
         ]

@@ -8,15 +8,19 @@ import pytest
 
 from monitor.kafka.local_broker import free_port
 
-__all__ = ["free_port", "require", "wait_for"]
+__all__ = ["free_port", "require", "unavailable", "wait_for"]
+
+
+def unavailable(reason):
+    """Skips the test, except in CI, which must provide everything and so fails it."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def require(program, package):
-    """The program's path. Without it a test skips, except in CI, where it fails."""
+    """The path of a program that the test cannot do without."""
     path = shutil.which(program)
     if path is None:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"{program} is not installed (on Debian: apt-get install {package})")
+        unavailable(f"{program} is not installed (on Debian: apt-get install {package})")
     return path
 
 

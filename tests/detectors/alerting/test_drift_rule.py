@@ -6,7 +6,7 @@ from detectors.alerting.drift import DriftEvidence, DriftRule
 from detectors.alerting.timeline import DAY, HOUR, MINUTE
 from detectors.codec import decode, encode
 from detectors.column import Categories
-from tests.support.data import dataset
+from tests.support.data import dataset, outside
 
 START = 14 * DAY
 WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
@@ -226,14 +226,17 @@ def test_a_model_without_columns_is_silent():
     assert not firing(follow(DriftRule.fit({}, None, None), {}, clock(START, HOUR)))
 
 
-def test_real_flights_are_quiet_until_a_unit_changes_and_summer_is_not_a_broken_input():
-    rows = flights.load(dataset("flights_delay"))
+@pytest.mark.parametrize(
+    ("name", "day", "seasonal"), [("flights", 6, set()), outside("flights_delay", 20, {("temp", False)})]
+)
+def test_real_flights_are_quiet_until_a_unit_changes_and_summer_is_not_a_broken_input(name, day, seasonal):
+    rows = flights.load(dataset(name))
     march, stream = rows[rows.learn], rows[~rows.learn]
     rule = DriftRule.fit(flights.columns(march), march.time.to_numpy(), None)
     times, columns = stream.time.to_numpy(), flights.columns(stream)
-    onset = times[0] + 20 * DAY + 6 * HOUR
+    onset = times[0] + day * DAY + 6 * HOUR
     columns["distance"] = columns["distance"] * np.where((times >= onset) & (times < onset + DAY), 1609, 1)
     timeline = follow(rule, columns, times)
     assert onset < firing(timeline)[0] <= onset + 30 * MINUTE
     seen = {(cause.column, cause.broken) for causes in timeline.values() for cause in causes}
-    assert seen == {("distance", True), ("temp", False)}
+    assert seen == {("distance", True)} | seasonal

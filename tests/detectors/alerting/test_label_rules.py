@@ -47,6 +47,7 @@ def test_onset_is_the_earliest_bad_cohort_in_any_order(error_rule):
     assert judge_errors(error_rule, [(840, 160)] * 4, hours=[9, 7, 8, 10])[-1][0].since == 7 * HOUR
 
 
+@pytest.mark.slow
 def test_bike_sharing_loses_quality_by_day_120_and_pages_once():
     rows = flights.load(dataset("bike_sharing"))
     rows["loss"] = (rows.label - rows.prediction).abs()

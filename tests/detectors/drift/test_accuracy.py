@@ -10,7 +10,7 @@ from scipy.spatial.distance import jensenshannon
 
 from detectors.column import Categories
 from detectors.drift.grid import Grid
-from tests.support.data import dataset
+from tests.support.data import dataset, outside
 
 SHAPES = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -82,10 +82,14 @@ def show(name, worst):
     print(f"\n{name}:", {key: f"{max(errors):.2g}" for key, errors in worst.items()})
 
 
-@pytest.mark.parametrize("name", ["flights_delay", "flights_status", "bike_sharing"])
+@pytest.mark.parametrize(
+    "name", ["flights", *map(outside, ("flights_delay", "flights_status", "bike_sharing"))]
+)
 def test_real_hours_days_and_whole_streams(name):
     folder = dataset(name)
-    reference = pd.read_csv(folder / "reference.csv.gz").drop(columns=["id", "timestamp", "label"])
+    reference = pd.read_csv(folder / "reference.csv.gz").drop(
+        columns=["id", "timestamp", "label"], errors="ignore"
+    )
     events = pd.read_json(folder / "predictions.jsonl.gz", lines=True, precise_float=True)
     events = events.sort_values("timestamp", ignore_index=True)
     stream = events.join(pd.DataFrame(events["features"].tolist()))

@@ -7,7 +7,7 @@ import pytest
 from monitor.common.errors import InputError
 from sinks.page.render import render_report
 from sinks.prometheus.exposition import render
-from tests.support.data import dataset
+from tests.support.data import FLIGHTS
 from tests.support.engine import HOUR, NOW, START, Bench, assert_same, by_id
 from tests.support.quality_traffic import FAULTS, RULES, changing, open_bench, traffic, without
 
@@ -229,10 +229,9 @@ def test_bad_settings_are_explained(tmp_path, rules, words):
 
 
 def test_real_flights_are_silent(tmp_path):
-    folder = dataset("flights_delay")
-    with gzip.open(folder / "predictions.jsonl.gz") as file:
-        events = file.read().replace(b'"flights_delay"', b'"m"').splitlines()[:15_000]
-    played = Bench(tmp_path, reference=str(folder / "reference.csv.gz"), outcomes_topic=None).play(events)
+    with gzip.open(FLIGHTS / "predictions.jsonl.gz") as file:
+        events = file.read().replace(b'"flights_delay"', b'"m"').splitlines()
+    played = Bench(tmp_path, reference=str(FLIGHTS / "reference.csv.gz"), outcomes_topic=None).play(events)
     played.close()
-    assert len(played.lines("quality")) > 15 * 18
+    assert len(played.lines("quality")) > 9 * 18
     assert alerts(played) == []

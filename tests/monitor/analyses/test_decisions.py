@@ -8,7 +8,6 @@ from monitor.common.errors import InputError
 from tests.support.engine import (
     DAY,
     HOUR,
-    Bench,
     assert_same,
     at,
     by_id,
@@ -28,19 +27,9 @@ PRICED = {"costs": {"false_positive": 10, "false_negative": 500}, "review_capaci
 
 
 @pytest.fixture
-def bench(tmp_path):
-    made = []
-
-    def make(**settings):
-        folder = tmp_path / str(len(made))
-        folder.mkdir()
-        file = write_reference(folder, score=[0.2, 0.8] * 200, label=[0, 1] * 190 + [1, 0] * 10)
-        made.append(Bench(folder, reference=file, window="6h", step="6h", outcome_horizon="6h", **settings))
-        return made[-1]
-
-    yield make
-    for each in made:
-        each.close()
+def bench(bench, tmp_path):
+    file = write_reference(tmp_path, score=[0.2, 0.8] * 200, label=[0, 1] * 190 + [1, 0] * 10)
+    return lambda **settings: bench(file, window="6h", step="6h", outcome_horizon="6h", **settings)
 
 
 def cost_at(threshold):

@@ -4,7 +4,7 @@ from scipy.special import expit, softmax
 
 from benchmarks import estimation as benchmark
 from monitor.analyses.estimation.classifier import Classifier
-from tests.support.data import dataset
+from tests.support.data import FLIGHTS
 from tests.support.engine import (
     DAY,
     HOUR,
@@ -159,6 +159,7 @@ def test_a_regression_model_without_error_is_estimated_to_have_none(tmp_path):
 
 
 def test_on_tilted_flights_it_errs_under_half_as_much_as_assuming_no_change():
-    folder = dataset("flights_delay")
-    errors = benchmark.errors(folder / "reference.csv.gz", benchmark.tilted(benchmark.read_stream(folder), 0))
+    errors = benchmark.errors(
+        FLIGHTS / "reference.csv.gz", benchmark.tilted(benchmark.read_stream(FLIGHTS), 0)
+    )
     assert errors["tidegauge"] < errors["no change"] / 2

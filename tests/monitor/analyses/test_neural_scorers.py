@@ -9,6 +9,9 @@ from monitor.analyses.scorers.child import load_scorer
 from monitor.common.errors import InputError
 from monitor.config.analyses.scorers import ScorerSettings
 from tests.support.engine import Bench, outcome, prediction
+from tests.support.programs import unavailable
+
+pytestmark = pytest.mark.slow
 
 hub = pytest.importorskip("huggingface_hub", reason="needs the neural extra")
 network = pytest.importorskip("monitor.analyses.scorers.neural.network", reason="needs the neural extra")
@@ -26,7 +29,7 @@ def downloaded(model):
             for name in ("config.json", "tokenizer.json", "model.safetensors")
         ]
     except OSError as error:
-        pytest.skip(f"{model} cannot be downloaded: {error}")
+        unavailable(f"{model} cannot be downloaded: {error}")
     return Path(files[0]).parent
 
 

@@ -6,7 +6,7 @@ from structlog.testing import capture_logs
 
 from monitor.common.errors import InputError
 from tests.support.daemon import Daemon, read_topic, replay
-from tests.support.engine import HOUR, Bench, assert_same, by_id, outcome, prediction
+from tests.support.engine import HOUR, assert_same, by_id, outcome, prediction
 from tests.support.kafka import write
 from tests.support.plugins import install_scorers
 
@@ -15,17 +15,9 @@ EVENTS = [prediction(n, n * 6, {"n": n}, score=score, text=f"words {n}") for n, 
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch):
+def bench(bench, tmp_path, monkeypatch):
     install_scorers(tmp_path / "site", monkeypatch)
-    opened = []
-
-    def open_bench(review, **more):
-        opened.append(Bench(tmp_path / str(len(opened)), review=review, **more))
-        return opened[-1]
-
-    yield open_bench
-    for each in opened:
-        each.close()
+    return lambda review, **more: bench(review=review, **more)
 
 
 def sent(run, reason):

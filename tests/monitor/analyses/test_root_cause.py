@@ -142,6 +142,7 @@ def test_results_do_not_depend_on_cuts_or_restarts(tmp_path, settings):
     assert_same(by_id(cut.lines("root_cause")), by_id(whole.lines("root_cause")))
 
 
+@pytest.mark.slow
 def test_faults_in_real_flights():
     trials = run_trials(flights.load(dataset("flights_delay")), range(3, 8), "rows")
     assert [trial.is_right(0) for trial in trials] == [True] * 5

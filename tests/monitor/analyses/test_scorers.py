@@ -10,7 +10,7 @@ from monitor.analyses.scorers import worker
 from monitor.common.errors import InputError
 from monitor.config.analyses import scorers
 from monitor.engine.rebaseline import rebaseline_on_period
-from tests.support.engine import DAY, HOUR, START, Bench, assert_same, at, by_id, outcome, prediction
+from tests.support.engine import DAY, HOUR, START, assert_same, at, by_id, outcome, prediction
 from tests.support.plugins import install_scorers
 from tests.support.programs import wait_for
 
@@ -24,16 +24,8 @@ def _plugins(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def bench(tmp_path):
-    opened = []
-
-    def open_bench(scorers, **more):
-        opened.append(Bench(tmp_path / str(len(opened)), scorers=scorers, **QUICK | more))
-        return opened[-1]
-
-    yield open_bench
-    for each in opened:
-        each.close()
+def bench(bench):
+    return lambda scorers, **more: bench(scorers=scorers, **QUICK | more)
 
 
 def stream(field, values, hourly=60):

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import ks_2samp
 from sklearn.metrics import brier_score_loss, confusion_matrix, roc_auc_score
 
-from tests.support.data import dataset
+from tests.support.data import FLIGHTS
 from tests.support.engine import DAY, HOUR, Bench, assert_same, at, by_id, outcome, prediction
 
 SHOPS = {"big": 0.6, "mid": 0.36, "small": 0.04}
@@ -73,14 +73,13 @@ def assert_counts(breakdown, rows, column):
 
 
 def test_real_flights_agree_with_pandas_and_scikit_learn(tmp_path):
-    folder = dataset("flights_delay")
     with (
-        gzip.open(folder / "predictions.jsonl.gz") as first,
-        gzip.open(folder / "outcomes.jsonl.gz") as second,
+        gzip.open(FLIGHTS / "predictions.jsonl.gz") as first,
+        gzip.open(FLIGHTS / "outcomes.jsonl.gz") as second,
     ):
         predictions = [json.loads(line) | {"model": "m"} for line in islice(first, 2500)]
         outcomes = [json.loads(line) | {"model": "m"} for line in islice(second, 2500)]
-    path = folder / "reference.csv.gz"
+    path = FLIGHTS / "reference.csv.gz"
     # The segment column is not among the scored features.
     bench = Bench(
         tmp_path, reference=str(path), features={"distance": "numeric"}, segments=["origin"], window="1d"

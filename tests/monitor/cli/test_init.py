@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from monitor.common.errors import InputError
 from monitor.common.units import format_duration
 from monitor.config.load import load_config
 from monitor.files.reference import read_reference
-from tests.support.data import dataset
+from tests.support.data import dataset, outside
 
 
 @pytest.fixture
@@ -37,13 +39,13 @@ def inferred(tmp_path):
 @pytest.mark.parametrize(
     ("name", "task", "window"),
     [
-        ("flights_delay", "binary", "3h"),
-        ("flights_status", "multiclass", "1d"),
-        ("bike_sharing", "regression", "7d"),
+        ("flights", "binary", "3h"),
+        outside("flights_status", "multiclass", "1d"),
+        outside("bike_sharing", "regression", "7d"),
     ],
 )
-def test_real_references(inferred, name, task, window):
-    found, settings = inferred(dataset(name) / "reference.csv.gz")
+def test_real_references(inferred, tmp_path, name, task, window):
+    found, settings = inferred(shutil.copytree(dataset(name), tmp_path / name) / "reference.csv.gz")
     assert (found, settings.task, format_duration(settings.window)) == (name, task, window)
     assert (settings.features["weekday"], settings.features["temp"]) == ("categorical", "numeric")
     assert "# never_alert_on: [temp, " in inferred.text

@@ -5,7 +5,7 @@ import pytest
 
 from monitor.events import limits
 from monitor.events.decoder import Decoder
-from tests.monitor.events.decoding import (
+from tests.support.decoding import (
     MICROS,
     NOW,
     RECORD_TIME,

@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.config.layout import RegistrySettings
-from tests.monitor.events.decoding import decode, rows, wanting
+from tests.support.decoding import decode, rows, wanting
 from tests.support.encodings import ENCODINGS, encode, flights
 
 

@@ -7,7 +7,7 @@ from monitor.common.errors import InputError
 from monitor.config.layout import Layout, RegistrySettings
 from monitor.events.decoder import Decoder
 from monitor.events.limits import MAX_ROWS
-from tests.monitor.events.decoding import (
+from tests.support.decoding import (
     MICROS,
     RECORD_TIME,
     STAMP,

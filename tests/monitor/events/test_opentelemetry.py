@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.monitor.events.decoding import MICROS, decode, reasons, rows, wanting
+from tests.support.decoding import MICROS, decode, reasons, rows, wanting
 from tests.support.engine import START, Bench
 
 PRESET = {"preset": "opentelemetry"}

@@ -7,7 +7,7 @@ from monitor.common.units import HOUR, MINUTE, SECOND
 from monitor.events.decoder import Decoder
 from monitor.events.presets import pairing
 from monitor.state.store import Store
-from tests.monitor.events.decoding import (
+from tests.support.decoding import (
     MICROS,
     NOW,
     RECORD_TIME,

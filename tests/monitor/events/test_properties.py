@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from monitor.common.reasons import REASONS
 from monitor.config.layout import RegistrySettings
 from monitor.events.decoder import Decoder
-from tests.monitor.events.decoding import NOW, STAMP, records, rows, wanting
+from tests.support.decoding import NOW, STAMP, records, rows, wanting
 from tests.support.encodings import ENCODINGS, FEATURES, TEXTS, encode
 from tests.support.registry import Registry
 

@@ -17,7 +17,7 @@ from monitor.config.layout import RegistrySettings
 from monitor.events.decoder import Decoder
 from monitor.events.errors import RegistryUnavailable
 from monitor.events.formats.registry import MAX_FAILED_LOOKUPS
-from tests.monitor.events.decoding import MICROS, NOW, column, prediction, reasons, records, wanting
+from tests.support.decoding import MICROS, NOW, column, prediction, reasons, records, wanting
 from tests.support.encodings import (
     Field,
     avro_bytes,

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.events.times import explain_time, to_micros
-from tests.monitor.events.decoding import MICROS, STAMP
+from tests.support.decoding import MICROS, STAMP
 
 HOUR = 3_600_000_000
 

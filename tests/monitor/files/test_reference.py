@@ -17,7 +17,7 @@ from monitor.config.load import build_config
 from monitor.files import reference
 from monitor.files.reference import events_per_hour, read_reference
 from monitor.tasks.fields import with_none
-from tests.support.data import dataset
+from tests.support.data import dataset, outside
 
 HEADER = "id,timestamp,city,km,score,label\n"
 BODY = (
@@ -313,13 +313,13 @@ def test_the_rate_ignores_a_wild_timestamp():
 
 @pytest.mark.parametrize(
     ("name", "task"),
-    [("flights_delay", "binary"), ("flights_status", "multiclass"), ("bike_sharing", "regression")],
+    [("flights", "binary"), outside("flights_status", "multiclass"), outside("bike_sharing", "regression")],
 )
 def test_real_references_match_pandas(name, task):
     path = dataset(name) / "reference.csv.gz"
     data, frame = read_reference(path, model(task=task)), pd.read_csv(path)
     columns = data.rows.features | data.rows.outputs
-    for column in frame.columns.drop(["id", "timestamp", "label"]):
+    for column in frame.columns.drop(["id", "timestamp", "label"], errors="ignore"):
         np.testing.assert_array_equal(columns[column], frame[column].to_numpy())
     assert data.rows.times.tolist() == pd.to_datetime(frame.timestamp).dt.as_unit("us").astype(int).tolist()
     assert [outcome["label"] for outcome in data.labelled.outcomes] == frame.label.tolist()

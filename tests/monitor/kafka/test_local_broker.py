@@ -22,6 +22,7 @@ def test_a_missing_program_is_named_with_its_package(tmp_path, monkeypatch, inst
         LocalBroker(tmp_path, free_port()).start()
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_named(tmp_path):
     broker = local_broker(tmp_path)
     with socket.create_server(("127.0.0.1", broker.port)), pytest.raises(ServiceError, match=broker.address):
@@ -34,6 +35,7 @@ def test_creating_a_topic_again_leaves_it_and_a_bad_one_is_explained(broker, top
         topic(config={"no.such.setting": "1"})
 
 
+@pytest.mark.slow
 def test_the_broker_ends_with_a_killed_parent(tmp_path):
     port = local_broker(tmp_path).port
     script = f"""

@@ -9,6 +9,7 @@ from monitor.kafka.interface import Loss, Outgoing
 from tests.support.kafka import CLIENTS, local_broker, offsets
 
 
+@pytest.mark.slow
 def test_outages_lose_and_repeat_nothing_and_a_cut_log_is_reported(tmp_path, read):
     broker = local_broker(tmp_path)
     all_settings = [KafkaSettings(bootstrap_servers=broker.address, client=client) for client in CLIENTS]

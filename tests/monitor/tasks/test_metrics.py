@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 from monitor.tasks.binary import BinaryTask
 from monitor.tasks.multiclass import MulticlassTask
 from monitor.tasks.regression import RegressionTask
-from tests.support.data import dataset
+from tests.support.data import dataset, outside
 from tests.support.tasks import report_of, summary_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -99,7 +99,12 @@ def check(name, kind, windows):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("flights_delay", BINARY), ("flights_status", MULTICLASS), ("bike_sharing", REGRESSION)],
+    [
+        ("flights", BINARY),
+        outside("flights_delay", BINARY),
+        outside("flights_status", MULTICLASS),
+        outside("bike_sharing", REGRESSION),
+    ],
 )
 def test_real_hours_days_and_whole_streams(name, kind):
     predictions, outcomes = (

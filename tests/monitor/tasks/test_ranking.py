@@ -28,6 +28,7 @@ def trec(folder, **settings):
     return Bench(folder, task="ranking", **settings).play(*events).finish()["metrics"]
 
 
+@pytest.mark.slow
 def test_trec_2019_matches_its_reference_figures(tmp_path):
     expected = json.loads((dataset("ranking") / "expected.json").read_text())
     for key, settings in (("mean", {}), ("mean_relevant_from_grade_2", {"min_grade": 2})):

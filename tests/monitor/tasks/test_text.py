@@ -32,6 +32,7 @@ def translation():
 
 
 @pytest.mark.parametrize("version", ["Lan-Bridge", "LT22"])
+@pytest.mark.slow
 def test_wmt22_matches_its_reference_figures(tmp_path, version):
     expected = json.loads((dataset("translation") / "expected.json").read_text())["versions"][version]
     events = [[each for each in side if each["id"].startswith(version.lower())] for side in translation()]
@@ -41,6 +42,7 @@ def test_wmt22_matches_its_reference_figures(tmp_path, version):
         assert totals["metrics"][key] == pytest.approx(expected[name], abs=1e-9), name
 
 
+@pytest.mark.slow
 def test_a_worse_system_alerts_within_a_day_and_not_before(tmp_path):
     bench = Bench(tmp_path, **CHRF, learn_for="992m").play(*translation())
     bench.finish()

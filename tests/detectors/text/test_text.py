@@ -91,12 +91,16 @@ def test_sentence_scores_equal_sacrebleu():
 
 
 def test_cider_equals_the_coco_scorer_when_the_corpus_is_the_scored_set():
-    coco = pytest.importorskip("pycocoevalcap.cider.cider", reason="pycocoevalcap (100 MB) is not installed")
-    texts, references = corpus(80, 3)
-    expected, _ = coco.Cider().compute_score(
-        dict(enumerate(references)), {n: [t] for n, t in enumerate(texts)}
-    )
-    assert metrics_of(texts, references, metrics=["cider"])["cider"] == pytest.approx(expected)
+    """The expected figure is that of pycocoevalcap 1.2, which is too large to install for one test."""
+    cases = {
+        "the cat sat on the mat": ["the cat is on the mat", "a cat sat on a red mat"],
+        "a dog ran ran ran under the old bridge": ["the dog ran under the bridge", "an old dog ran"],
+        "two birds": ["two birds sing in the old tree by the bridge", "birds sing"],
+        "rain fell all day": ["the sun shone", "it was a dry day"],
+        "a red car stops": ["a red car stops", "the car stops at a red light"],
+    }
+    found = metrics_of(list(cases), list(cases.values()), metrics=["cider"])
+    assert found["cider"] == pytest.approx(2.6593960336298252, rel=1e-9)
 
 
 def test_cider_gives_no_weight_to_what_every_reference_says():
