@@ -1,3 +1,4 @@
+import math
 import tempfile
 import threading
 import time
@@ -11,6 +12,7 @@ from monitor.cli.options import PATH, report_option, until_stopped, write_report
 from monitor.common.units import SECOND, has_begun
 from monitor.config.load import load_config
 from monitor.config.schema import parse_address
+from monitor.daemon.calls import EngineCalls
 from monitor.daemon.http import serving
 from monitor.demo.story import INCIDENT, write_story
 from sinks.results import Result
@@ -18,6 +20,7 @@ from sinks.snapshot import Snapshot
 
 _DEFAULT_SPEED = 15_000
 _ROWS_IN_A_CHUNK = 100
+_LONGEST_SLEEP_SECONDS = 0.2
 
 
 @click.command()
@@ -57,28 +60,39 @@ def demo(
         with open_backtest(
             config, folder / "predictions.jsonl.gz", folder / "outcomes.jsonl.gz", _narrate
         ) as backtest:
-            latest = [backtest.snapshot()]
-            with serving(config, lambda: latest[0], lambda: None, lambda: None) as url:
+            latest, calls = [backtest.snapshot()], EngineCalls()
+            calls.open()
+            with serving(config, lambda: latest[0], calls, lambda: None, lambda: None) as url:
                 click.echo(f"Watch at {url}; Prometheus can scrape {url}/metrics.", err=True)
                 start, end = (f"{each:%Y-%m-%d %H:%M}" for each in INCIDENT)
                 click.echo(f"Nine days of New York flights. From {start} to {end}, distance comes in metres.")
-                _play(backtest, speed, latest, stop)
+                _play(backtest, speed, latest, calls, stop)
                 write_report(report, latest[0])
                 if not exit_at_end and not stop.is_set():
                     click.echo(f"The data has ended; the page stays at {url}. Ctrl-C stops it.", err=True)
-                    stop.wait()
+                    _answer_until(math.inf, backtest, calls, stop)
 
 
-def _play(backtest: Backtest, speed: float, latest: list[Snapshot], stop: threading.Event) -> None:
+def _play(
+    backtest: Backtest, speed: float, latest: list[Snapshot], calls: EngineCalls, stop: threading.Event
+) -> None:
     origin: tuple[int, float] | None = None
     for _ in backtest.run(_ROWS_IN_A_CHUNK):
+        calls.serve(backtest.engine)
         if speed and has_begun(reached := backtest.reached("predictions")):
             latest[0] = backtest.snapshot()
             origin = origin or (reached, time.monotonic())
-            stop.wait(origin[1] + (reached - origin[0]) / SECOND / speed - time.monotonic())
+            _answer_until(origin[1] + (reached - origin[0]) / SECOND / speed, backtest, calls, stop)
         if stop.is_set():
             return
     latest[0] = backtest.snapshot()
+
+
+def _answer_until(deadline: float, backtest: Backtest, calls: EngineCalls, stop: threading.Event) -> None:
+    """The demo has no token that can write, so the calls are all questions."""
+    while not stop.is_set() and (left := deadline - time.monotonic()) > 0:
+        calls.wait(min(left, _LONGEST_SLEEP_SECONDS))
+        calls.serve(backtest.engine)
 
 
 def _narrate(result: Result) -> None:

@@ -7,11 +7,12 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from monitor.common.limits import MAX_MODELS
-from monitor.common.settings import ConfigPath, Duration, Secret, Settings
+from monitor.common.settings import ConfigPath, Duration, Settings
 from monitor.common.units import SECOND
 from monitor.config.kafka import KafkaSettings
 from monitor.config.layout import RegistrySettings
 from monitor.config.model import ModelSettings
+from monitor.config.server import ServerSettings
 
 ModelName = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 
@@ -26,18 +27,6 @@ def parse_address(value: Any) -> Address:
     if not port.isdecimal() or int(port) > 65535:
         raise ValueError(f"{value!r} is not an address; write one like 127.0.0.1:8470")
     return Address(host.strip("[]") or "127.0.0.1", int(port))
-
-
-class ServerSettings(Settings):
-    certificate: ConfigPath | None = None
-    key: ConfigPath | None = None
-    token: Secret | None = None
-
-    @model_validator(mode="after")
-    def _key_has_certificate(self) -> Self:
-        if self.key is not None and self.certificate is None:
-            raise ValueError("key needs a certificate")
-        return self
 
 
 class Config(Settings):

@@ -1,37 +1,37 @@
-"""The HTTP server over the latest snapshot."""
+"""The HTTP server of a config, over the latest snapshot and the engine."""
 
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from fastapi import APIRouter, FastAPI, Request, Response
+
 from monitor.common.errors import InputError, ServiceError
 from monitor.config.schema import Config
-from sinks.server import Server
+from monitor.config.server import ServerSettings
+from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable, UnknownModel
+from sinks.server.access import EVERY_MODEL, Access, Tokens
+from sinks.server.app import Probe, build_app
+from sinks.server.errors import error_response
+from sinks.server.server import Server
 from sinks.snapshot import Snapshot
 
-Probe = Callable[[], str | None]
+ROUTERS: tuple[APIRouter, ...] = ()
+_STATUSES = {UnknownModel: 404, InputError: 400, Overloaded: 429, Unavailable: 503}
 
 
 @contextmanager
-def serving(config: Config, snapshot: Callable[[], Snapshot], healthy: Probe, ready: Probe) -> Iterator[str]:
+def serving(
+    config: Config, snapshot: Callable[[], Snapshot], calls: EngineCalls, healthy: Probe, ready: Probe
+) -> Iterator[str]:
     """Yields the server's URL."""
     (host, port), settings = config.listen, config.server
     for path in (settings.certificate, settings.key):
         if path is not None and not path.is_file():
             raise InputError(f"server: there is no file {path}")
+    app = create_app(config, snapshot, calls, healthy, ready)
     try:
-        server = Server(
-            host,
-            port,
-            snapshot=snapshot,
-            healthy=healthy,
-            ready=ready,
-            page=_render_page,
-            max_series=config.max_series,
-            certificate=settings.certificate,
-            key=settings.key,
-            token=settings.token.reveal() if settings.token else None,
-        )
+        server = Server(app, host, port, settings.certificate, settings.key)
     except ssl.SSLError as error:
         raise InputError(f"server: certificate and key must match, as unencrypted PEM: {error}") from None
     except OSError as error:
@@ -41,7 +41,41 @@ def serving(config: Config, snapshot: Callable[[], Snapshot], healthy: Probe, re
         scheme, name = "https" if settings.certificate else "http", f"[{host}]" if ":" in host else host
         yield f"{scheme}://{name}:{server.port}"
     finally:
+        calls.close()
         server.stop()
+
+
+def create_app(
+    config: Config, snapshot: Callable[[], Snapshot], calls: EngineCalls, healthy: Probe, ready: Probe
+) -> FastAPI:
+    app = build_app(
+        snapshot=snapshot,
+        healthy=healthy,
+        ready=ready,
+        page=_render_page,
+        max_series=config.max_series,
+        tokens=Tokens(_tokens(config.server)),
+        public_url=config.server.public_url,
+        routers=ROUTERS,
+    )
+    app.state.calls, app.state.settings = calls, config.server
+    for kind in _STATUSES:
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+def _tokens(settings: ServerSettings) -> Iterator[tuple[str, Access]]:
+    if settings.token:
+        yield settings.token.reveal(), Access(read=EVERY_MODEL)
+    for token in settings.tokens:
+        read, write = (token.models if right in token.can else () for right in ("read", "write"))
+        yield token.secret.reveal(), Access(read, write)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    headers = {"Retry-After": "1"} if status in (429, 503) else None
+    return error_response(request.scope["path"], status, str(error), headers)
 
 
 def _render_page(snapshot: Snapshot, model: str | None) -> str:

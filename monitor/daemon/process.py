@@ -12,6 +12,7 @@ from monitor.common.errors import InputError
 from monitor.common.units import SECOND
 from monitor.config.load import load_config
 from monitor.daemon import commands
+from monitor.daemon.calls import EngineCalls
 from monitor.daemon.control import ControlSocket, Rebaseline, Reopen, Request
 from monitor.daemon.http import serving
 from monitor.daemon.session import Session
@@ -29,6 +30,7 @@ class Daemon:
         self._config_path = config_path.absolute()
         self._config = load_config(config_path)
         self._snapshot: Snapshot | None = None
+        self._calls = EngineCalls()
         self._turned: int | None = None
         self._reached_broker = False
         self._stopping = self._reloading = self._reopening = False
@@ -41,14 +43,14 @@ class Daemon:
         with (
             directory.locked(),
             closing(ControlSocket(directory.path)) as control,
-            serving(self._config, self._latest, self._why_unhealthy, self._why_unready) as url,
+            serving(self._config, self._latest, self._calls, self._why_unhealthy, self._why_unready) as url,
         ):
             log.info("starting", version=VERSION, url=url, models=len(self._config.models))
             while not self._stopping:
                 self._turned, self._reopening = None, False
                 with (
                     closing(directory.open_store()) as store,
-                    closing(Session(self._config, store, self._publish)) as session,
+                    closing(Session(self._config, store, self._publish, self._calls)) as session,
                 ):
                     self._loop(session, control)
         log.info("stopped")

@@ -1,6 +1,5 @@
 """The daemon's loop over one open store: read, advance, commit, deliver."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -10,6 +9,7 @@ import structlog
 from monitor.common.clock import read_clocks
 from monitor.common.units import SECOND
 from monitor.config.schema import Config
+from monitor.daemon.calls import EngineCalls
 from monitor.daemon.intake import LOSS_REASONS, Intake, connect
 from monitor.daemon.outbox import Outbox
 from monitor.daemon.state import DaemonState
@@ -25,9 +25,12 @@ _FAREWELL_SECONDS = 2
 
 
 class Session:
-    def __init__(self, config: Config, store: Store, publish: Callable[[Snapshot], None]) -> None:
+    def __init__(
+        self, config: Config, store: Store, publish: Callable[[Snapshot], None], calls: EngineCalls
+    ) -> None:
         self.ledger = DaemonState(config, store)
         self._publish = publish
+        self._calls = calls
         self.config_reload_ok = True
         self._behind: deque[str] = deque()
         self._commit_due = self._longest_pause = 0
@@ -38,6 +41,7 @@ class Session:
         self._connect(config, lambda: None)
         _warn_of_unsent_reviews(config)
         self.commit()
+        calls.open()
 
     @property
     def intake(self) -> Intake:
@@ -47,11 +51,12 @@ class Session:
     def turn(self) -> None:
         """One bounded round of work."""
         until_commit = max(0, self._commit_due - read_clocks().uptime) / SECOND
-        timeout = 0 if self._behind else min(_POLL_SECONDS, until_commit)
+        timeout = 0 if self._behind or self._calls.any_waiting else min(_POLL_SECONDS, until_commit)
         if not self.intake.read(timeout):
-            time.sleep(timeout)
+            self._calls.wait(timeout)
+        self._calls.serve(self.ledger.engine)
         self._advance()
-        if read_clocks().uptime >= self._commit_due:
+        if read_clocks().uptime >= self._commit_due or self._calls.needs_commit:
             self.commit()
         elif self.ledger.engine.needs_commit:
             self.ledger.commit()
@@ -67,6 +72,7 @@ class Session:
         self._publish(
             self.ledger.engine.snapshot(ended.wall, self._view(ended.wall, ended.uptime - began.uptime))
         )
+        self._calls.mark_committed()
         self.intake.consumer.publish_positions(self.ledger.intake.positions)
         self._commit_due = ended.uptime + self.ledger.config.commit_interval
 
@@ -96,6 +102,7 @@ class Session:
         self.commit()
 
     def close(self) -> None:
+        self._calls.close()
         self.ledger.engine.close()
         for outbox in self.ledger.outboxes:
             outbox.close()

@@ -13,7 +13,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import yaml
 
-from sinks.server import Server
+from sinks.server.app import build_app
+from sinks.server.server import Server
 from tests.support.programs import free_port, require, wait_for
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
@@ -26,10 +27,10 @@ def _get(port, path):
 
 
 @contextmanager
-def serving(snapshot, host="127.0.0.1", port=0, **changes):
+def serving(snapshot, host="127.0.0.1", port=0, certificate=None, key=None, **changes):
     """A running Server, healthy and ready unless told otherwise."""
     usual = {"healthy": lambda: None, "ready": lambda: None, "page": lambda *_: "", "max_series": 50_000}
-    server = Server(host, port, snapshot=snapshot, **usual | changes)
+    server = Server(build_app(snapshot=snapshot, **usual | changes), host, port, certificate, key)
     server.start()
     try:
         yield server

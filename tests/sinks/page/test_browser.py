@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sinks.page.render import REFRESH_SECONDS, render_page, render_report
-from sinks.server import Server
 from tests.sinks.page.fleet import HOSTILE, binary, every_state, hostile
 from tests.support.programs import require
+from tests.support.prometheus import serving
 from tests.support.snapshots import SENTENCE, rich_snapshot
 
 
@@ -21,19 +21,9 @@ def browser():
 @pytest.fixture
 def site():
     site = SimpleNamespace(snapshot=rich_snapshot(*every_state(), hostile()))
-    server = Server(
-        "127.0.0.1",
-        0,
-        snapshot=lambda: site.snapshot,
-        healthy=lambda: None,
-        ready=lambda: None,
-        page=render_page,
-        max_series=1000,
-    )
-    server.start()
-    site.url = f"http://127.0.0.1:{server.port}/"
-    yield site
-    server.stop()
+    with serving(lambda: site.snapshot, page=render_page, max_series=1000) as server:
+        site.url = f"http://127.0.0.1:{server.port}/"
+        yield site
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ from http.client import HTTPConnection, HTTPSConnection
 import pytest
 import trustme
 
-from sinks import server as server_module
-from sinks.server import MAX_CONNECTIONS
-from tests.support.programs import wait_for
+from sinks.server import listener
+from sinks.server.access import EVERY_MODEL, Access, Tokens
 from tests.support.prometheus import serving
 from tests.support.snapshots import rich_snapshot
 
+MAX_CONNECTIONS = 16
 SERIES = b'tidegauge_predictions_total{model="flights"} 1000\n'
 
 
@@ -33,6 +33,11 @@ def connect(server):
 
 def basic(credentials):
     return "Basic " + base64.b64encode(credentials.encode()).decode()
+
+
+@pytest.fixture(autouse=True)
+def few_connections(monkeypatch):
+    monkeypatch.setattr(listener, "MAX_CONNECTIONS", MAX_CONNECTIONS)
 
 
 @pytest.fixture
@@ -91,7 +96,8 @@ def test_only_reading_is_allowed(server, method):
 def test_head_sends_no_body(server):
     with connect(server) as client, client.makefile("rb") as answer:
         client.sendall(b"HEAD / HTTP/1.0\r\n\r\n")
-        assert answer.read().endswith(b"Content-Length: 5\r\n\r\n")
+        headers, _, body = answer.read().partition(b"\r\n\r\n")
+    assert (b"content-length: 5" in headers.lower(), body) == (True, b"")
 
 
 def test_a_failing_page_tells_the_client_nothing_and_stops_nothing():
@@ -117,7 +123,7 @@ def test_a_failing_page_tells_the_client_nothing_and_stops_nothing():
 )
 def test_the_token_guards_all_but_the_probes(authorization, status):
     headers = {"Authorization": authorization} if authorization else {}
-    with serving(rich_snapshot, token="s3:cret") as server:
+    with serving(rich_snapshot, tokens=Tokens([("s3:cret", Access(read=EVERY_MODEL))])) as server:
         responses = [ask(server, path, headers=headers) for path in ("/", "/metrics", "/healthz", "/readyz")]
     assert [response.status for response in responses] == [status, status, 200, 200]
     assert ("WWW-Authenticate" in responses[0].headers) == (status == 401)
@@ -131,13 +137,13 @@ def test_tls_outlasts_clients_that_never_shake_hands(tls):
         assert SERIES in ask(server, "/metrics", tls=context).body
 
 
-def test_stalled_clients_block_nobody_and_threads_stay_bounded(server):
-    before = threading.active_count()
+def test_stalled_clients_block_nobody_and_the_oldest_make_way(server):
     with ExitStack() as clients:
+        oldest = clients.enter_context(connect(server))
         for _ in range(3 * MAX_CONNECTIONS):
             clients.enter_context(connect(server)).sendall(b"GET /met")
         assert SERIES in ask(server, "/metrics").body
-        wait_for(lambda: threading.active_count() <= before + MAX_CONNECTIONS, "spare threads to end", 10)
+        assert oldest.recv(1) == b""
 
 
 def test_an_answer_in_progress_outlasts_idle_clients():
@@ -159,7 +165,7 @@ def test_an_answer_in_progress_outlasts_idle_clients():
 
 
 def test_a_connection_has_a_deadline(server, monkeypatch):
-    monkeypatch.setattr(server_module, "CONNECTION_SECONDS", 0.1)
+    monkeypatch.setattr(listener, "CONNECTION_SECONDS", 0.1)
     with connect(server) as client:
         assert client.recv(1) == b""
 

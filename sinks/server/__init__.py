@@ -1,0 +1,1 @@
+"""The HTTP server: FastAPI on uvicorn, in a thread of its own."""

@@ -1,0 +1,138 @@
+"""The application: the routes that need only a snapshot, and the checks that all routes share."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from fastapi.security import HTTPBearer
+
+from sinks.prometheus.exposition import CONTENT_TYPE, Exposition
+from sinks.server import fleet
+from sinks.server.access import Access, Tokens
+from sinks.server.errors import Error, explain_errors
+from sinks.server.gate import READING_METHODS, Gate
+from sinks.snapshot import Snapshot
+
+Probe = Callable[[], str | None]
+"""Returns None when all is well, otherwise the reason."""
+
+_SMALLEST_GZIPPED_BYTES = 256
+# The gate checks the token. This only puts it in the OpenAPI document.
+_BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
+_ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Error, "description": "A refusal."}}
+
+
+def build_app(
+    *,
+    snapshot: Callable[[], Snapshot],
+    healthy: Probe,
+    ready: Probe,
+    page: Callable[[Snapshot, str | None], str],
+    max_series: int,
+    tokens: Tokens | None = None,
+    public_url: str | None = None,
+    routers: Iterable[APIRouter] = (),
+) -> FastAPI:
+    """The callbacks run on the server's threads. `page` raises LookupError for an unknown model.
+
+    On `routers`, any method but GET and HEAD needs a token that can write, and a path parameter named
+    `model` must be among the token's models.
+    """
+    app = FastAPI(
+        title="tidegauge",
+        version="1",
+        summary="A streaming drift monitor for models in production.",
+        servers=[{"url": public_url}] if public_url else None,
+        openapi_url="/api/v1/openapi.json",
+        # These pages would load scripts from the network, and the exporters would send traces to it.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    views = _Views(snapshot, max_series)
+    app.state.visible = views.snapshot
+    explain_errors(app)
+    app.add_middleware(GZipMiddleware, minimum_size=_SMALLEST_GZIPPED_BYTES, compresslevel=1)
+    app.add_middleware(Gate, tokens=tokens or Tokens(), public_url=public_url)
+    _add_site(app, views, page, healthy, ready)
+    for router in (fleet.router, *routers):
+        app.include_router(router, dependencies=[_BEARER, Depends(_check_model)], responses=_ERRORS)
+    return app
+
+
+async def _check_model(request: Request) -> None:
+    """The answer is the same whether or not the model exists, so that it gives no name away."""
+    access: Access = request.state.access
+    model, reading = request.path_params.get("model"), request.method in READING_METHODS
+    if model is not None and not (access.may_read(model) if reading else access.may_write(model)):
+        raise HTTPException(403, f"this token may not {'read' if reading else 'write to'} the model {model}")
+
+
+class _Views:
+    """Each caller's part of the latest snapshot. It is kept, since rendering is cached by snapshot."""
+
+    def __init__(self, latest: Callable[[], Snapshot], max_series: int) -> None:
+        self._latest = latest
+        self._max_series = max_series
+        self._confined: dict[tuple[str, ...], tuple[Snapshot, Snapshot]] = {}
+        self._expositions: dict[tuple[str, ...], Exposition] = {}
+
+    def snapshot(self, access: Access) -> Snapshot:
+        latest, kept = self._latest(), self._confined.get(access.read)
+        if kept is None or kept[0] is not latest:
+            kept = self._confined[access.read] = latest, access.confine(latest)
+        return kept[1]
+
+    def metrics(self, access: Access) -> bytes:
+        exposition = self._expositions.setdefault(access.read, Exposition(self._max_series))
+        return exposition.render(self.snapshot(access))
+
+
+def _add_site(
+    app: FastAPI, views: _Views, render: Callable[[Snapshot, str | None], str], healthy: Probe, ready: Probe
+) -> None:
+    rendering = asyncio.Lock()
+
+    async def page(
+        request: Request, model: Annotated[str, Query(description="Show this model.")] = ""
+    ) -> Response:
+        """The page for people: the fleet, or one model."""
+        # One at a time, so that a room full of browsers cannot starve the engine of the GIL.
+        async with rendering:
+            try:
+                html = await run_in_threadpool(render, views.snapshot(request.state.access), model or None)
+            except LookupError:
+                raise HTTPException(404, "no such model") from None
+        return HTMLResponse(html.encode(errors="replace"))
+
+    def metrics(request: Request) -> Response:
+        """Every figure, in Prometheus's text format."""
+        return Response(views.metrics(request.state.access), media_type=CONTENT_TYPE)
+
+    async def healthz() -> Response:
+        """Answers 200 while the main loop turns, and otherwise 503 with the reason. It needs no token."""
+        return _probe(healthy())
+
+    async def readyz() -> Response:
+        """Answers 200 once events can be taken in, and until then 503 with the reason. It needs no token."""
+        return _probe(ready())
+
+    routes: list[tuple[str, Callable[..., Any], type[Response], list[Any]]] = [
+        ("/", page, HTMLResponse, [_BEARER]),
+        ("/metrics", metrics, PlainTextResponse, [_BEARER]),
+        ("/healthz", healthz, PlainTextResponse, []),
+        ("/readyz", readyz, PlainTextResponse, []),
+    ]
+    for path, answer, kind, dependencies in routes:
+        app.get(path, response_class=kind, dependencies=dependencies)(answer)
+        app.head(path, include_in_schema=False)(answer)
+
+
+def _probe(reason: str | None) -> Response:
+    return PlainTextResponse("ok\n") if reason is None else PlainTextResponse(f"{reason}\n", 503)

@@ -1,0 +1,23 @@
+"""Requests to a server on loopback."""
+
+import json
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+
+def call(url, path, body=None, token=None, method=None, headers=()):
+    """The response, with its `text`, and its `json` if it is that. A body that is not bytes goes as JSON."""
+    headers = dict(headers)
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
+    if isinstance(body, dict | list):
+        body = json.dumps(body).encode()
+        headers.setdefault("Content-Type", "application/json")
+    with closing(HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
+        connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
+        response = connection.getresponse()
+        response.text = response.read().decode()
+    if response.headers["Content-Type"] == "application/json":
+        response.json = json.loads(response.text)
+    return response
