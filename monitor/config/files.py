@@ -9,9 +9,9 @@ from monitor.common.settings import Settings, Text
 
 class FileSettings(Settings):
     encoding: str | None = None
-    """Of CSV files; UTF-8 if not set."""
+    """The encoding of CSV files, if it is not UTF-8. JSON is always UTF-8."""
     decimal: Literal[".", ","] | None = None
-    """Once it is set, the other mark and spaces may group thousands."""
+    """The decimal mark. Once it is set, the other mark and spaces may group thousands."""
     missing: tuple[Text, ...] | None = None
     """The words that mean a missing value in a column of text, in place of the usual ones."""
 

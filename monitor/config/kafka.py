@@ -39,9 +39,13 @@ class TlsSettings(Settings):
     """With nothing set, brokers are verified against the system's authorities."""
 
     ca: ConfigPath | None = None
+    """PEM certificates to trust in place of the system's authorities."""
     cert: ConfigPath | None = None
+    """The client's PEM certificate, for mutual TLS."""
     key: ConfigPath | None = None
+    """The client's PEM private key, for mutual TLS."""
     key_password: Secret | None = None
+    """The password of that key, if it is encrypted."""
 
     @model_validator(mode="after")
     def _whole_identity(self) -> Self:
@@ -54,23 +58,38 @@ class TlsSettings(Settings):
 
 class SaslSettings(Settings):
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    """How to log in. Set any other mechanism through `kafka.properties`."""
     username: Name | Secret
+    """The user to log in as."""
     password: Secret
+    """The user's password. Without `tls`, `PLAIN` sends it in the clear."""
 
 
 class KafkaSettings(Settings):
     bootstrap_servers: tuple[str, ...] = ("localhost:9092",)
+    """The brokers, each as host:port. One text with commas between them also works."""
     predictions_topic: TopicName = "predictions"
+    """The topic of predictions, for models that name none of their own."""
     outcomes_topic: TopicName | None = "outcomes"
+    """The topic of outcomes, for models that name none of their own."""
     output_topic: TopicName | None = None
+    """The topic to which results are sent."""
     dead_letter_topic: TopicName | None = None
+    """The topic to which rejected messages are copied."""
     review_topic: TopicName | None = None
+    """The topic to which cases are sent for people to label."""
     client: Literal["confluent", "kafka-python"] = "confluent"
+    """The client library. `confluent` needs much less CPU, and `kafka-python` is pure Python."""
     group_id: Name = "tidegauge"
+    """The consumer group under which offsets are published, for tools that show lag."""
     start: Start = "earliest"
+    """Where reading begins on the very first start. Later starts resume from the stored offsets."""
     tls: TlsSettings | None = None
+    """Turns on TLS. Write `true` to verify brokers against the system's certificate authorities."""
     sasl: SaslSettings | None = None
+    """The login to the brokers."""
     properties: dict[str, bool | int | float | str | Secret] = Field(default_factory=dict)
+    """Further settings for the client, under the client's own names."""
 
     @property
     def servers(self) -> str:

@@ -69,34 +69,57 @@ class Layout(Settings):
     """One side of one model. With nothing set, it is the default layout."""
 
     format: Literal["json", "avro", "protobuf", "json_schema"] = "json"
+    """How messages are encoded. All but `json` need `schema_registry` and the `registry` extra."""
     preset: Literal["cloudevents", "kserve", "debezium", "opentelemetry"] | None = None
+    """A known envelope to open. It changes the default paths."""
     where: dict[OnePath, Annotated[list[str | None], BeforeValidator(_accepted)]] = Field(
         default_factory=dict
     )
+    """A filter: for each path, the value or values that a message must have. `null` matches no value."""
     rows: OnePath | None = None
+    """The path of a list that holds one event in each item."""
 
     id: Place = None
+    """The path of the id that joins an outcome to its prediction."""
     model: Place = None
+    """The path of the model's name. With `false`, the model takes all that passes `where`."""
     timestamp: Place = None
+    """The path of the time at which the event happened."""
     version: Place = None
+    """The path of the version of the model that predicted."""
     features: Parts = None
+    """The path of the model's inputs, or a path for each by name."""
     score: Place = None
+    """The path of a binary model's probability."""
     scores: Parts = None
+    """The path of a multiclass model's probabilities, or a path for each class."""
     prediction: Place = None
+    """The path of the predicted class or number."""
     label: Place = None
+    """The path of the true class or number, or of a text's rating."""
     ranking: Place = None
+    """The path of the ranked items."""
     relevance: Place = None
+    """The path of the items' grades."""
     text: Place = None
+    """The path of the generated text."""
     input: Place = None
+    """The path of the prompt."""
     context: Place = None
+    """The path of the retrieved passages."""
     samples: Place = None
+    """The path of several answers to the same prompt."""
     references: Place = None
+    """The path of the correct texts."""
     edited: Place = None
+    """The path of the text as a person corrected it."""
     fields: dict[str, Parts] = Field(default_factory=dict)
-    """The places of fields that have no key of their own above."""
+    """The paths of fields that have no key of their own here, such as `latency`."""
 
     feature_names: Names | None = None
+    """Names for the items, where `features` is a list."""
     class_names: Names | None = None
+    """Names for the items, where `scores` is a list."""
     decimals: dict[str, Annotated[int, Field(ge=-100, le=100)]] = Field(default_factory=dict)
     """The scale of each decimal column, for Debezium's JSON without schemas."""
 
@@ -146,12 +169,17 @@ class RegistrySettings(Settings):
     """A Confluent-compatible schema registry. `url` may list several, with commas between them."""
 
     url: Annotated[str, AfterValidator(_registry_url)]
+    """The registry's URL, or several with commas between them."""
     username: str | None = None
+    """The user, for basic authentication."""
     password: Secret | None = None
+    """That user's password."""
     token: Secret | None = None
+    """A bearer token, in place of a user and password."""
     logical_cluster: str = ""
-    """Confluent Cloud wants the registry's `lsrc-` id beside a token."""
+    """The registry's `lsrc-` id, which Confluent Cloud wants beside a token."""
     tls: TlsSettings | None = None
+    """Certificates for an `https` URL."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -33,13 +33,21 @@ class Config(Settings):
     """`defaults` and `include` are already applied to `models`."""
 
     kafka: KafkaSettings = KafkaSettings()
+    """The brokers, the topics, the client and its security."""
     schema_registry: RegistrySettings | None = None
+    """The registry that holds the schemas of Avro, Protobuf and JSON Schema messages."""
     state_dir: ConfigPath = Field(Path("state"), validate_default=True)
+    """The folder, on a local disk, that holds one daemon's state."""
     commit_interval: Duration = Field(5 * SECOND, gt=0)
+    """How often the state is saved. `/metrics` changes only when it is."""
     listen: Annotated[Address, BeforeValidator(parse_address)] = Address("127.0.0.1", 8470)
+    """The address of the HTTP server."""
     server: ServerSettings = ServerSettings()
+    """TLS and a token for the HTTP server."""
     max_series: int = Field(50_000, ge=100)
+    """The most series that `/metrics` serves. Past it, the least important gauges are left out."""
     models: dict[ModelName, ModelSettings] = Field(min_length=1, max_length=MAX_MODELS)
+    """The models to monitor, each under its name."""
 
     @model_validator(mode="after")
     def _reads_none_of_its_output(self) -> Self:

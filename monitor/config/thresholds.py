@@ -15,11 +15,17 @@ DriftScore = Literal[
 
 class Threshold(Settings):
     score: DriftScore | None = None
+    """The drift score to limit. Give either this or `metric`."""
     columns: tuple[Text, ...] | None = None
+    """The columns whose `score` is limited. By default, all but those in `never_alert_on`."""
     metric: str | None = None
+    """The performance metric to limit."""
     above: float | None = None
+    """The alert fires while the figure is above this."""
     below: float | None = None
+    """The alert fires while the figure is below this."""
     severity: Severity = "warning"
+    """The severity of the alert."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

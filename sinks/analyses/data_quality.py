@@ -16,11 +16,14 @@ SHARES = {
 BAD_VALUES = declare(
     "bad_values_ratio",
     "model column check",
-    "Share of the window's predictions that fail a check.",
+    "Share of the window's predictions that fail a check: required, types, formats or ranges.",
     Rank.SCORE,
 )
 DISTINCT = declare(
-    "distinct_values", "model column", "Distinct values in the last whole window.", Rank.DETAIL
+    "distinct_values",
+    "model column",
+    "Distinct values of a categorical column in the last whole window.",
+    Rank.DETAIL,
 )
 DUPLICATES = declare(
     "duplicate_ratio", "model", "Share of repeated predictions in the window.", Rank.HEADLINE

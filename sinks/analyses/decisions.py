@@ -6,16 +6,41 @@ from dataclasses import dataclass, field
 from detectors.intervals import Interval
 from sinks.prometheus.declaration import Metric, Rank, declare
 
-BOUND = declare("performance_bound", "model metric bound", "Ends of a metric's 95% interval.", Rank.DETAIL)
+BOUND = declare(
+    "performance_bound",
+    "model metric bound",
+    "The lower and upper end of a metric's 95% interval.",
+    Rank.DETAIL,
+)
 GAP = declare("performance_gap", "model metric", "A metric less its value on the reference.", Rank.SCORE)
 GAP_BOUND = declare(
-    "performance_gap_bound", "model metric bound", "Ends of that gap's 95% interval.", Rank.DETAIL
+    "performance_gap_bound",
+    "model metric bound",
+    "The lower and upper end of the 95% interval of performance_gap.",
+    Rank.DETAIL,
 )
 COST = declare("realised_cost", "model", "Cost of the mistakes in the quality window.", Rank.HEADLINE)
-MEAN_COST = declare("realised_mean_cost", "model", "The same for each labelled prediction.", Rank.HEADLINE)
-THRESHOLD = declare("decision_threshold", "model choice", "A threshold on the score.", Rank.HEADLINE)
-SAVING = declare("threshold_saving", "model choice", "What it would have saved.", Rank.HEADLINE)
-CAPACITY = declare("capacity_performance", "model metric", "Quality at the review capacity.", Rank.HEADLINE)
+MEAN_COST = declare(
+    "realised_mean_cost",
+    "model",
+    "Cost of the mistakes in the quality window, for each labelled prediction.",
+    Rank.HEADLINE,
+)
+THRESHOLD = declare(
+    "decision_threshold",
+    "model choice",
+    "The configured, best and calibrated thresholds on the score.",
+    Rank.HEADLINE,
+)
+SAVING = declare(
+    "threshold_saving",
+    "model choice",
+    "What the best or the calibrated threshold would have saved.",
+    Rank.HEADLINE,
+)
+CAPACITY = declare(
+    "capacity_performance", "model metric", "Precision and recall at the review capacity.", Rank.HEADLINE
+)
 _BOUNDS = ("lower", "upper")
 
 

@@ -10,9 +10,17 @@ ESTIMATE = declare(
     "estimated_performance", "model metric", "Quality expected of the latest predictions.", Rank.HEADLINE
 )
 BOUND = declare(
-    "estimated_performance_bound", "model metric bound", "Ends of that estimate's 95% interval.", Rank.DETAIL
+    "estimated_performance_bound",
+    "model metric bound",
+    "The lower and upper end of an estimate's 95% interval.",
+    Rank.DETAIL,
 )
-GAP = declare("estimate_gap", "model metric", "Realised less estimated, in mature cohorts.", Rank.HEADLINE)
+GAP = declare(
+    "estimate_gap",
+    "model metric",
+    "Realised less estimated accuracy or mae, on the same rows of the latest mature cohorts.",
+    Rank.HEADLINE,
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sinks.prometheus.declaration import Metric, declare
 
-SENT = declare("review_cases_total", "model reason", "Cases sent for review.")
+SENT = declare("review_cases_total", "model reason", "Cases sent for review, as random or as worst.")
 SET_ASIDE = declare("review_set_aside_total", "model", "Outcomes kept out of the figures.")
 
 

@@ -8,9 +8,13 @@ from sinks.prometheus.declaration import Metric, Rank, declare
 CASE_STATES = ("scored", "missing", "failed", "skipped", "lost")
 
 MEAN = declare("scorer_mean", "model scorer", "A score's mean in the quality window.", Rank.HEADLINE)
-NORMAL = declare("scorer_reference_mean", "model scorer", "Its mean in the reference.", Rank.HEADLINE)
+NORMAL = declare("scorer_reference_mean", "model scorer", "A score's mean in its reference.", Rank.HEADLINE)
 DRIFT = declare("scorer_drift", "model column method", "A score's distance from its reference.", Rank.SCORE)
-CASES = declare("scorer_cases_total", "model scorer state", "Cases by what became of them.")
+CASES = declare(
+    "scorer_cases_total",
+    "model scorer state",
+    "Cases by what became of them: scored, missing, failed, skipped or lost.",
+)
 BACKLOG = declare("scorer_backlog_cases", "model scorer", "Cases that wait for the worker.", Rank.HEADLINE)
 DEATHS = declare("scorer_worker_deaths_total", "model", "Times the worker died or hung.")
 

@@ -7,13 +7,22 @@ from sinks.prometheus.declaration import Metric, Rank, declare
 
 _SEGMENT = "model segment_column segment"
 LABELLED = declare("segment_labelled", _SEGMENT, "A segment's pairs in the quality window.", Rank.SCORE)
-MEAN_LOSS = declare("segment_mean_loss", _SEGMENT, "Their error rate, or mean loss.", Rank.SCORE)
-PERFORMANCE = declare("segment_performance", f"{_SEGMENT} metric", "Their quality.", Rank.DETAIL)
+MEAN_LOSS = declare(
+    "segment_mean_loss", _SEGMENT, "A segment's error rate, or mean loss, in the quality window.", Rank.SCORE
+)
+PERFORMANCE = declare(
+    "segment_performance", f"{_SEGMENT} metric", "A segment's metrics in the quality window.", Rank.DETAIL
+)
 WORST = declare("segment_worst", _SEGMENT, "1 for a column's segment of highest mean loss.", Rank.HEADLINE)
 GAP = declare(
-    "segment_gap", "model segment_column metric", "A rate's range across a column's segments.", Rank.HEADLINE
+    "segment_gap",
+    "model segment_column metric",
+    "The range of selection_rate, tpr or fpr across a column's segments.",
+    Rank.HEADLINE,
 )
-PSI = declare("segment_psi", f"{_SEGMENT} column", "A segment's drift from its reference.", Rank.CELL)
+PSI = declare(
+    "segment_psi", f"{_SEGMENT} column", "The PSI of a column in a segment's latest drift result.", Rank.CELL
+)
 COUNTS = ("tp", "fp", "fn", "tn")
 
 

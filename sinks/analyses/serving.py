@@ -11,11 +11,19 @@ _AMOUNTS = ("text_length", "text_perplexity", "ranking_length")
 _PATTERN = "text_matches_"
 
 SECONDS = declare(
-    "serving_seconds", "model timing percentile", "Percentiles of each timing in the window.", Rank.SCORE
+    "serving_seconds",
+    "model timing percentile",
+    "The percentiles 50, 95 and 99 of each timing in the window.",
+    Rank.SCORE,
 )
 REQUESTS = declare("serving_requests_per_second", "model", "Requests a second in the window.", Rank.HEADLINE)
 ERRORS = declare("serving_error_ratio", "model", "Share of the window's requests that failed.", Rank.HEADLINE)
-TOKENS = declare("serving_tokens_per_request", "model direction", "Mean tokens of a request.", Rank.SCORE)
+TOKENS = declare(
+    "serving_tokens_per_request",
+    "model direction",
+    "Mean input or output tokens of a request in the window.",
+    Rank.SCORE,
+)
 THROUGHPUT = declare(
     "serving_tokens_per_second", "model direction", "Tokens a second in the window.", Rank.SCORE
 )
