@@ -18,6 +18,7 @@ from monitor.config.model import ModelSettings
 from monitor.events.batch import Decoded, Events
 from monitor.events.errors import shown
 from monitor.events.serving import read_serving
+from monitor.files.corpus import read_column
 from monitor.files.reference import events_per_hour, load_table, to_reference
 from monitor.kafka.sample import TopicSample
 from monitor.model.join import BYTES_PER_ENTRY
@@ -56,6 +57,7 @@ class ModelCheck:
         try:
             if self.settings.has_outcomes:
                 self.task.prepare()
+                self.task.load_files(read_column)
         except InputError as error:
             self.report.error(str(error))
             return False

@@ -1,7 +1,6 @@
 """`tidegauge init`: a commented config, inferred from a reference."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,9 @@ from monitor.config.model import ModelSettings
 from monitor.files.names import Roles, list_names
 from monitor.files.reference import events_per_hour, load_table, to_reference
 from monitor.reference.data import ReferenceData
+from monitor.tasks.interface import Task
+from monitor.tasks.registry import TASKS
+from monitor.tasks.sample import Suggestion, commonest
 
 if TYPE_CHECKING:
     from monitor.files.cells import Cells
@@ -35,18 +37,11 @@ _WINDOWS = {
     7 * DAY: 0,
 }
 _SERVING_SIGNS = ("latency", "time_to_first_token", "inter_token_latency", "output_tokens")
-_MOST_NUMBERED_CLASSES = 20
 _MOST_NAMED_IDS = 100
 _ID_WORDS = {"id", "uuid", "guid", "key"}
 _YEARLY_WORDS = {"year", "yr", "month", "mnth", "quarter", "season", "week", "doy", "dayofyear", "weekofyear"}
 _CYCLE_WORDS = {"hour", "hr", "day", "weekday", "dow", "dayofweek", "weekend", "workingday"}
 _SEASONAL_SHARE = 0.4
-_REMARKS = {
-    "positive_label": "a guess: the class that the model looks for",
-    "quality": "the score that the performance alert watches",
-    "text": "with references, remove this and install tidegauge[text]",
-    "serving": "a guess: s, ms, us or ns",
-}
 
 
 @click.command()
@@ -65,17 +60,16 @@ def init(
     if files := {key: value for key, value in spelling.items() if value}:
         chosen["files"] = files
     try:
-        given = _settings(name or "model", {"task": task or "binary"} | chosen).files
-        draft = _Draft(load_table(path, given.encoding), given)
+        given = _settings(name or "model", {"task": task or next(iter(TASKS))} | chosen)
+        draft = _Draft(load_table(path, given.files.encoding), given.files)
         name = name or draft.name()
-        chosen = {"task": task.lower() if task else draft.task()} | chosen
-        if chosen["task"] == "binary" and (positive := draft.positive_label()):
-            chosen["positive_label"] = positive
-        if chosen["task"] == "text":
-            chosen |= draft.text_keys()
-        if draft.has_serving(chosen["task"]):
-            chosen["serving"] = {"time_unit": "s"}
-        data = to_reference(draft.table, _settings(name, chosen))
+        kind = given.task_type if task else draft.task()
+        suggestions = [Suggestion(*item) for item in ({"task": kind.name} | chosen).items()]
+        suggestions += kind.suggest(draft)
+        if kind.abilities.reports_serving and any(map(draft.has, _SERVING_SIGNS)):
+            suggestions.append(Suggestion("serving", {"time_unit": "s"}, "a guess: s, ms, us or ns"))
+        keys = {each.key: each.value for each in suggestions if each.enabled}
+        data = to_reference(draft.table, _settings(name, keys))
     except InputError as error:
         options = r"set (?:the model's |files\.)(timestamp_format|decimal|encoding)"
         raise InputError(
@@ -89,7 +83,7 @@ def init(
         "  outcomes_topic: outcomes  # null if the model never gets outcomes",
         "models:",
         f"  {_yaml(name)}:  # must equal `model` in the messages, where they carry one",
-        *(f"    {line}" for line in draft.model_lines(chosen, data)),
+        *(f"    {line}" for line in draft.model_lines(suggestions, data)),
     ]
     # As bytes, since a config is UTF-8 whatever the terminal's encoding.
     click.echo("\n".join(lines).encode())
@@ -102,100 +96,57 @@ def _settings(name: str, keys: dict[str, Any]) -> ModelSettings:
 class _Draft:
     def __init__(self, table: "Table", files: FileSettings) -> None:
         self.table, self._files = table, files
-        self._roles = Roles.of(
-            table.columns, ("score", "scores", "prediction", "label", "ranking", "text", *_SERVING_SIGNS)
-        )
+        fields = [field for task in TASKS.values() for field in task.prediction_fields + task.outcome_fields]
+        self._roles = Roles.of(table.columns, (*fields, *_SERVING_SIGNS))
 
     def _cells(self, column: str) -> "Cells":
         from monitor.files.cells import Cells
 
         return Cells(self.table, column, self._files)
 
-    def _texts(self, field: str) -> Array:
+    def texts(self, field: str) -> Array:
         if field not in self._roles.fields:
             return np.full(len(self.table), None)
         cells = self._cells(self._roles.fields[field])
         return cells.texts(cells.is_whole_floats())
 
     def name(self) -> str:
-        if named := _commonest(self._texts("model")):
+        if named := commonest(self.texts("model")):
             return named[0]
         path = self.table.path.absolute()
         stem = path.name.partition(".")[0]
         return (path.parent.name if stem.lower() in ("reference", "ref") else stem) or "model"
 
-    def task(self) -> str:
-        fields = self._roles.fields
-        if "ranking" in fields and self._holds_lists(fields["ranking"]):
-            return "ranking"
-        if "score" in fields:
-            return "binary"
-        scores = [self._cells(column).numbers()[0] for column in self._roles.classes.values()]
-        if len(scores) > 1 and np.mean(np.abs(np.nansum(scores, axis=0) - 1) < 0.05) > 0.5:
-            return "multiclass"
-        if "prediction" not in fields and "text" in fields:
-            return "text"
-        if "prediction" not in fields:
+    def has(self, field: str) -> bool:
+        return field in self._roles.fields
+
+    def numbers(self, field: str) -> Array | None:
+        cells = self._cells(self._roles.fields[field]) if self.has(field) else None
+        return cells.numbers()[0] if cells and cells.holds_numbers() else None
+
+    def holds_lists(self, field: str) -> bool:
+        values = self._cells(self._roles.fields[field]).verbatim(field)[:1000] if self.has(field) else ()
+        return any(isinstance(value, list) for value in values)
+
+    def class_scores(self) -> dict[str, Array]:
+        return {name: self._cells(column).numbers()[0] for name, column in self._roles.classes.items()}
+
+    def task(self) -> type[Task]:
+        best = max(TASKS.values(), key=lambda task: task.recognise(self))
+        if not best.recognise(self):
             raise InputError(
                 f"{self.table.path} has no column named score, score_CLASS, prediction, ranking or "
                 f"text, so the task is unknown; rename the model's output, or give --task; "
                 f"{list_names(self.table.columns)}"
             )
-        classes = _commonest(np.concatenate([self._texts("prediction"), self._texts("label")]))
-        if (cells := self._cells(fields["prediction"])).holds_numbers():
-            fractions = (cells.numbers()[0] % 1 > 0).any()
-            if fractions or len(classes) > _MOST_NUMBERED_CLASSES:
-                return "regression"
-        return "binary" if len(classes) <= 2 else "multiclass"
+        return best
 
-    def _holds_lists(self, column: str) -> bool:
-        return any(isinstance(value, list) for value in self._cells(column).verbatim("ranking")[:1000])
-
-    def has_serving(self, task: str) -> bool:
-        """A tabular model may well have a feature named latency."""
-        return task in ("ranking", "text") and not self._roles.fields.keys().isdisjoint(_SERVING_SIGNS)
-
-    def text_keys(self) -> dict[str, Any]:
-        """The score that the file's outcomes allow, where they have no references."""
-        found = Roles.of(self.table.columns, ("references", "edited", "label")).fields
-        if "references" in found:
-            return {}
-        if "edited" in found:
-            return {"quality": "hter"}
-        if "label" not in found:
-            return {}
-        words = not self._cells(found["label"]).holds_numbers() and self.positive_label()
-        return {"quality": "label", "text": {"metrics": []}} | ({"positive_label": words} if words else {})
-
-    def positive_label(self) -> str | None:
-        """Of the two usual labels, the one that scores higher, or else the rarer."""
-        labels = self._texts("label")
-        classes = (_commonest(labels) or _commonest(self._texts("prediction")))[:2]
-        if set(classes) <= {"0", "1", "0.0", "1.0", "true", "false"}:
-            return None
-        if "score" not in self._roles.fields or "label" not in self._roles.fields:
-            return classes[-1]
-        scores = np.ma.masked_invalid(self._cells(self._roles.fields["score"]).numbers()[0])
-        return max(classes, key=lambda name: float(np.ma.filled(scores[labels == name].mean(), 0)))
-
-    def model_lines(self, chosen: dict[str, Any], data: ReferenceData) -> Iterator[str]:
-        for key, value in chosen.items():
-            remark = _REMARKS.get(key)
-            if key == "positive_label" and chosen["task"] == "text":
-                remark = "a guess: the label of a good text"
-            yield f"{key}: {_yaml(value)}" + (f"  # {remark}" if remark else "")
+    def model_lines(self, suggestions: list[Suggestion], data: ReferenceData) -> Iterator[str]:
+        for key, value, remark, enabled in suggestions:
+            yield "# " * (not enabled) + f"{key}: {_yaml(value)}" + (f"  # {remark}" if remark else "")
         labelled = len(data.labelled.outcomes) if data.labelled else 0
         path = _yaml(str(self.table.path.absolute()))
         yield f"reference: {path}  # {len(data.rows):,} rows, {labelled:,} labelled"
-        if chosen["task"] == "binary" and "score" in data.rows.outputs:
-            yield "threshold: 0.5  # a score from here up predicts the positive class"
-        if chosen["task"] == "ranking":
-            yield "k: 10  # how many items of each list are scored"
-            yield "min_grade: 1  # the lowest grade that is relevant"
-            yield "# missing_outcome: negative  # for clicks: a list that gets none scores 0"
-        if chosen["task"] == "text" and "quality" not in chosen:
-            yield f"quality: chrf  # {_REMARKS['quality']}"
-            yield "# text: {metrics: [chrf, bleu]}  # quicker than all; any needs tidegauge[text]"
         yield from _window_lines(data.rows.times)
         yield "outcome_horizon: 7d  # how long a prediction waits for its outcome"
         yield "expected_coverage: 1.0  # the share of predictions that ever get one"
@@ -214,10 +165,6 @@ class _Draft:
             else:
                 yield f"  {_yaml(name)}: numeric"
         yield from _calendar_lines(kept, data.rows.times)
-
-
-def _commonest(texts: Array) -> list[str]:
-    return [text for text, _ in Counter(filter(None, texts.tolist())).most_common()]
 
 
 def _words(name: str) -> list[str]:
@@ -293,6 +240,8 @@ def _yaml(value: Any) -> str:
         return "{" + ", ".join(f"{key}: {_yaml(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
+    if isinstance(value, int | float):
+        return yaml.safe_dump(value).split()[0]
     if re.fullmatch(r"[A-Za-z/][\w./-]*", value) and yaml.safe_load(value) == value:
         return str(value)
     return yaml.safe_dump(value, default_style='"', allow_unicode=value.isprintable(), width=1 << 30).strip()

@@ -46,7 +46,7 @@ def recalibrate(
         [model] = config.models
     if model is None or (settings := config.models.get(model)) is None:
         raise InputError(f"name one of the models in {config_path}: {', '.join(config.models)}")
-    if settings.task not in ("binary", "multiclass") or not settings.has_outcomes:
+    if not settings.abilities.has_confidence or not settings.has_outcomes:
         raise InputError(f"{model} cannot be recalibrated: that needs a classifier with outcomes")
     start = None
     if since is not None:

@@ -1,12 +1,12 @@
 """The settings of one model."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from detectors.alerting.cause import Sensitivity
-from detectors.ranking.measures import Measures
 from detectors.sequential.registry import create
 from monitor.common.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
 from monitor.common.settings import ConfigPath, Duration, Text, TimeZone, TopicName, fold_case
@@ -16,35 +16,30 @@ from monitor.config.files import FileSettings
 from monitor.config.layout import Layout
 from monitor.config.spark import SparkSettings, unsupported
 from monitor.config.thresholds import Threshold
-from monitor.tasks.binary import BinaryTask
-from monitor.tasks.interface import Task
-from monitor.tasks.multiclass import MulticlassTask
-from monitor.tasks.ranking import RANKING_QUALITIES, RankingTask
-from monitor.tasks.regression import RegressionTask
-from monitor.tasks.text.settings import SCORING_KEYS, TextSettings
-from monitor.tasks.text.task import TEXT_QUALITIES, TextTask
+from monitor.tasks.interface import Abilities, Task
+from monitor.tasks.keys import TaskKeys
+from monitor.tasks.registry import TASKS
 from sinks.prometheus.metrics import RESERVED_LABELS
 
 Kind = Annotated[Literal["numeric", "categorical"], BeforeValidator(fold_case)]
 Span = Annotated[Duration, Field(ge=SECOND)]
-_TASKS_OF_KEY = {
-    "threshold": ("binary",),
-    "positive_label": ("binary", "text"),
-    "missing_outcome": ("binary", "ranking"),
-    "costs": ("binary",),
-    "review_capacity": ("binary",),
-    "k": ("ranking",),
-    "gain": ("ranking",),
-    "min_grade": ("ranking",),
-    "quality": ("ranking", "text"),
-    "text": ("text",),
-}
+
+if TYPE_CHECKING:
+    TaskName = str
+    KeysOfTasks = TaskKeys
+else:
+    TaskName = Literal[tuple(TASKS)]
+    _OWN_KEYS = [task.keys for task in TASKS.values() if task.keys is not TaskKeys]
+    KeysOfTasks = type("KeysOfTasks", tuple(reversed(_OWN_KEYS)), {"__module__": __name__})
 
 
-class ModelSettings(AnalysisKeys):
-    task: Annotated[
-        Literal["binary", "multiclass", "regression", "ranking", "text"], BeforeValidator(fold_case)
-    ]
+def keys_of(task: type[Task]) -> set[str]:
+    """The keys that a task takes, among those that only some tasks take."""
+    return {*task.shared_keys, *task.keys.model_fields.keys() - TaskKeys.model_fields.keys()}
+
+
+class ModelSettings(KeysOfTasks, AnalysisKeys):
+    task: Annotated[TaskName, BeforeValidator(fold_case)]
 
     # A topic that is left out is the one named under `kafka`; loading fills it in.
     predictions_topic: TopicName = "predictions"
@@ -73,17 +68,9 @@ class ModelSettings(AnalysisKeys):
     missing_outcome: Annotated[Literal["unknown", "negative"], BeforeValidator(fold_case)] = "unknown"
     min_positives: float = Field(0.8, ge=0, le=1)
     quality_window: Span = DAY
-    threshold: float = Field(0.5, ge=0, le=1)
-    positive_label: Text | None = None
     beta: float = Field(2.0, gt=0, le=1000)
     mase_period: int = Field(1, ge=1)
     detectors: dict[str, dict[str, Any]] = Field({"ddm": {}, "page_hinkley": {}})
-
-    k: int = Field(10, ge=1, le=1_000)
-    gain: Annotated[Literal["linear", "exponential"], BeforeValidator(fold_case)] = "linear"
-    min_grade: float = Field(1.0, gt=0)
-    quality: Annotated[str | None, BeforeValidator(fold_case)] = None
-    text: TextSettings = TextSettings.model_validate({})
 
     spark: SparkSettings | None = None
 
@@ -119,43 +106,29 @@ class ModelSettings(AnalysisKeys):
     @property
     def scoring(self) -> str:
         """The settings that give stored scores their meaning."""
-        return self._chosen(
-            {"k": True, "gain": True, "min_grade": True, "quality": True, "text": SCORING_KEYS}
-        )
+        return self._chosen(self.task_type.scoring_keys)
 
     @property
     def measuring(self) -> str:
         """The settings that decide which output columns there are, and what they mean."""
-        text = self._chosen({"text": TextSettings.model_fields.keys() - SCORING_KEYS})
-        return text + (self.serving.model_dump_json() if self.serving else "")
+        chosen = self._chosen(self.task_type.measuring_keys)
+        return chosen + (self.serving.model_dump_json() if self.serving else "")
+
+    @property
+    def task_type(self) -> type[Task]:
+        return TASKS[self.task]
+
+    @property
+    def abilities(self) -> Abilities:
+        return self.task_type.abilities
 
     def create_task(self) -> Task:
-        if self.task == "ranking":
-            measures = Measures(self.k, self.gain, self.min_grade)
-            return RankingTask(measures, self._quality(list(RANKING_QUALITIES)))
-        if self.task == "text":
-            computed = [name for name in TEXT_QUALITIES if name in (*self.text.metrics, "label")]
-            # With nothing to score it against, the join need not keep a text.
-            text = self.text if self.has_outcomes else self.text.model_copy(update={"chosen_metrics": ()})
-            return TextTask(text, self._quality(computed), self.positive_label)
-        if self.task == "binary":
-            return BinaryTask(self.threshold, self.positive_label)
-        return MulticlassTask() if self.task == "multiclass" else RegressionTask()
+        return self.task_type.from_settings(self, self.has_outcomes)
 
-    def _chosen(self, keys: dict[str, Any]) -> str:
-        """Empty while they all have their defaults."""
-        chosen = self.model_dump(mode="json", include=keys, exclude_defaults=True)
-        return ", ".join(f"{key}: {value}" for key, value in chosen.items() if value)
-
-    def _quality(self, choices: list[str]) -> str:
-        if self.quality not in (None, *choices):
-            raise ValueError(f"quality: {self.quality} is not one of {', '.join(choices)}")
-        return self.quality or choices[0]
-
-    @field_validator("text", mode="before")
-    @classmethod
-    def _empty_text_section(cls, value: Any) -> Any:
-        return {} if value is None else value
+    def _chosen(self, keys: Mapping[str, Any]) -> str:
+        """Empty while they all have their defaults. It is stored, so its spelling must not change."""
+        chosen = self.model_dump(mode="json", include=dict(keys), exclude_defaults=True)
+        return ", ".join(f"{key}: {chosen[key]}" for key in keys if chosen.get(key))
 
     @field_validator("detectors", mode="before")
     @classmethod
@@ -208,4 +181,5 @@ class ModelSettings(AnalysisKeys):
     @staticmethod
     def keys_foreign_to(task: Any) -> tuple[str, ...]:
         """Keys that mean nothing to a task. They are refused in a model, and skipped in `defaults`."""
-        return tuple(key for key, tasks in _TASKS_OF_KEY.items() if fold_case(task) not in tasks)
+        own = keys_of(TASKS[name]) if (name := str(fold_case(task))) in TASKS else set()
+        return tuple(sorted({key for each in TASKS.values() for key in keys_of(each)} - own))

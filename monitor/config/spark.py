@@ -38,8 +38,8 @@ def unsupported(model: "ModelSettings") -> Iterator[str]:
         yield f"a model without reference: {fixed}"
     if model.on_new_version == "relearn":
         yield f"on_new_version: relearn: {fixed}"
-    if model.task == "text":
-        yield "task: text: its columns depend on the order of all responses"
+    if obstacle := model.abilities.spark_obstacle:
+        yield f"task: {model.task}: {obstacle}"
     for key in ("champion", "challenger", "scorers", "review"):
         if getattr(model, key):
             yield f"{key}: {single}"

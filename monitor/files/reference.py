@@ -260,7 +260,10 @@ class _Reader:
 
 def _condensed(pairs: Labelled, task: Task, most: int) -> Labelled:
     """Scored once, here, so that no text is stored. Of too many, an even sample is."""
+    from monitor.files.corpus import read_column
+
     task.prepare()
+    task.load_files(read_column)
     rows = np.unique(np.linspace(0, len(pairs.payloads) - 1, most).astype(np.int64))
     payloads, outcomes = task.condense(pairs.payloads[rows].tolist(), pairs.outcomes[rows].tolist())
     times, keys = (None if values is None else values[rows] for values in (pairs.times, pairs.keys))

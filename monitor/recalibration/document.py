@@ -31,7 +31,7 @@ def recalibrate(
 ) -> dict[str, Any]:
     """Without a `method`, the best is chosen. The map that is returned is fitted on all the cohorts."""
     most = _SLICES_IN_FOLD * (folds + 1)
-    slices, classes = read_slices(cohorts, start, most, binary=settings.task == "binary")
+    slices, classes = read_slices(cohorts, start, most, binary=settings.abilities.has_threshold)
     parts = [each.rows for each in slices]
     labels, needed = sum(part.labels for part in parts), (folds + 1) * settings.min_count
     if len(slices) <= folds or labels < needed:

@@ -10,6 +10,7 @@ from detectors.performance.multiclass import first_classes
 from detectors.recalibration import Scored
 from monitor.model.performance.cohorts import Cohort, CohortContents, Cohorts, merged
 from monitor.state.frame import runs
+from monitor.tasks.multiclass import class_scores
 
 _MOST_SCORES = 1_000_000
 
@@ -50,7 +51,7 @@ def _contents(cohorts: Cohorts, group: Sequence[Cohort]) -> Iterator[tuple[Cohor
     for cohort in group:
         if (contents := cohorts.contents(cohort)) is not None and contents.summary is not None:
             yield cohort, contents
-        cohorts.save()  # which lets go of what was read
+        cohorts.save()  # Saving frees the contents that were read.
 
 
 def _histogram(cohorts: Cohorts, group: Sequence[Cohort]) -> Scored | None:
@@ -73,11 +74,11 @@ def _samples(cohorts: Cohorts, group: Sequence[Cohort], classes: list[str], quot
         if contents.sample is not None:
             sample = contents.sample.take(slice(quota))
             rows += [
-                ([payload[1].get(name, 0.0) for name in classes], label, cohort.labelled / len(sample))
+                ([scores.get(name, 0.0) for name in classes], label, cohort.labelled / len(sample))
                 for payload, outcome in zip(sample["payload"], sample["outcome"], strict=True)
-                if payload and payload[1] and (label := places.get(outcome["label"])) is not None
+                if (scores := class_scores(payload)) and (label := places.get(outcome["label"])) is not None
             ]
     if not rows:
         return None
-    scores, labels, weights = map(np.array, zip(*rows, strict=True))
-    return Scored(scores, labels[:, None] == np.arange(len(classes)), weights)
+    table, labels, weights = map(np.array, zip(*rows, strict=True))
+    return Scored(table, labels[:, None] == np.arange(len(classes)), weights)

@@ -1,7 +1,7 @@
 """Classifiers with two classes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -17,19 +17,26 @@ from monitor.tasks.fields import (
     was_sent,
     with_none,
 )
-from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Task
+from monitor.tasks.interface import Abilities, Errors, Fields, Outcome, Outputs, Task
+from monitor.tasks.keys import TaskKeys
+from monitor.tasks.sample import Match, Sample, Suggestion, classes_in, guess_positive_label
 
+Score: TypeAlias = float | bool | None
+"""The score, or a boolean where only a class was predicted."""
 _UNKNOWN = -1
 _SPELLINGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 _TEXTS = np.array(["0", "1", None], object)
 _LABELS = np.array([0, 1, None], object)
 
 
-class BinaryTask(Task):
-    """A payload is the score, or a boolean where only a class was predicted. A label is 0 or 1."""
+class BinaryTask(Task[Score]):
+    """A label is 0 or 1."""
 
-    prediction_fields: tuple[str, ...] = ("score", "prediction")
-    outcome_fields: tuple[str, ...] = ("label",)
+    name = "binary"
+    abilities = Abilities(has_confidence=True, has_threshold=True, has_intervals=True, spark_obstacle=None)
+    shared_keys = ("threshold", "positive_label", "missing_outcome", "costs", "review_capacity")
+    prediction_fields = ("score", "prediction")
+    outcome_fields = ("label",)
     summary_type: type[Any] = BinarySummary
     loss_name = "error rate"
     loss_is_binary = True
@@ -42,7 +49,25 @@ class BinaryTask(Task):
         self.threshold = threshold
         self.positive_label = positive_label
 
-    def read_predictions(self, fields: Fields) -> Outputs:
+    @classmethod
+    def from_settings(cls, settings: TaskKeys, has_outcomes: bool) -> Self:
+        return cls(settings.threshold, settings.positive_label)
+
+    @classmethod
+    def recognise(cls, sample: Sample) -> Match:
+        if sample.has("score"):
+            return Match.SCORE
+        classes = classes_in(sample) if sample.has("prediction") else None
+        return Match.BY_VALUES if classes is not None and len(classes) <= 2 else Match.NONE
+
+    @classmethod
+    def suggest(cls, sample: Sample) -> Iterator[Suggestion]:
+        if positive := guess_positive_label(sample):
+            yield Suggestion("positive_label", positive, "a guess: the class that the model looks for")
+        if sample.has("score"):
+            yield Suggestion("threshold", 0.5, "a score from here up predicts the positive class")
+
+    def read_predictions(self, fields: Fields) -> Outputs[Score]:
         scores, bad_scores = to_probabilities(fields["score"])
         columns = {"score": scores} if was_sent(fields["score"]) else {}
         payloads = with_none(scores)
@@ -64,13 +89,13 @@ class BinaryTask(Task):
         return table_fields(table, self.prediction_fields + self.outcome_fields)
 
     def summarise(
-        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array
+        self, payloads: Sequence[Score], outcomes: Sequence[Outcome], weights: Array
     ) -> BinarySummary:
         payloads, labels, weights = usable_pairs(payloads, outcomes, weights)
         scores, predicted = self._unpack(payloads)
         return BinarySummary.of(scores, predicted == 1, np.array(labels, bool), weights)
 
-    def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors:
+    def errors(self, payloads: Sequence[Score], outcomes: Sequence[Outcome]) -> Errors:
         scores, predicted = self._unpack(payloads)
         labels = np.array([outcome["label"] for outcome in outcomes], float)
         return Errors(np.abs(predicted - labels), scores, np.where(np.isnan(scores), np.nan, labels))
@@ -85,7 +110,7 @@ class BinaryTask(Task):
         classes = np.array([*known, _UNKNOWN])[categories.codes]
         return classes, invalid | ((classes == _UNKNOWN) & (categories.codes >= 0))
 
-    def _unpack(self, payloads: Sequence[Payload]) -> tuple[Array, Array]:
+    def _unpack(self, payloads: Sequence[Score]) -> tuple[Array, Array]:
         """Scores, and predicted classes as 0 or 1; NaN where a payload does not say."""
         scores = np.array(payloads, float)
         predicted = np.where(np.isnan(scores), np.nan, scores >= self.threshold)

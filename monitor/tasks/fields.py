@@ -2,13 +2,15 @@
 
 import reprlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from detectors.column import Array
 from monitor.common.values import to_categories, to_numbers
-from monitor.tasks.interface import Outcome, Payload
+from monitor.tasks.interface import Outcome
+
+P = TypeVar("P")
 
 
 def to_probabilities(values: Sequence[Any]) -> tuple[Array, Array]:
@@ -44,7 +46,7 @@ def count_invalid(**masks: Array) -> dict[str, int]:
 def label_outcomes(labels: Sequence[Any], sent: Sequence[Any], expected: str) -> list[Outcome | str]:
     """An outcome for each label, and for each None what is wrong with the value that was sent."""
     return [
-        {"label": label} if label is not None else _complaint(value, expected)
+        {"label": label} if label is not None else _problem(value, expected)
         for label, value in zip(labels, sent, strict=True)
     ]
 
@@ -57,15 +59,15 @@ def table_fields(table: Mapping[str, Array], names: Sequence[str]) -> tuple[dict
 
 
 def usable_pairs(
-    payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array
-) -> tuple[Sequence[Payload], list[Any], Array]:
+    payloads: Sequence[P | None], outcomes: Sequence[Outcome], weights: Array
+) -> tuple[Sequence[P], list[Any], Array]:
     """Payloads, labels and weights, without the pairs whose prediction had no usable output."""
     labels = [outcome["label"] for outcome in outcomes]
     if None not in payloads:
-        return payloads, labels, weights
+        return cast(Sequence[P], payloads), labels, weights
     rows = [row for row, payload in enumerate(payloads) if payload is not None]
-    return [payloads[row] for row in rows], [labels[row] for row in rows], weights[rows]
+    return [each for each in payloads if each is not None], [labels[row] for row in rows], weights[rows]
 
 
-def _complaint(value: Any, expected: str) -> str:
+def _problem(value: Any, expected: str) -> str:
     return "label is missing" if value is None else f"label {reprlib.repr(value)} is not {expected}"

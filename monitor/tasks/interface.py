@@ -1,27 +1,57 @@
 """What the engine needs to know about a kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self, TypeAlias
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias
 
 import msgspec
+from typing_extensions import TypeVar
 
 from detectors.column import Array, Column
 from detectors.performance.report import Report
+from monitor.tasks.keys import TaskKeys
+from monitor.tasks.sample import Match, Sample, Suggestion
 
 Fields: TypeAlias = Mapping[str, Sequence[Any]]
-Payload: TypeAlias = Any
-"""What the join keeps of a prediction: small, and unchanged by a trip through MessagePack."""
-Outcome: TypeAlias = dict[str, Any]
+"""Event fields as they were sent, each with one value for each event."""
+Payload: TypeAlias = "float | str | Sequence[Payload] | Mapping[str, Payload] | None"
+"""What the join keeps of a prediction: small, and unchanged by a trip through MessagePack.
+
+Only its own task looks inside one. None stands for a prediction without a usable output.
+"""
+Outcome: TypeAlias = dict[str, float | str | list[str] | None]
 """An outcome's canonical fields. Several outcomes of one id merge key by key."""
+ReadColumn: TypeAlias = Callable[[Path, str], list[Any]]
+"""Reads the values of one named column of a file, or raises `InputError`."""
+
+P = TypeVar("P", default=Payload)
 
 
 @dataclass(frozen=True, slots=True)
-class Outputs:
+class Abilities:
+    """What can be done with a task's models. Other code asks these, and never the task's name."""
+
+    has_confidence: bool = False
+    """It predicts one class with a probability, so it can be calibrated and its accuracy estimated."""
+    has_threshold: bool = False
+    """It gives one `score`, which `threshold` turns into a decision."""
+    predicts_number: bool = False
+    """`prediction` and `label` are amounts, and a second model can estimate the absolute error."""
+    has_intervals: bool = False
+    """Its summary gives confidence intervals for its metrics."""
+    reports_serving: bool = False
+    """A column named `latency` is likely to measure its server, rather than to be a feature."""
+    spark_obstacle: str | None = "it has not been made to work on summaries"
+    """Why the Spark job refuses it, or None if it works there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outputs(Generic[P]):
     columns: dict[str, Array]
     """The model's output as drift columns: float64 with NaN, or an object array of text and None."""
-    payloads: list[Payload]
+    payloads: list[P]
     """None where a prediction has no usable output."""
     invalid: dict[str, int]
     """How many values of each field were unusable."""
@@ -71,9 +101,28 @@ class CohortSummary(Protocol):
         """Distinct confidences, their counts and their hits."""
 
 
-class Task(ABC):
-    prediction_fields: tuple[str, ...]
-    outcome_fields: tuple[str, ...]
+class Task(ABC, Generic[P]):
+    """A kind of model: how its events are read, and how its predictions are scored against outcomes.
+
+    The class attributes declare it, and `monitor.tasks.registry` lists it. `P` is the type of its payloads.
+    """
+
+    name: ClassVar[str]
+    """As `task` gives it in a config."""
+    abilities: ClassVar[Abilities] = Abilities()
+    keys: ClassVar[type[TaskKeys]] = TaskKeys
+    """Declares the config keys that are its alone."""
+    shared_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that it takes among those which only some tasks take, such as `positive_label`."""
+    scoring_keys: ClassVar[Mapping[str, bool | set[str]]] = {}
+    """The keys, or parts of a section, that give its scores their meaning. A change resets the model."""
+    measuring_keys: ClassVar[Mapping[str, bool | set[str]]] = {}
+    """Those that decide its output columns. After a change, the reference is fitted again."""
+    label_title: ClassVar[str] = "Labels"
+    """The title of the page's chart of its labels."""
+
+    prediction_fields: ClassVar[tuple[str, ...]]
+    outcome_fields: ClassVar[tuple[str, ...]]
     summary_type: type[Any]
     loss_name: str
     """How an alert calls the loss, such as "error rate" or "absolute error"."""
@@ -95,20 +144,39 @@ class Task(ABC):
     negative_outcome: Outcome = {"label": 0}  # noqa: RUF012
     """What `missing_outcome: negative` assumes."""
     awaits_stragglers = False
-    """Whether a cohort with 90% of its outcomes waits up to one more window for the rest.
+    """Whether a cohort that has 90% of its outcomes waits up to one more window for the rest.
 
-    The alert takes absent outcomes to be good, and a tenth of them would hide a fall of several points.
+    The alert counts an absent outcome as good, so lacking a tenth could hide a fall of several points.
     """
     most_reference_pairs: int | None = None
-    """Where pairs are condensed, how many of a reference file's are."""
+    """For a task that overrides `condense`: the most labelled rows of a reference that are scored."""
     averaged_columns: tuple[str, ...] = ()
     """The output columns whose means are figures in their own right, such as the rate of refusals."""
     reads_traffic = False
-    """Whether it has `traffic_columns`."""
+    """Whether it overrides `traffic_columns`."""
     traffic_memory: type[Any] = dict
+    """The type of what `traffic_columns` remembers between calls."""
 
-    def prepare(self) -> None:  # noqa: B027
-        """Raises `InputError` if something that scoring outcomes needs is missing."""
+    @classmethod
+    def from_settings(cls, settings: Any, has_outcomes: bool) -> Self:
+        """`settings` is an instance of `keys`. Raises `ValueError` if they do not fit together."""
+        return cls()
+
+    @classmethod
+    def recognise(cls, sample: Sample) -> Match:
+        """How strongly a table looks like the output of such a model."""
+        return Match.NONE
+
+    @classmethod
+    def suggest(cls, sample: Sample) -> Iterator[Suggestion]:
+        """Its keys in a config that is drafted from a table."""
+        return iter(())
+
+    def prepare(self) -> None:
+        """Raises `InputError` if a library that scoring outcomes needs is missing."""
+
+    def load_files(self, read_column: ReadColumn) -> None:
+        """Reads the files that its settings name. Call it before scoring any outcome."""
 
     def traffic_columns(
         self, ids: Sequence[str | None], times: Array, fields: Fields, memory: Any
@@ -117,8 +185,8 @@ class Task(ABC):
         return {}
 
     def condense(
-        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]
-    ) -> tuple[Sequence[Payload], Sequence[Outcome]]:
+        self, payloads: Sequence[P], outcomes: Sequence[Outcome]
+    ) -> tuple[Sequence[P], Sequence[Outcome]]:
         """Pairs as they are kept past the join: costly scores are worked out, and texts are dropped.
 
         It may be applied twice, and `summarise` and `errors` take either form.
@@ -126,7 +194,7 @@ class Task(ABC):
         return payloads, outcomes
 
     @abstractmethod
-    def read_predictions(self, fields: Fields) -> Outputs:
+    def read_predictions(self, fields: Fields) -> Outputs[P]:
         """Never raises on bad values: each costs that value alone."""
 
     @abstractmethod
@@ -138,8 +206,9 @@ class Task(ABC):
         """The fields of both sides from a flat table, and the names of the columns that they came from."""
 
     @abstractmethod
-    def summarise(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array) -> Any:
+    def summarise(self, payloads: Sequence[P], outcomes: Sequence[Outcome], weights: Array) -> Any:
         """A `CohortSummary`. Weights are whole and signed: -1 takes a pair back."""
 
     @abstractmethod
-    def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors: ...
+    def errors(self, payloads: Sequence[P], outcomes: Sequence[Outcome]) -> Errors:
+        """Each pair's loss, for the performance alert."""

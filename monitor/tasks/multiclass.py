@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,16 +19,23 @@ from monitor.tasks.fields import (
     usable_pairs,
     with_none,
 )
-from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Task
+from monitor.tasks.interface import Abilities, Errors, Fields, Outcome, Outputs, Task
+from monitor.tasks.sample import Match, Sample, classes_in
 
+Choice: TypeAlias = list[Any] | None
+"""[class, {class: score}], as MessagePack has no tuples. The class is the one sent, or the likeliest."""
 _PREFIX = "score_"
 
 
-class MulticlassTask(Task):
-    """A payload is [predicted class, {class: score}]. The class is the one sent, or else the likeliest."""
+def class_scores(payload: Choice) -> dict[str, float]:
+    return payload[1] if payload else {}
 
-    prediction_fields: tuple[str, ...] = ("scores", "prediction")
-    outcome_fields: tuple[str, ...] = ("label",)
+
+class MulticlassTask(Task[Choice]):
+    name = "multiclass"
+    abilities = Abilities(has_confidence=True, has_intervals=True, spark_obstacle=None)
+    prediction_fields = ("scores", "prediction")
+    outcome_fields = ("label",)
     summary_type: type[Any] = MulticlassSummary
     loss_name = "error rate"
     loss_is_binary = True
@@ -37,7 +44,15 @@ class MulticlassTask(Task):
         "recall_macro", "roc_auc", "log_loss", "brier", "ece",
     )  # fmt: skip
 
-    def read_predictions(self, fields: Fields) -> Outputs:
+    @classmethod
+    def recognise(cls, sample: Sample) -> Match:
+        scores = list(sample.class_scores().values())
+        if len(scores) > 1 and np.mean(np.abs(np.nansum(scores, axis=0) - 1) < 0.05) > 0.5:
+            return Match.CLASS_SCORES
+        classes = classes_in(sample) if sample.has("prediction") else None
+        return Match.BY_VALUES if classes is not None and len(classes) > 2 else Match.NONE
+
+    def read_predictions(self, fields: Fields) -> Outputs[Choice]:
         table, scores, bad_scores = _read_scores(fields["scores"])
         sent, bad_classes = to_texts(fields["prediction"])
         predicted = np.where(sent.astype(bool), sent, table.top()[0])
@@ -47,7 +62,7 @@ class MulticlassTask(Task):
             columns[_PREFIX + name] = column = np.full(table.count, np.nan)
             column[table.rows[entries]] = table.values[entries]
         columns["prediction"] = predicted
-        payloads = [
+        payloads: list[Choice] = [
             None if guess is None else [guess, row]
             for guess, row in zip(predicted.tolist(), scores, strict=True)
         ]
@@ -66,20 +81,20 @@ class MulticlassTask(Task):
         return fields, used.union(columns)
 
     def summarise(
-        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array
+        self, payloads: Sequence[Choice], outcomes: Sequence[Outcome], weights: Array
     ) -> MulticlassSummary:
-        payloads, labels, weights = usable_pairs(payloads, outcomes, weights)
+        usable, labels, weights = usable_pairs(payloads, outcomes, weights)
         return MulticlassSummary.of(
-            [row for _, row in payloads], [guess for guess, _ in payloads], labels, weights
+            [row for _, row in usable], [guess for guess, _ in usable], labels, weights
         )
 
-    def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors:
+    def errors(self, payloads: Sequence[Choice], outcomes: Sequence[Outcome]) -> Errors:
         labels = np.array([outcome["label"] for outcome in outcomes], object)
         losses = [
             np.nan if payload is None else payload[0] != label
             for payload, label in zip(payloads, labels.tolist(), strict=True)
         ]
-        top, confidences = ClassScores.of([payload[1] if payload else {} for payload in payloads]).top()
+        top, confidences = ClassScores.of(list(map(class_scores, payloads))).top()
         return Errors(
             np.array(losses, float), confidences, np.where(np.isnan(confidences), np.nan, top == labels)
         )

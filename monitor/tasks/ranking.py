@@ -1,18 +1,24 @@
 """Search, recommenders, and the retrieval step of a RAG system."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
+from pydantic import BeforeValidator, Field
 from xxhash import xxh3_64_intdigest
 
 from detectors.column import Array
 from detectors.ranking.measures import Measures, Scores
 from detectors.ranking.summary import METRICS, RankingSummary
+from monitor.common.settings import fold_case
 from monitor.common.values import MAX_MAGNITUDE, canonical_text
 from monitor.tasks.fields import count_invalid, table_fields, to_texts
-from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Quality, Task
+from monitor.tasks.interface import Abilities, Errors, Fields, Outcome, Outputs, Quality, Task
+from monitor.tasks.keys import TaskKeys
+from monitor.tasks.sample import Match, Sample, Suggestion
 
+Shown: TypeAlias = list[str] | None
+"""The ids of the first k items."""
 MAX_JUDGED_ITEMS = 10_000
 MAX_ITEM_LENGTH = 1_024
 RANKING_QUALITIES = {
@@ -23,9 +29,24 @@ RANKING_QUALITIES = {
 _ITEM = "#"
 
 
-class RankingTask(Task):
-    """A payload is the first k item ids. An outcome has a grade for each judged item."""
+class RankingKeys(TaskKeys):
+    k: int = Field(10, ge=1, le=1_000)
+    """How many items of each list are scored."""
+    gain: Annotated[Literal["linear", "exponential"], BeforeValidator(fold_case)] = "linear"
+    """What an item adds to nDCG: its grade, or 2 to the power of its grade, less 1."""
+    min_grade: float = Field(1.0, gt=0)
+    """The lowest grade that counts as relevant."""
 
+
+class RankingTask(Task[Shown]):
+    """An outcome has a grade for each judged item."""
+
+    name = "ranking"
+    abilities = Abilities(reports_serving=True, spark_obstacle=None)
+    keys = RankingKeys
+    shared_keys = ("missing_outcome", "quality")
+    scoring_keys: ClassVar = {"k": True, "gain": True, "min_grade": True, "quality": True}
+    label_title = "Queries with a relevant item"
     prediction_fields = ("ranking",)
     outcome_fields = ("relevance",)
     summary_type = RankingSummary
@@ -43,7 +64,22 @@ class RankingTask(Task):
         self.loss_name = self.quality.loss_name
         self.headline_metrics = tuple(dict.fromkeys((METRICS[self._watched], *METRICS)))
 
-    def read_predictions(self, fields: Fields) -> Outputs:
+    @classmethod
+    def from_settings(cls, settings: RankingKeys, has_outcomes: bool) -> Self:
+        measures = Measures(settings.k, settings.gain, settings.min_grade)
+        return cls(measures, settings.chosen_quality(list(RANKING_QUALITIES)))
+
+    @classmethod
+    def recognise(cls, sample: Sample) -> Match:
+        return Match.OWN_FIELD if sample.holds_lists("ranking") else Match.NONE
+
+    @classmethod
+    def suggest(cls, sample: Sample) -> Iterator[Suggestion]:
+        yield Suggestion("k", 10, "how many items of each list are scored")
+        yield Suggestion("min_grade", 1, "the lowest grade that is relevant")
+        yield Suggestion("missing_outcome", "negative", "for clicks: a list that gets none scores 0", False)
+
+    def read_predictions(self, fields: Fields) -> Outputs[Shown]:
         sent = fields["ranking"]
         payloads = [self._shown(ranking) for ranking in sent]
         invalid = np.array([one is None and raw is not None for one, raw in zip(payloads, sent, strict=True)])
@@ -57,7 +93,7 @@ class RankingTask(Task):
     def traffic_columns(
         self, ids: Sequence[str | None], times: Array, fields: Fields, memory: Any
     ) -> dict[str, Array]:
-        """One item of each list, drawn by its id, since the alert rule needs independent draws."""
+        """One item of each list, picked by a hash of its id. The alert rule needs independent values."""
         drawn = [
             shown[xxh3_64_intdigest((name or str(time)).encode()) % len(shown)] if shown else None
             for name, time, shown in zip(
@@ -73,17 +109,15 @@ class RankingTask(Task):
         return table_fields(table, self.prediction_fields + self.outcome_fields)
 
     def condense(
-        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]
-    ) -> tuple[Sequence[Payload], Sequence[Outcome]]:
+        self, payloads: Sequence[Shown], outcomes: Sequence[Outcome]
+    ) -> tuple[Sequence[Shown], Sequence[Outcome]]:
         """Most judgments are zeros, which matter only until the outcomes have merged."""
-        gains = [
-            {key: grade for key, grade in each.items() if key[0] == _ITEM and grade > 0} for each in outcomes
-        ]
+        gains = list(map(_gains, outcomes))
         least = self._measures.min_grade
-        return payloads, [each | {"label": int(max(each.values(), default=0) >= least)} for each in gains]
+        return payloads, [{**each, "label": int(max(each.values(), default=0) >= least)} for each in gains]
 
     def summarise(
-        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array
+        self, payloads: Sequence[Shown], outcomes: Sequence[Outcome], weights: Array
     ) -> RankingSummary:
         _, outcomes = self.condense(payloads, outcomes)
         found = list(map(self._score, payloads, outcomes))
@@ -93,7 +127,7 @@ class RankingTask(Task):
         labels = np.array([outcomes[row]["label"] for row in rows], bool)
         return RankingSummary.of(scores, losses, labels, weights[rows])
 
-    def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors:
+    def errors(self, payloads: Sequence[Shown], outcomes: Sequence[Outcome]) -> Errors:
         losses = [
             1 - each[self._watched] if each else np.nan for each in map(self._score, payloads, outcomes)
         ]
@@ -106,9 +140,15 @@ class RankingTask(Task):
         return items if len(items) == min(len(ranking), self._measures.k) else None
 
     def _score(self, shown: list[str] | None, outcome: Outcome) -> Scores | None:
-        """With nothing relevant any list scores 0, so an assumed negative needs no payload."""
-        grades = {key[1:]: grade for key, grade in outcome.items() if key[0] == _ITEM and grade > 0}
+        """If no item is relevant, every list scores 0, so the list itself need not be known."""
+        grades = {key[1:]: grade for key, grade in _gains(outcome).items()}
         return None if shown is None and grades else self._measures.score(shown or (), grades)
+
+
+def _gains(outcome: Outcome) -> dict[str, float]:
+    """The items whose grade is above zero, by their keys."""
+    grades = cast(dict[str, float], outcome)
+    return {key: grade for key, grade in grades.items() if key[0] == _ITEM and grade > 0}
 
 
 def _item(value: Any) -> str | None:
@@ -124,7 +164,7 @@ def _judgments(relevance: Any) -> Outcome | str:
         relevance = [relevance]
     if len(relevance) > MAX_JUDGED_ITEMS:
         return f"relevance has {len(relevance):,} items; the limit is {MAX_JUDGED_ITEMS:,}"
-    outcome = {}
+    outcome: Outcome = {}
     for item, grade in (
         relevance.items() if isinstance(relevance, dict) else ((each, 1) for each in relevance)
     ):

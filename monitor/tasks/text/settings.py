@@ -16,6 +16,7 @@ from detectors.text.patterns import REFUSAL, PersonalData, compile_pattern
 from detectors.text.scorer import Tokenizer
 from monitor.common.settings import ConfigPath, Duration, Settings, fold_case
 from monitor.common.units import DAY
+from monitor.tasks.keys import TaskKeys
 
 SCORING_KEYS = {"chosen_metrics", "tokenizer", "max_length", "cider_corpus"}
 
@@ -62,3 +63,13 @@ class TextSettings(Settings):
         if "cider" in self.metrics and self.cider_corpus is None:
             raise ValueError("cider needs cider_corpus, a file of references from which to weigh n-grams")
         return self
+
+
+class TextKeys(TaskKeys):
+    text: TextSettings = TextSettings.model_validate({})
+    """How generated text is measured and scored."""
+
+    @field_validator("text", mode="before")
+    @classmethod
+    def _empty_text_section(cls, value: Any) -> Any:
+        return {} if value is None else value

@@ -1,10 +1,10 @@
 """Generated text, against whatever its outcomes hold: references, a post-edit, a label."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import msgspec
 import numpy as np
@@ -18,10 +18,14 @@ from detectors.text.summary import TextSummary
 from monitor.common.errors import InputError
 from monitor.common.values import canonical_text, to_numbers
 from monitor.tasks.fields import count_invalid, table_fields
-from monitor.tasks.interface import Errors, Fields, Outcome, Outputs, Payload, Quality, Task
+from monitor.tasks.interface import Abilities, Errors, Fields, Outcome, Outputs, Quality, ReadColumn, Task
+from monitor.tasks.sample import Match, Sample, Suggestion, guess_positive_label
 from monitor.tasks.text.columns import TextColumns, as_text
-from monitor.tasks.text.settings import TextSettings
+from monitor.tasks.text.settings import SCORING_KEYS, TextKeys, TextSettings
 
+Response: TypeAlias = str | Statistics | None
+"""In the join, the start of the text. Once it has been scored against an outcome, its statistics."""
+MAX_CORPUS_ROWS = 100_000
 MAX_REFERENCES = 16
 # How an alert calls each score, and the best that it can be; None where lower is better.
 TEXT_QUALITIES: dict[str, tuple[str, float | None]] = {
@@ -34,9 +38,15 @@ _HEADLINES = ("chrf", "bleu", "rouge_l", "wer", "hter", LABEL_MEAN)
 _TRUTHS = {"true": 1, "false": 0}
 
 
-class TextTask(Task):
-    """The join's payload is the start of the text. A condensed pair has its statistics instead."""
-
+class TextTask(Task[Response]):
+    name = "text"
+    abilities = Abilities(
+        reports_serving=True, spark_obstacle="its columns depend on the order of all responses"
+    )
+    keys = TextKeys
+    shared_keys = ("positive_label", "quality")
+    scoring_keys: ClassVar = {"quality": True, "text": SCORING_KEYS}
+    measuring_keys: ClassVar = {"text": TextSettings.model_fields.keys() - SCORING_KEYS}
     prediction_fields = ("text", "input", "context", "samples", "logprobs", "group")
     outcome_fields = ("references", "edited", "label")
     summary_type = TextSummary
@@ -60,6 +70,36 @@ class TextTask(Task):
         self.headline_metrics = tuple(dict.fromkeys((self._watched, *_HEADLINES)))
         self.averaged_columns = self._columns.names
 
+    @classmethod
+    def from_settings(cls, settings: TextKeys, has_outcomes: bool) -> Self:
+        computed = [name for name in TEXT_QUALITIES if name in (*settings.text.metrics, "label")]
+        # With nothing to score it against, the join need not keep a text.
+        text = settings.text if has_outcomes else settings.text.model_copy(update={"chosen_metrics": ()})
+        return cls(text, settings.chosen_quality(computed), settings.positive_label)
+
+    @classmethod
+    def recognise(cls, sample: Sample) -> Match:
+        """A classifier of texts has a column named text too, so any other output wins."""
+        return Match.BY_VALUES if sample.has("text") and not sample.has("prediction") else Match.NONE
+
+    @classmethod
+    def suggest(cls, sample: Sample) -> Iterator[Suggestion]:
+        """The score that the table's outcomes allow."""
+        watched = "the score that the performance alert watches"
+        if sample.has("references") or not (sample.has("edited") or sample.has("label")):
+            yield Suggestion("quality", "chrf", watched)
+            remark = "quicker than all; any needs tidegauge[text]"
+            yield Suggestion("text", {"metrics": ["chrf", "bleu"]}, remark, enabled=False)
+        elif sample.has("edited"):
+            yield Suggestion("quality", "hter", watched)
+        else:
+            yield Suggestion("quality", "label", watched)
+            yield Suggestion(
+                "text", {"metrics": []}, "with references, remove this and install tidegauge[text]"
+            )
+            if sample.numbers("label") is None and (word := guess_positive_label(sample)):
+                yield Suggestion("positive_label", word, "a guess: the label of a good text")
+
     def prepare(self) -> None:
         if self._settings.metrics and not all(map(find_spec, LIBRARIES)):
             raise InputError(
@@ -69,12 +109,19 @@ class TextTask(Task):
         if "cider" in self._settings.metrics:
             _ = self._scorer
 
-    def read_predictions(self, fields: Fields) -> Outputs:
+    def load_files(self, read_column: ReadColumn) -> None:
+        if "cider" in self._settings.metrics and (path := self._settings.cider_corpus):
+            corpus = read_column(path, "references")
+            if not 2 <= len(corpus) <= MAX_CORPUS_ROWS:
+                raise InputError(f"{path}, the cider_corpus, must have from 2 to {MAX_CORPUS_ROWS:,} rows")
+            self._scorer.weigh_by(filter(None, map(self._references, corpus)))
+
+    def read_predictions(self, fields: Fields) -> Outputs[Response]:
         sent = fields["text"]
         texts = [as_text(value) for value in sent]
         columns, invalid = self._columns.read(texts, fields)
         invalid["text"] = np.array([isinstance(value, list | dict) for value in sent], bool)
-        payloads = [text and self._kept(text) for text in texts]
+        payloads: list[Response] = [text and self._kept(text) for text in texts]
         return Outputs(columns, payloads, count_invalid(**invalid), invalid)
 
     def traffic_columns(
@@ -91,14 +138,15 @@ class TextTask(Task):
         return table_fields(table, self.prediction_fields + self.outcome_fields)
 
     def condense(
-        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]
-    ) -> tuple[Sequence[Payload], Sequence[Outcome]]:
+        self, payloads: Sequence[Response], outcomes: Sequence[Outcome]
+    ) -> tuple[Sequence[Response], Sequence[Outcome]]:
         """An outcome keeps its label, and a digest that tells a correction from what it replaced."""
         # A correction takes back and restates a prediction's earlier pairs, so one pair may come many times.
         known: dict[tuple[str, int], Statistics] = {}
-        scored, kept = [], []
+        scored: list[Response] = []
+        kept: list[Outcome] = []
         for payload, outcome in zip(payloads, outcomes, strict=True):
-            digest = outcome.get("digest") or xxh3_64_intdigest(
+            digest = cast(int, outcome.get("digest")) or xxh3_64_intdigest(
                 msgspec.msgpack.encode(outcome, order="sorted")
             )
             if isinstance(payload, str):
@@ -112,23 +160,26 @@ class TextTask(Task):
         return scored, kept
 
     def summarise(
-        self, payloads: Sequence[Payload], outcomes: Sequence[Outcome], weights: Array
+        self, payloads: Sequence[Response], outcomes: Sequence[Outcome], weights: Array
     ) -> TextSummary:
-        statistics = [each or {} for each in self.condense(payloads, outcomes)[0]]
+        statistics = self._scored(payloads, outcomes)
         return TextSummary.of(statistics, self._losses(statistics), weights)
 
-    def errors(self, payloads: Sequence[Payload], outcomes: Sequence[Outcome]) -> Errors:
-        return Errors(self._losses([each or {} for each in self.condense(payloads, outcomes)[0]]))
+    def errors(self, payloads: Sequence[Response], outcomes: Sequence[Outcome]) -> Errors:
+        return Errors(self._losses(self._scored(payloads, outcomes)))
 
     @cached_property
     def _scorer(self) -> Scorer:
         scorer = Scorer(self._settings.metrics, self._settings.tokenizer)
         if "cider" in self._settings.metrics and (path := self._settings.cider_corpus):
-            from monitor.files.corpus import read_corpus
+            from monitor.files.corpus import read_column
 
-            corpus = (self._references(each) for each in read_corpus(path))
+            corpus = (self._references(each) for each in read_column(path, "references"))
             scorer.weigh_by(each for each in corpus if each)
         return scorer
+
+    def _scored(self, payloads: Sequence[Response], outcomes: Sequence[Outcome]) -> list[Statistics]:
+        return [each if isinstance(each, dict) else {} for each in self.condense(payloads, outcomes)[0]]
 
     def _kept(self, text: str) -> str:
         """One character past the limit shows that the text was cut."""
@@ -142,7 +193,7 @@ class TextTask(Task):
         return [self._kept(text) for text in texts if text and not text.isspace()]
 
     def _outcome(self, references: Any, edited: Any, label: Any) -> Outcome | str:
-        """No complaint quotes a value, since complaints are logged and shown."""
+        """A problem never quotes the value, which may be private, since problems are logged and shown."""
         outcome: Outcome = {}
         if (texts := self._references(references)) is None:
             return f"references is not a text or a list of at most {MAX_REFERENCES} texts"
@@ -166,7 +217,8 @@ class TextTask(Task):
         return float(to_numbers([_TRUTHS.get(word, word)])[0][0])
 
     def _statistics(self, text: str, outcome: Outcome) -> Statistics:
-        references, edited = outcome.get("references", []), outcome.get("edited")
+        references = cast(list[str], outcome.get("references", []))
+        edited = cast(str | None, outcome.get("edited"))
         limit = self._settings.max_length
         statistics: Statistics = {}
         if self._settings.metrics and (references or edited is not None):
@@ -175,7 +227,7 @@ class TextTask(Task):
             )
             statistics[TRUNCATED] = [int(max(map(len, [text, *references, edited or ""])) > limit), 1]
         if outcome.get("label") is not None:
-            statistics[LABEL_MEAN] = [outcome["label"], 1]
+            statistics[LABEL_MEAN] = [cast(float, outcome["label"]), 1]
         return statistics
 
     def _losses(self, statistics: Sequence[Statistics]) -> Array:
