@@ -1,4 +1,4 @@
-"""The numbers and the text that a column's cells spell."""
+"""Reads a column's cells as numbers or as text."""
 
 import re
 import unicodedata
@@ -19,12 +19,12 @@ from monitor.files.table import Table
 from monitor.state.frame import boxed
 
 _MISSING = ("null", "NULL", "nan", "NaN", "<NA>", "NaT", "#N/A", r"\N")
-# Each is also a real category: NA is North America, and Namibia.
+# These may be real categories (NA is North America, or Namibia), so they are kept, with a warning.
 _MAYBE_MISSING = ("NA", "N/A", "n/a", "None")
 _NO_NUMBER = r"(?i)^(na|n/a|none|null|nat|<na>|#n/a|\\N|[-.?]|[+-]?(nan|inf|infinity))$"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}([{group} '’]\d{{3}})+([{mark}]\d*)?"  # noqa: RUF001
-_FOREIGN_NUMBER = "^({}|{}|{})$".format(
+_LOCALIZED_NUMBER = "^({}|{}|{})$".format(
     _GROUPED.format(group=",", mark="."),
     _GROUPED.format(group=".", mark=","),
     r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?",
@@ -59,19 +59,19 @@ class Cells:
     def holds_numbers(self) -> bool:
         if not self._untyped:
             return _is_numeric(self.column)
-        return self.spells_numbers()
+        return self.looks_numeric()
 
-    def spells_numbers(self) -> bool:
-        """Most values do, in any country's spelling, so that one stray word does not decide it."""
+    def looks_numeric(self) -> bool:
+        """Whether most values are numbers, in any country's notation. One stray word does not decide it."""
         if not self.is_text:
             return False
         counts = pc.value_counts(self.column.drop_null()[:: max(1, self.present // 100_000)])
         text, count = pc.utf8_normalize(counts.field(0), "NFKC"), counts.field(1).to_numpy()
-        numbers = count[_matches(text, f"{_NUMBER}|{_FOREIGN_NUMBER}|{_AMOUNT}")].sum()
+        numbers = count[_matches(text, f"{_NUMBER}|{_LOCALIZED_NUMBER}|{_AMOUNT}")].sum()
         return bool(2 * numbers > count[~_matches(text, _NO_NUMBER)].sum())
 
     def numbers(self) -> tuple[Array, Array]:
-        """Float64 with NaN for what is missing, and a mask of the cells that spell something else."""
+        """Float64 with NaN for what is missing, and a mask of the cells that are not numbers."""
         bad = np.zeros(len(self.column), bool)
         if self.is_text:
             values, bad = self._parse()
@@ -107,18 +107,18 @@ class Cells:
     def checked_numbers(self) -> Array:
         values, bad = self.numbers()
         if self.is_text and bad.any():
-            self._refuse_other_spellings(np.flatnonzero(bad))
+            self._refuse_formatted_numbers(np.flatnonzero(bad))
         if self._untyped and self._settings.decimal is None:
             self._refuse_points_between_thousands(values)
         present = int((bad | ~np.isnan(values)).sum())
-        self._table.tolerate(self._name, bad, present, "which is not a number")
+        self._table.report_bad_values(self._name, bad, present, "which is not a number")
         return values
 
-    def _refuse_other_spellings(self, rows: Array) -> None:
-        """Leaving these out would lose the fractions or the large values, and so skew the rest."""
+    def _refuse_formatted_numbers(self, rows: Array) -> None:
+        """Refuse values such as 1,5 or $3. Dropping only those would bias the rest."""
         text = pc.utf8_normalize(self.column.take(rows), "NFKC")
         for pattern, fix in (
-            (_FOREIGN_NUMBER, _SET_DECIMAL),
+            (_LOCALIZED_NUMBER, _SET_DECIMAL),
             (_AMOUNT, "save it as a plain number, or declare the column categorical"),
         ):
             found = rows[_matches(text, pattern)]
@@ -126,7 +126,10 @@ class Cells:
                 raise InputError(f"{self._table.cell(self._name, int(found[0]))}; {fix}")
 
     def _refuse_points_between_thousands(self, values: Array) -> None:
-        """A writer that spells 529 without decimals would not spell 1.4 as 1.400."""
+        """Refuse a column that holds both 529 and 1.400, where the point probably separates thousands.
+
+        A program that pads 1.4 to 1.400 would also have written 529.000.
+        """
         if (np.abs(values) >= 1000).any() or not (padded := _matches(self.column, r"\.\d\d0$")).any():
             return
         whole = _matches(self.column, r"^-?[1-9]\d{0,2}$")
@@ -138,14 +141,14 @@ class Cells:
         """Every value is like 3.0, as pandas writes a column of integers that has a gap."""
         if not self._untyped:
             return False
-        distinct = self._words().unique().drop_null()
+        distinct = self._without_missing().unique().drop_null()
         return len(distinct) > 0 and bool(_matches(distinct, r"^-?(0|[1-9]\d*)[.,]0$").all())
 
     def has_leading_zeros(self) -> bool:
-        """As postal codes do. Two digits are more likely an hour or a month."""
+        """Whether a value is like the postal code 01234. Two digits, as in 07, may be an hour or a month."""
         return self._untyped and bool(_matches(self.column, r"^0\d{2,}$").any())
 
-    def doubtful_words(self) -> list[str]:
+    def possible_missing_words(self) -> list[str]:
         if not self._untyped or self._settings.missing is not None:
             return []
         return [word for word in _MAYBE_MISSING if pc.index(self.column, word).as_py() >= 0]
@@ -155,11 +158,11 @@ class Cells:
         if not self._untyped:
             return self.mapped(self.column, lambda value: canonical_text(value) or None)
 
-        def spell(text: str) -> str | None:
+        def canonical_value(text: str) -> str | None:
             text = re.sub(r"^(-?\d+)[.,]0$", r"\1", text) if whole_floats else text
             return canonical_text(unicodedata.normalize("NFC", text))
 
-        return self.mapped(self._words(), spell)
+        return self.mapped(self._without_missing(), canonical_value)
 
     def verbatim(self, field: str) -> Array:
         """One of the `VERBATIM` fields. An empty cell is an empty `text`, and otherwise no value."""
@@ -168,11 +171,11 @@ class Cells:
         if self._untyped and field != "text":
             values = [value or None for value in values]
         if self._untyped and field in STRUCTURED:
-            values = [_structure(value, objects=field == "relevance") for value in values]
+            values = [_parse_structured(value, objects=field == "relevance") for value in values]
         return boxed(values)
 
     def json_numbers(self, keep_codes: bool) -> Array:
-        """A cell that is no number keeps its text, and with `keep_codes` so does one like 007."""
+        """Python numbers. A cell that is not a number stays text, and with `keep_codes` so does 007."""
         numbers, bad = self.numbers()
         values = numbers.astype(object)
         whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)
@@ -183,12 +186,12 @@ class Cells:
         values[bad] = self.column.filter(bad).to_numpy(zero_copy_only=False)
         return values
 
-    def _words(self) -> Any:
+    def _without_missing(self) -> Any:
         return _without(self.column, _MISSING) if self._settings.missing is None else self.column
 
     @staticmethod
     def mapped(column: Any, function: Callable[[Any], Any]) -> Array:
-        """An object array, for which the function is called once for each distinct value."""
+        """Apply `function` to a column, calling it only once for each distinct value."""
         if pa.types.is_nested(column.type) or column.null_count == len(column):
             return np.full(len(column), None)
         encoded = column.dictionary_encode()
@@ -197,8 +200,8 @@ class Cells:
         return result
 
 
-def _structure(text: str | None, objects: bool) -> Any:
-    """A reference may itself be the text of a JSON object, so only some fields open those."""
+def _parse_structured(text: str | None, objects: bool) -> Any:
+    """Parse a cell that holds a JSON list. An object needs `objects`, since a reference text may be one."""
     return opened(text) if text and text.lstrip().startswith(("[", "{") if objects else "[") else text
 
 

@@ -1,6 +1,5 @@
 """Finding the table in a CSV file, and reading its rows with their line numbers."""
 
-import _csv
 import csv
 import io
 import re
@@ -8,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import structlog
 
@@ -24,13 +23,22 @@ _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 log = structlog.get_logger()
 
 
-class Ragged(NamedTuple):
+class BadRow(NamedTuple):
     line: int
     problem: str
 
 
-class _Header(NamedTuple):
-    # The order of the fields is the order of the evidence for a separator.
+class _CsvReader(Protocol):
+    @property
+    def line_num(self) -> int: ...
+
+    def __iter__(self) -> Iterator[list[str]]: ...
+
+    def __next__(self) -> list[str]: ...
+
+
+class _HeaderCandidate(NamedTuple):
+    # Candidates are compared by their first three fields, in this order, to choose the separator.
     reserved_names: int
     regular_rows: int
     width: int
@@ -85,7 +93,7 @@ class DelimitedFile:
             if not text.closed:
                 text.detach()
 
-    def _check_names(self, header: _Header) -> None:
+    def _check_names(self, header: _HeaderCandidate) -> None:
         where = f"{self._path}, line {header.row + 1}"
         if not header.reserved_names and any(re.fullmatch(r"-?\d+[.,]\d+", name) for name in self.names):
             raise InputError(f"{where}: this row holds numbers; add a row of column names above it")
@@ -93,7 +101,7 @@ class DelimitedFile:
             if count > 1 and not is_unnamed(name):
                 raise InputError(f"{where}: {count} columns are named {shown(name)}; rename or remove one")
 
-    def rows(self) -> Iterator[tuple[int, list[str] | Ragged]]:
+    def rows(self) -> Iterator[tuple[int, list[str] | BadRow]]:
         """Empty rows, repeats of the header and a closing row of totals are left out."""
         total = None
         for line, row in self._records():
@@ -107,7 +115,7 @@ class DelimitedFile:
         if total:
             log.warning("skipped a row of totals", file=str(self._path), line=total[0])
 
-    def _records(self) -> Iterator[tuple[int, list[str] | Ragged]]:
+    def _records(self) -> Iterator[tuple[int, list[str] | BadRow]]:
         reader, width = self._reader, len(self.names)
         while True:
             line = self._skipped + reader.line_num + 1
@@ -116,7 +124,7 @@ class DelimitedFile:
             except StopIteration:
                 return
             except csv.Error as error:
-                yield line, self._ragged(line, f"not valid CSV: {error}")
+                yield line, self._bad_row(line, f"not valid CSV: {error}")
                 continue
             if row == self._header or not any(map(str.strip, row)):
                 continue
@@ -125,21 +133,24 @@ class DelimitedFile:
             elif width < len(row) <= max(width + 1, len(self._header)) and not any(row[width:]):
                 yield line, row[:width]
             else:
-                yield line, self._ragged(line, f"the header has {width} cells and this row {len(row)}")
+                yield line, self._bad_row(line, f"the header has {width} cells and this row {len(row)}")
 
-    def _ragged(self, line: int, problem: str) -> Ragged:
+    def _bad_row(self, line: int, problem: str) -> BadRow:
         if self._skipped + self._reader.line_num > line:
-            # The rows that the quote swallowed cannot be told from its text.
+            # An unclosed quote makes the following lines part of one cell, so those rows would be lost.
             raise InputError(f"{self._path}, line {line}: a quote opens here and does not close; mend it")
-        return Ragged(line, problem)
+        return BadRow(line, problem)
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "_csv.Reader":
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> _CsvReader:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _find_header(head: list[str], separator: str) -> _Header | None:
-    """Among the rows about as full as the table's, the first with the most reserved names."""
+def _find_header(head: list[str], separator: str) -> _HeaderCandidate | None:
+    """The likeliest row of column names: the first with the most reserved names, such as `id` and `score`.
+
+    A row that is at most half full is not considered, because it is probably a title.
+    """
     rows: dict[int, list[str]] = {}
     reader = _reader(head, separator)
     start = 0
@@ -157,4 +168,4 @@ def _find_header(head: list[str], separator: str) -> _Header | None:
         start: sum(map(is_reserved, row)) for start, row in rows.items() if 2 * filled_cells[start] > fullest
     }
     start = max(reserved, key=reserved.__getitem__)
-    return _Header(reserved[start], regular if width > 1 else 0, width, separator, start)
+    return _HeaderCandidate(reserved[start], regular if width > 1 else 0, width, separator, start)

@@ -16,6 +16,8 @@ from monitor.files.source import Source, json_lines, open_source
 
 @dataclass(slots=True)
 class _Line:
+    """The envelope of a file's message. It has a line number, and no key, headers or time."""
+
     number: int
 
     def key(self) -> None:

@@ -15,8 +15,8 @@ from monitor.common.values import canonical_text
 from monitor.events.errors import Refusal, shown
 from monitor.events.formats.json import parse_json
 from monitor.events.limits import MAX_FEATURES
-from monitor.files.delimited import DelimitedFile, Ragged
-from monitor.files.names import STRUCTURED, fold
+from monitor.files.delimited import BadRow, DelimitedFile
+from monitor.files.names import STRUCTURED, normalize_name
 from monitor.files.source import Source, json_lines
 from monitor.files.table import Table, as_text
 
@@ -46,51 +46,40 @@ def _csv_tables(source: Source, encoding: str | None) -> Iterator[Table]:
     while True:
         lines: list[int] = []
         cells: list[str] = []
-        ragged: list[Ragged] = []
+        bad_rows: list[BadRow] = []
         end = file.characters + _CHARACTERS
         for line, row in rows:
-            if isinstance(row, Ragged):
-                ragged.append(row)
+            if isinstance(row, BadRow):
+                bad_rows.append(row)
             else:
                 lines.append(line)
                 cells += row
-            if len(lines) + len(ragged) == limit or file.characters > end:
+            if len(lines) + len(bad_rows) == limit or file.characters > end:
                 break
-        if not lines and not ragged:
+        if not lines and not bad_rows:
             return
         flat = pa.array(cells, pa.string())
         columns = {name: flat.take(np.arange(at, len(cells), width)) for at, name in enumerate(file.names)}
-        yield Table(source.path, np.array(lines, np.int64), columns, set(columns), ragged)
+        yield Table(source.path, np.array(lines, np.int64), columns, set(columns), bad_rows)
 
 
 def _json_tables(source: Source) -> Iterator[Table]:
-    decode = msgspec.json.Decoder(dict).decode
     for numbers, lines in json_lines(source):
-        rows, kept = [], []
-        ragged: list[Ragged] = []
-        row: dict[str, Any] | str
+        rows, kept, bad_rows = [], [], []
         for number, line in zip(numbers.tolist(), lines, strict=True):
             try:
-                row = decode(line)
-            except (ValueError, RecursionError):
-                row = _unusual_object(line)
-            if isinstance(row, str):
-                ragged.append(Ragged(number, row))
-            else:
+                row = parse_json(line)
+            except Refusal as refusal:
+                bad_rows.append(BadRow(number, refusal.detail))
+                continue
+            if isinstance(row, dict):
                 rows.append(row)
                 kept.append(number)
-        table = Table(source.path, np.array(kept, np.int64), {}, set(), ragged)
+            else:
+                bad_rows.append(BadRow(number, f"{shown(row)} is not a JSON object"))
+        table = Table(source.path, np.array(kept, np.int64), {}, set(), bad_rows)
         _add_objects(source, table, rows)
         yield table
-
-
-def _unusual_object(line: bytes) -> dict[str, Any] | str:
-    """The object, or else what is wrong with the line."""
-    try:
-        row = parse_json(line)
-    except Refusal as refusal:
-        return refusal.detail
-    return row if isinstance(row, dict) else f"{shown(row)} is not a JSON object"
 
 
 def _add_objects(source: Source, table: Table, rows: Sequence[dict[str, Any]], prefix: str = "") -> None:
@@ -103,7 +92,7 @@ def _add_objects(source: Source, table: Table, rows: Sequence[dict[str, Any]], p
         if name in _OBJECTS and dict in types:
             _add_objects(source, table, [each if type(each) is dict else {} for each in values], f"{name}.")
             continue
-        if fold(name) in STRUCTURED and types & {list, dict}:
+        if normalize_name(name) in STRUCTURED and types & {list, dict}:
             values = [
                 msgspec.json.encode(each).decode() if type(each) in (list, dict) else each for each in values
             ]
@@ -142,15 +131,15 @@ def _parquet_tables(source: Source, flatten: bool) -> Iterator[Table]:
 def _add_column(source: Source, table: Table, name: str, column: Any, spread: bool) -> None:
     if spread and pa.types.is_struct(column.type):
         for field, part in zip(column.type, column.flatten(), strict=True):
-            table.columns[f"{name}.{field.name}"] = _plain(part)
+            table.columns[f"{name}.{field.name}"] = _to_json_types(part)
     elif spread and pa.types.is_map(column.type):
         _add_objects(source, table, [dict(row or ()) for row in column.to_pylist()], f"{name}.")
     else:
-        table.columns[name] = _plain(column)
+        table.columns[name] = _to_json_types(column)
 
 
-def _plain(column: Any) -> Any:
-    """Only the types that JSON has."""
+def _to_json_types(column: Any) -> Any:
+    """Convert dates, decimals and other types that JSON lacks to text or numbers."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     kind = column.type
@@ -169,12 +158,12 @@ def _plain(column: Any) -> Any:
             return column.cast(pa.string())
         except pa.ArrowException:
             pass
-    return pa.array(map(_spelled, column.to_pylist()), pa.string())
+    return pa.array(map(_to_text, column.to_pylist()), pa.string())
 
 
 def _fits_int64(column: Any) -> bool:
     return bool((pc.max(pc.abs(column)).as_py() or 0) < 2**63)
 
 
-def _spelled(value: Any) -> str | None:
+def _to_text(value: Any) -> str | None:
     return None if value is None else value.hex() if isinstance(value, bytes) else canonical_text(str(value))

@@ -24,28 +24,28 @@ from monitor.files.reference import event_fields
 from monitor.files.source import Source
 from monitor.files.table import Table
 
-# A "verbatim" column is text in which even 1.0 keeps its spelling. None leaves it to the values.
+# A "verbatim" column is text that is never changed, so version 1.0 stays "1.0". None means to infer the kind.
 _Kind = Literal["numeric", "categorical", "verbatim"] | None
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 log = structlog.get_logger()
 
 
 def table_messages(source: Source, side: Side, config: Config) -> Iterator[tuple[Array, list[bytes]]]:
-    """Blocks of line numbers and messages. A ragged row's message is its problem, so it ends as a reject."""
+    """Blocks of line numbers and messages. A bad row is sent as its error text, so the decoder rejects it."""
     models = {
         name: settings
         for name, settings in config.models.items()
         if side == "predictions" or settings.has_outcomes
     } or config.models
-    writers = {name: _Writer(settings, side) for name, settings in models.items()}
-    usual = next(iter(writers.values()))
+    writers = {name: _MessageWriter(settings, side) for name, settings in models.items()}
+    default = next(iter(writers.values()))
     encoding = next((each.files.encoding for each in models.values() if each.files.encoding), None)
     for table in read_tables(source, encoding, flatten=not all(each.mapped for each in writers.values())):
-        lines = [np.array([row.line for row in table.ragged], np.int64)]
-        messages = [f"bad row: {row.problem}".encode() for row in table.ragged]
+        lines = [np.array([row.line for row in table.bad_rows], np.int64)]
+        messages = [f"bad row: {row.problem}".encode() for row in table.bad_rows]
         for model, part in _by_model(table) if len(writers) > 1 else [(None, table)]:
             lines.append(part.lines)
-            messages += writers.get(model or "", usual).write(part)
+            messages += writers.get(model or "", default).write(part)
         numbers = np.concatenate(lines)
         order = numbers.argsort()
         yield numbers[order], [messages[row] for row in order.tolist()]
@@ -58,8 +58,11 @@ def _by_model(table: Table) -> list[tuple[str | None, Table]]:
     return [(model, table.take(rows)) for model, rows in groups.items()]
 
 
-class _Writer:
-    """How a column is read is settled by the first rows that fill it, and holds for the rest of the file."""
+class _MessageWriter:
+    """Turns rows into one model's messages.
+
+    The first block in which a column has values decides its type for the rest of the file.
+    """
 
     def __init__(self, settings: ModelSettings, side: Side) -> None:
         self._settings, self._side = settings, side

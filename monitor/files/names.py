@@ -10,7 +10,7 @@ from monitor.events.errors import shown
 ENVELOPE = ("id", "timestamp", "model", "version")
 CLASS_PREFIX = "score_"
 STRUCTURED = ("ranking", "relevance", "references", "samples", "context", "logprobs", "inter_token_latency")
-"""Fields that may be lists or objects, which a cell of text spells in JSON."""
+"""Fields that may be lists or objects, which a text cell holds as JSON."""
 VERBATIM = (*STRUCTURED, "text", "input", "edited")
 """Fields whose text is kept as it is, neither trimmed nor searched for words that mean no value."""
 _FEATURE_PREFIX = "features."
@@ -21,7 +21,7 @@ _INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 @dataclass(frozen=True)
 class Roles:
-    """Each of these maps a name in the default layout to the column that holds it."""
+    """Which columns are event fields, class scores and features. Each dict maps a name to its column."""
 
     fields: dict[str, str]
     classes: dict[str, str]
@@ -29,22 +29,22 @@ class Roles:
 
     @classmethod
     def of(cls, columns: Collection[str], task_fields: Collection[str], declared: Iterable[str] = ()) -> Self:
-        """Features that are declared go by their declared names."""
-        by_fold = {fold(name): name for name in columns}
+        """Names match whatever their letter case. A declared feature keeps the config's spelling."""
+        by_normal_name = {normalize_name(name): name for name in columns}
         fields = {
-            field: field if field in columns else by_fold[field]
+            field: field if field in columns else by_normal_name[field]
             for field in (*ENVELOPE, *task_fields)
-            if field in by_fold
+            if field in by_normal_name
         }
         rest = [name for name in columns if name not in fields.values() and not is_unnamed(name)]
         nested = {
             name.removeprefix(_FEATURE_PREFIX): name for name in rest if name.startswith(_FEATURE_PREFIX)
         }
         features = nested or {name.strip(): name for name in rest}
-        spelled = {fold(name): name for name in features}
+        normal = {normalize_name(name): name for name in features}
         chosen = {}
         for name in declared:
-            if (found := name if name in features else spelled.get(fold(name))) in features:
+            if (found := name if name in features else normal.get(normalize_name(name))) in features:
                 chosen[found] = name
         classes = {
             match[1]: name
@@ -59,7 +59,7 @@ class Roles:
         )
 
 
-def fold(name: str) -> str:
+def normalize_name(name: str) -> str:
     return name.strip().casefold().replace(" ", "_")
 
 
@@ -68,11 +68,11 @@ def list_names(columns: Collection[str]) -> str:
 
 
 def is_reserved(name: str) -> bool:
-    return fold(name) in _RESERVED or bool(_CLASS.fullmatch(name.strip()))
+    return normalize_name(name) in _RESERVED or bool(_CLASS.fullmatch(name.strip()))
 
 
 def is_unnamed(name: str) -> bool:
-    """As pandas' index is, and the empty column that a separator at the end of each line makes."""
+    """True for pandas' index, and for the empty column made by a separator at the end of each line."""
     return bool(_INDEX.fullmatch(name))
 
 

@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -16,13 +15,15 @@ import numpy as np
 
 from detectors.column import Array
 from monitor.common.errors import InputError
+from monitor.events.errors import Refusal
+from monitor.events.formats.json import parse_json
 from monitor.events.limits import MAX_MESSAGE_BYTES
 
 _BLOCK_BYTES = 1 << 20
-# A line that is cut here is still refused as too large.
+# A longer line is cut to this length to bound memory. It is still over the limit, so it is still refused.
 _CUT_BYTES = MAX_MESSAGE_BYTES + 16
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_UNREADABLE = {
+_UNSUPPORTED_FORMATS = {
     b"PK\x03\x04": "a workbook or a zip archive; save the table as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook; save the table as CSV",
     b"BZh9": "compressed with bzip2; unpack it, or use gzip",
@@ -60,7 +61,7 @@ def open_source(path: Path) -> Iterator[Source]:
 
 
 def _format(path: Path, head: bytes) -> Literal["csv", "json", "parquet"]:
-    for magic, what in _UNREADABLE.items():
+    for magic, what in _UNSUPPORTED_FORMATS.items():
         if head.startswith(magic):
             raise InputError(f"{path} is {what}")
     if head.startswith(b"PAR1\x15"):
@@ -86,7 +87,7 @@ def json_lines(source: Source, arrays: bool = False) -> Iterator[tuple[Array, li
             lines = list(filter(bytes.strip, lines))
         if lines:
             if not checked:
-                _refuse_document(source.path, lines, arrays)
+                _refuse_other_json(source.path, lines, arrays)
                 checked = True
             yield numbers, lines
 
@@ -106,7 +107,8 @@ def _blocks(source: Source) -> Iterator[list[bytes]]:
         yield rest.splitlines()
 
 
-def _refuse_document(path: Path, lines: list[bytes], arrays: bool) -> None:
+def _refuse_other_json(path: Path, lines: list[bytes], arrays: bool) -> None:
+    """Say how to convert a file that is JSON, but not JSON Lines."""
     first = lines[0].strip()
     if re.match(rb"\[\s*(\{|$)", first) and not (arrays and _is_json(first)):
         raise InputError(
@@ -119,7 +121,7 @@ def _refuse_document(path: Path, lines: list[bytes], arrays: bool) -> None:
 
 def _is_json(line: bytes) -> bool:
     try:
-        json.loads(line)
-    except (ValueError, RecursionError):
+        parse_json(line)
+    except Refusal:
         return False
     return True

@@ -1,4 +1,4 @@
-"""Rows of any format as columns."""
+"""The rows of a file of any format, held as Arrow columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from detectors.column import Array
 from monitor.common.errors import InputError
 from monitor.common.values import canonical_text
 from monitor.events.errors import shown
-from monitor.files.delimited import Ragged
+from monitor.files.delimited import BadRow
 
 log = structlog.get_logger()
 
@@ -26,16 +26,16 @@ class Table:
     columns: dict[str, Any]
     """Arrow arrays."""
     untyped: set[str]
-    """The columns whose text may stand for anything, as in CSV."""
-    ragged: list[Ragged] = field(default_factory=list)
+    """The text columns whose real type is unknown, as every column of a CSV file is."""
+    bad_rows: list[BadRow] = field(default_factory=list)
     unit: str = "line"
 
     def __len__(self) -> int:
         return len(self.lines)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        """A column is missing in the parts that lack it, and untyped if its parts differ in type."""
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """A column that a part lacks is null there. One whose parts differ in type becomes untyped text."""
         columns, untyped = {}, set[str]().union(*(part.untyped for part in parts))
         for name in dict.fromkeys(name for part in parts for name in part.columns):
             pieces = [part.columns[name] if name in part.columns else pa.nulls(len(part)) for part in parts]
@@ -48,12 +48,12 @@ class Table:
             common = types.pop()
             columns[name] = pa.concat_arrays([piece.cast(common, safe=False) for piece in pieces])
         lines = np.concatenate([part.lines for part in parts])
-        ragged = [row for part in parts for row in part.ragged]
-        return cls(parts[0].path, lines, columns, untyped, ragged, parts[0].unit)
+        bad_rows = [row for part in parts for row in part.bad_rows]
+        return cls(parts[0].path, lines, columns, untyped, bad_rows, parts[0].unit)
 
     def take(self, rows: Array) -> Self:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return replace(self, lines=self.lines[rows], columns=columns, ragged=[])
+        return replace(self, lines=self.lines[rows], columns=columns, bad_rows=[])
 
     def where(self, row: int) -> str:
         return f"{self.path}, {self.unit} {self.lines[row]}"
@@ -61,7 +61,7 @@ class Table:
     def cell(self, name: str, row: int) -> str:
         return f"{self.where(row)}: column {shown(name)} holds {shown(self.columns[name][row].as_py())}"
 
-    def tolerate(self, name: str, bad: Array, present: int, problem: str) -> None:
+    def report_bad_values(self, name: str, bad: Array, present: int, problem: str) -> None:
         """Warn of a few bad values in a column, and refuse one that is mostly bad."""
         if count := int(bad.sum()):
             message = f"{self.cell(name, int(bad.argmax()))}, {problem} ({count:,} of {present:,} values)"
