@@ -38,13 +38,16 @@ def read_reference(path: Path, settings: ModelSettings) -> ReferenceData:
     task = settings.create_task()
     if data.labelled is not None and task.most_reference_pairs:
         data.labelled = (
-            _condensed(data.labelled, task, task.most_reference_pairs) if settings.has_outcomes else None
+            _score_pairs(data.labelled, task, task.most_reference_pairs) if settings.has_outcomes else None
         )
     return data
 
 
 def event_fields(settings: ModelSettings) -> tuple[str, ...]:
-    """The columns that are no features: the task's fields, and those of analyses unless they are declared."""
+    """The columns that are not features: the fields that the task and the analyses read.
+
+    An analysis's field that the user has declared as a feature stays a feature.
+    """
     task = settings.create_task()
     extra = settings.extra_fields("predictions") + settings.extra_fields("outcomes")
     undeclared = tuple(name for name in extra if name not in (settings.features or ()))
@@ -59,7 +62,7 @@ def load_table(path: Path, encoding: str | None) -> "Table":
     with open_source(path) as source:
         for part in read_tables(source, encoding):
             parts.append(part)
-            rows += len(part) + len(part.ragged)
+            rows += len(part) + len(part.bad_rows)
             size += sum(column.nbytes for column in part.columns.values())
             if rows > MAX_REFERENCE_ROWS or size > MAX_REFERENCE_BYTES:
                 raise InputError(
@@ -68,12 +71,12 @@ def load_table(path: Path, encoding: str | None) -> "Table":
                 )
     if not rows:
         raise InputError(f"{path} has no rows")
-    table = Table.joined(parts)
-    if table.ragged:
-        line, problem = table.ragged[0]
-        message = f"{path}, line {line}: {problem} ({len(table.ragged):,} of {rows:,} rows)"
-        # Many such rows have one cause, such as a comma in some value, so the rest would be skewed.
-        if len(table.ragged) > max(2, rows // 20) or not len(table):
+    table = Table.concatenate(parts)
+    if table.bad_rows:
+        line, problem = table.bad_rows[0]
+        message = f"{path}, line {line}: {problem} ({len(table.bad_rows):,} of {rows:,} rows)"
+        # Many bad rows share a cause, such as a comma in one category, so dropping them biases the rest.
+        if len(table.bad_rows) > max(2, rows // 20) or not len(table):
             advice = "; quote the values that hold the separator" if source.format == "csv" else ""
             raise InputError(message + advice)
         log.warning("left out bad rows", first=message)
@@ -81,11 +84,11 @@ def load_table(path: Path, encoding: str | None) -> "Table":
 
 
 def to_reference(table: "Table", settings: ModelSettings) -> ReferenceData:
-    return _Reader(table, settings).read()
+    return _ReferenceReader(table, settings).read()
 
 
 def events_per_hour(times: Array | None) -> float | None:
-    """Without the outer hundredths, so that a wild timestamp changes nothing."""
+    """The earliest and latest 1% of the times are left out, so that one wrong timestamp has no effect."""
     if times is None:
         return None
     inner = np.sort(times)[len(times) // 100 : len(times) - len(times) // 100]
@@ -93,7 +96,7 @@ def events_per_hour(times: Array | None) -> float | None:
     return (len(inner) - 1) * HOUR / span if span else None
 
 
-class _Reader:
+class _ReferenceReader:
     def __init__(self, table: "Table", settings: ModelSettings) -> None:
         self.table, self.settings = table, settings
         self.task = settings.create_task()
@@ -124,13 +127,15 @@ class _Reader:
             self._warn("the rows name several models, and all of them are read", column)
 
     def _times(self) -> Array | None:
-        """A row whose time cannot be read has no place in the reference, so it leaves the table."""
+        """Each row's time. Rows whose time cannot be read are removed from `self.table`."""
         if not (column := self.roles.fields.get("timestamp")) or not (cells := self._cells(column)).present:
             return None
         values = cells.column.to_pylist()
         times, bad = to_micros(values, self.settings.timezone, self.settings.timestamp_format)
         if bad.any():
-            self.table.tolerate(column, bad, len(bad), f"and {explain_time(values[int(bad.argmax())])}")
+            self.table.report_bad_values(
+                column, bad, len(bad), f"and {explain_time(values[int(bad.argmax())])}"
+            )
             self.table, times = self.table.take(np.flatnonzero(~bad)), times[~bad]
         if times.max() < 365 * DAY:
             self._warn(
@@ -156,7 +161,7 @@ class _Reader:
             elif not cells.present or cells.is_nested or len(name) > MAX_COLUMN_NAME_LENGTH:
                 self._warn("left out a column that is empty, nested or has too long a name", column)
                 continue
-            elif not (numeric := cells.holds_numbers()) and cells.spells_numbers():
+            elif not (numeric := cells.holds_numbers()) and cells.looks_numeric():
                 self._warn("numbers stored as text are categories, unless declared numeric", column)
             features[name] = cells.checked_numbers() if numeric else self._categories(cells, column)
         return features
@@ -164,10 +169,10 @@ class _Reader:
     def _categories(self, cells: "Cells", column: str) -> Array:
         if whole_floats := cells.is_whole_floats():
             self._warn("every value ends in .0, which is dropped, so that 3.0 matches the number 3", column)
-        if words := cells.doubtful_words():
+        if words := cells.possible_missing_words():
             self._warn("read as categories; if they mean no value, set files.missing", column, values=words)
         texts = cells.texts(whole_floats)
-        if alike := _look_alikes(texts):
+        if alike := _similar_categories(texts):
             self._warn("these look alike, but are different categories", column, values=shown(alike))
         return texts
 
@@ -177,18 +182,20 @@ class _Reader:
         raw = {name: self._field(name, column) for name, column in columns.items()}
         fields, _ = self.task.read_table(raw)
         read = self.task.read_predictions(fields)
-        drawn = self._traffic(fields, times) if raw and self.task.reads_traffic else {}
-        outputs = {name: values for name, values in (read.columns | drawn).items() if _present(values).any()}
+        traffic = self._traffic(fields, times) if raw and self.task.reads_traffic else {}
+        outputs = {
+            name: values for name, values in (read.columns | traffic).items() if _present(values).any()
+        }
         for name in sorted(read.invalid_rows.keys() & raw.keys()):
             problem = f"which is no usable {name}" + "; in CSV, write a list as JSON" * (name != "text")
-            self.table.tolerate(
+            self.table.report_bad_values(
                 columns[name], read.invalid_rows[name], int(_present(raw[name]).sum()), problem
             )
         for name in raw.keys() & read.columns.keys():
             given = _present(raw[name])
             expected = "from 0 to 1" if name.startswith("score") else "a class; set positive_label"
             bad = given & ~_present(read.columns[name])
-            self.table.tolerate(columns[name], bad, int(given.sum()), f"which is not {expected}")
+            self.table.report_bad_values(columns[name], bad, int(given.sum()), f"which is not {expected}")
         if not outputs:
             names = [
                 f"{CLASS_PREFIX}CLASS" if name == "scores" else name
@@ -203,7 +210,9 @@ class _Reader:
         usable = np.fromiter((not isinstance(outcome, str) for outcome in outcomes), bool, len(outcomes))
         given = np.any([_present(raw[name]) for name in labels], axis=0)
         bad = given & ~usable
-        self.table.tolerate(columns[labels[0]], bad, int(given.sum()), f"but {outcomes[bad.argmax()]}")
+        self.table.report_bad_values(
+            columns[labels[0]], bad, int(given.sum()), f"but {outcomes[bad.argmax()]}"
+        )
         kept = usable & np.fromiter((payload is not None for payload in read.payloads), bool, len(usable))
         if not kept.any():
             return outputs, None
@@ -236,8 +245,10 @@ class _Reader:
         read = read_serving(table_fields(raw, self.settings.serving_fields)[0], self.settings.serving)
         for name in columns.keys() & read.invalid.keys():
             present = int(_present(raw[name]).sum())
-            self.table.tolerate(columns[name], read.invalid[name], present, "which is not a number from 0 up")
-        # Without a column for them, the file says nothing of errors; it does not say that there were none.
+            self.table.report_bad_values(
+                columns[name], read.invalid[name], present, "which is not a number from 0 up"
+            )
+        # A file without an error column has an unknown error rate, not a rate of zero.
         unknown = () if "error" in columns else (f"{SERVING_PREFIX}error",)
         return {
             name: values
@@ -253,13 +264,13 @@ class _Reader:
             return cells.checked_numbers()
         return (
             self._categories(cells, column)
-            if cells.doubtful_words()
+            if cells.possible_missing_words()
             else cells.texts(cells.is_whole_floats())
         )
 
 
-def _condensed(pairs: Labelled, task: Task, most: int) -> Labelled:
-    """Scored once, here, so that no text is stored. Of too many, an even sample is."""
+def _score_pairs(pairs: Labelled, task: Task, most: int) -> Labelled:
+    """Score at most `most` evenly spaced pairs now, so that their scores are stored and their text is not."""
     from monitor.files.corpus import read_column
 
     task.prepare()
@@ -275,10 +286,10 @@ def _present(column: Array) -> Array:
     return present
 
 
-def _look_alikes(texts: Array) -> list[str] | None:
+def _similar_categories(texts: Array) -> list[str] | None:
     distinct = set(texts.tolist()) - {None}
     seen: dict[str, str] = {}
-    # Among very many categories, such as ids, a likeness is chance.
+    # Among very many categories, such as ids, two may look alike by chance.
     for text in sorted(distinct) if len(distinct) <= 1000 else ():
         first = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().strip().rstrip("."), text)
         if first != text:
