@@ -1,4 +1,4 @@
-"""Print the tables of docs/alert-rule.md. All of them take about half an hour on one core."""
+"""Print the alert rule's tables in docs/benchmarks.md. They take about half an hour on one core."""
 
 import argparse
 from collections import Counter

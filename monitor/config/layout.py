@@ -75,7 +75,7 @@ class Layout(Settings):
     where: dict[OnePath, Annotated[list[str | None], BeforeValidator(_accepted)]] = Field(
         default_factory=dict
     )
-    """A filter: for each path, the value or values that a message must have. `null` matches no value."""
+    """A filter: for each path, the value or values that a message must have. `null` matches a missing one."""
     rows: OnePath | None = None
     """The path of a list that holds one event in each item."""
 

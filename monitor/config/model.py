@@ -40,44 +40,80 @@ def keys_of(task: type[Task]) -> set[str]:
 
 class ModelSettings(KeysOfTasks, AnalysisKeys):
     task: Annotated[TaskName, BeforeValidator(fold_case)]
+    """The kind of model."""
 
     # A topic that is left out is the one named under `kafka`; loading fills it in.
     predictions_topic: TopicName = "predictions"
+    """The topic of this model's predictions. By default it is `kafka.predictions_topic`."""
     outcomes_topic: TopicName | None = "outcomes"
+    """The topic of its outcomes, or `null` if it has none. By default it is `kafka.outcomes_topic`."""
     predictions: Layout = Layout()
+    """Where the fields of a prediction are, if not in the default layout."""
     outcomes: Layout = Layout()
+    """Where the fields of an outcome are, if not in the default layout."""
     timezone: TimeZone = "UTC"
+    """The time zone in which times without one are read, and in which the hour of the day is taken."""
     timestamp_format: str | None = None
+    """A `strptime` pattern, for times that are neither RFC 3339 nor epoch numbers."""
     files: FileSettings = FileSettings()
+    """How the model's files are spelled, where that is ambiguous."""
 
     reference: ConfigPath | None = None
+    """A table of normal traffic, best with timestamps, labels and two weeks of rows. Without one, the
+    reference is learned from the stream."""
     learn_for: Span = 7 * DAY
+    """How much of the stream a learned reference covers."""
     history: Span = 35 * DAY
+    """How long windows are kept, for the page and for `rebaseline`."""
     on_new_version: Annotated[Literal["keep", "relearn"], BeforeValidator(fold_case)] = "keep"
+    """Whether to keep the reference or learn a new one when another version takes over."""
     features: Annotated[dict[Text, Kind], Field(max_length=MAX_COLUMNS)] | None = None
+    """The features to watch, each with its kind. By default they are those of the reference."""
 
     window: Span = HOUR
+    """The span of event time that a drift score covers, and the span of a cohort."""
     chosen_step: Span | None = Field(None, alias="step")
+    """How often the window moves on; by default a twelfth of it. It must divide `window`, into at most 1,440
+    steps."""
     lateness: Duration = 5 * MINUTE
+    """How long a step waits for predictions that come out of order."""
     idle_after: Span = MINUTE
+    """How long a silent partition holds event time back."""
     max_future: Duration = HOUR
+    """Events that are further than this ahead of the clock are rejected."""
     min_count: int = Field(30, ge=1)
+    """The fewest values that give a score. The alert rule does not depend on it."""
 
     outcome_horizon: Span = 7 * DAY
+    """How long a prediction waits for its outcome, or an outcome for its prediction."""
     expected_coverage: float = Field(1.0, gt=0, le=1)
+    """The share of predictions that ever get an outcome."""
     missing_outcome: Annotated[Literal["unknown", "negative"], BeforeValidator(fold_case)] = "unknown"
+    """Binary and ranking: what the lack of an outcome means. Choose `negative` where only positives, or
+    clicks, are reported."""
     min_positives: float = Field(0.8, ge=0, le=1)
+    """With `missing_outcome: negative`, a window with less than this share of the usual positives is taken
+    for an outage of the label feed, and is not judged."""
     quality_window: Span = DAY
+    """The span of the performance gauges. It must be at least one window."""
     beta: float = Field(2.0, gt=0, le=1000)
+    """How many times as much recall counts as precision, in `f_beta`."""
     mase_period: int = Field(1, ge=1)
+    """For `mase`: the naive forecast repeats the label from this many reference rows earlier."""
     detectors: dict[str, dict[str, Any]] = Field({"ddm": {}, "page_hinkley": {}})
+    """The sequential detectors to run, as a list of names or as names with their settings."""
 
     spark: SparkSettings | None = None
+    """Has a Spark job decode, join and summarise this model's events."""
 
     sensitivity: Annotated[Sensitivity, BeforeValidator(fold_case)] = "normal"
+    """How readily the alerts fire. Higher is quicker, and gives more false alarms."""
     never_alert_on: tuple[Text, ...] = ()
+    """Columns that are scored but raise no alert, such as seasonal ones."""
     thresholds: tuple[Threshold, ...] = Field((), max_length=100)
+    """Your own limits on drift scores and performance metrics."""
     labels: dict[str, Annotated[Text, Field(max_length=256)]] = Field({}, max_length=20)
+    """Prometheus labels that are added to `model_info` and to the model's alerts, for routing."""
 
     @property
     def step(self) -> int:

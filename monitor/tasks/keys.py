@@ -12,11 +12,13 @@ class TaskKeys(Settings):
     """A task with keys of its own subclasses this, and a model's settings inherit from every such class."""
 
     threshold: float = Field(0.5, ge=0, le=1)
-    """A score from here up predicts the positive class."""
+    """Binary: a prediction is positive when its score is at least this."""
     positive_label: Text | None = None
-    """The label that counts as positive, where labels are not 0 and 1 or true and false."""
+    """Binary and text: the label that counts as positive. It is needed unless labels are 0 and 1, or true and
+    false."""
     quality: Annotated[str | None, BeforeValidator(fold_case)] = None
-    """The score that the performance alert watches. By default it is the task's first."""
+    """Ranking and text: the score of each prediction that the `performance` alert watches. By default it is
+    `ndcg` or `chrf`."""
 
     def chosen_quality(self, choices: Sequence[str]) -> str:
         if self.quality not in (None, *choices):

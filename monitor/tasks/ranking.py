@@ -31,11 +31,11 @@ _ITEM = "#"
 
 class RankingKeys(TaskKeys):
     k: int = Field(10, ge=1, le=1_000)
-    """How many items of each list are scored."""
+    """Ranking: how many items of a list are scored. The join keeps only these."""
     gain: Annotated[Literal["linear", "exponential"], BeforeValidator(fold_case)] = "linear"
-    """What an item adds to nDCG: its grade, or 2 to the power of its grade, less 1."""
+    """Ranking: an item's gain in nDCG is its grade, or with `exponential`, 2^grade - 1."""
     min_grade: float = Field(1.0, gt=0)
-    """The lowest grade that counts as relevant."""
+    """Ranking: the lowest grade that counts as relevant. nDCG does not use it."""
 
 
 class RankingTask(Task[Shown]):

@@ -32,15 +32,28 @@ PatternName = Annotated[str, StringConstraints(pattern=r"^\w{1,64}$")]
 
 class TextSettings(Settings):
     chosen_metrics: tuple[str, ...] | None = Field(None, alias="metrics")
+    """The metrics to compute against references. By default all are, but `cider` only with `cider_corpus`."""
     tokenizer: Annotated[Tokenizer, BeforeValidator(fold_case)] = "13a"
+    """The sacrebleu tokenizer. Under `13a`, ROUGE and CIDEr see only a-z and 0-9, so other scripts need
+    `intl` or `zh`."""
     max_length: int = Field(5_000, ge=1, le=50_000)
+    """How many characters of a text or a reference are kept and scored."""
     cider_corpus: ConfigPath | None = None
+    """A file of up to 100,000 rows with a column `references`, from which CIDEr weighs n-grams. The reference
+    file will do."""
 
     refusal: Pattern | None = REFUSAL
+    """A pattern that finds refusals, or `null`. The default finds English phrases like "I can't help with" in
+    the first 200 characters."""
     personal_data: tuple[Annotated[PersonalData, BeforeValidator(fold_case)], ...] = get_args(PersonalData)
+    """The kinds of personal data to look for."""
     patterns: dict[PatternName, Pattern] = Field({}, max_length=50)
+    """Your own RE2 patterns, each under its name."""
     answer: Pattern | None = None
+    """A pattern whose last match, or that match's first group, is the answer. Without one, the whole text
+    is."""
     group_span: Duration = DAY
+    """How far apart in time two paraphrases of a question may be."""
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -67,7 +80,7 @@ class TextSettings(Settings):
 
 class TextKeys(TaskKeys):
     text: TextSettings = TextSettings.model_validate({})
-    """How generated text is measured and scored."""
+    """Text: what is measured, and how."""
 
     @field_validator("text", mode="before")
     @classmethod
