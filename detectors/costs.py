@@ -21,7 +21,7 @@ def calibrated_threshold(false_positive: float, false_negative: float) -> float:
 def cost_figures(
     summary: BinarySummary, false_positive: float, false_negative: float, threshold: float
 ) -> dict[str, float]:
-    """Savings are against `threshold`, on the pairs that have scores, and with hindsight."""
+    """A saving is what another threshold would have cost less than `threshold`, on these same pairs."""
     pairs = summary.tn + summary.fp + summary.fn + summary.tp
     cost = summary.fp * false_positive + summary.fn * false_negative
     calibrated = calibrated_threshold(false_positive, false_negative)
@@ -29,7 +29,7 @@ def cost_figures(
     scores, counts, hits = summary.calibration()
     if not len(scores):
         return figures
-    # Place i flags the scores from the i-th on, and the last place flags none.
+    # Entry i is for a threshold at the i-th score. The last entry is for one above every score.
     missed, cleared = (np.append(0, part.cumsum()) for part in (hits, counts - hits))
     costs = missed * false_negative + (cleared[-1] - cleared) * false_positive
     now, closed_form = scores.searchsorted([threshold, calibrated]).tolist()

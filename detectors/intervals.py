@@ -19,7 +19,7 @@ _EPSILON = float(np.finfo(float).eps)
 
 
 def intervals(summary: object, metrics: Mapping[str, float]) -> dict[str, Interval]:
-    """For those of a cohort summary's own `metrics` that have one."""
+    """An interval for each of the summary's `metrics` that has a closed form."""
     found: dict[str, Interval] = {}
     if metrics and isinstance(summary, BinarySummary):
         found = _binary(summary, metrics)
@@ -35,7 +35,7 @@ def intervals(summary: object, metrics: Mapping[str, float]) -> dict[str, Interv
 
 
 def difference(value: float, interval: Interval, other: float, other_interval: Interval) -> Interval:
-    """Of two independent figures, by Newcombe's method (Statistics in Medicine 17, 1998).
+    """For the difference of two independent figures, by Newcombe's method (Statistics in Medicine 17, 1998).
 
     >>> [round(end, 4) for end in difference(0.8, wilson(56, 70), 0.6, wilson(48, 80))]
     [0.0524, 0.3339]
@@ -104,7 +104,7 @@ def _multiclass(summary: MulticlassSummary, metrics: Mapping[str, float]) -> dic
 
 
 def _macro_variances(cells: list[tuple[str, str, int]]) -> dict[str, float]:
-    """By the delta method on the confusion matrix."""
+    """The variances of the macro averages, by the delta method on the confusion matrix."""
     support, guessed, right = Counter[str](), Counter[str](), Counter[str]()
     for label, guess, count in cells:
         support[label] += count
@@ -146,7 +146,7 @@ def _regression(summary: RegressionSummary, metrics: Mapping[str, float]) -> dic
 
 
 def _mean(mean: float, values: Array, counts: Array) -> Interval:
-    """Of values that are not negative and are skewed: Student's interval on the mean's logarithm.
+    """For the mean of skewed values that are not negative: Student's interval on its logarithm.
 
     The degrees of freedom follow the kurtosis, since a variance that rests on a few rows is itself unsure.
     """
@@ -163,7 +163,7 @@ def _mean(mean: float, values: Array, counts: Array) -> Interval:
 
 
 def _share(value: float, variance: float, fallback: float) -> Interval:
-    """Wilson's interval at the size that gives this variance, or at `fallback` where none does."""
+    """Wilson's interval for the sample size that would give this variance, or else for `fallback` rows."""
     spread = value * (1 - value)
     size = spread / variance if spread > 1e-12 and variance > 1e-18 else fallback
     return wilson(value * size, size)
@@ -174,13 +174,13 @@ def _delong(counts: Array, hits: Array) -> float:
     variance = 0.0
     for own, other in ((hits, counts - hits), (counts - hits, hits)):
         size, places = own.sum(), (other.cumsum() - other / 2) / other.sum()
-        # One more row, placed at random, keeps a handful that happen to agree from seeming sure.
+        # 1/12 is the variance of one more row with a random rank. It keeps a few rows from giving 0.
         variance += (own @ (places - own @ places / size) ** 2 + 1 / 12) / size**2
     return float(variance)
 
 
 def _calibration_error(value: float, scored: Probabilities) -> Interval:
-    """Noise adds to each bin's gap, so the lower end takes off the most that it is likely to have added."""
+    """Sampling noise inflates ECE even for a calibrated model, so the interval reaches further down."""
     counts, hits = scored.bins
     rates = (hits + 1) / (counts + 2)
     deviations = np.sqrt(counts * rates * (1 - rates)) / scored.count

@@ -34,7 +34,7 @@ class Scored(NamedTuple):
 
 
 class Map(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The lists have an item for each column."""
+    """A fitted map from scores to probabilities. Its lists have an item for each column of scores."""
 
     method: Method
     temperature: float | None = None
@@ -58,8 +58,10 @@ class Map(msgspec.Struct, frozen=True, omit_defaults=True):
         mapped: Array = scores.clip(CLIP, 1 - CLIP)
         binary = scores.shape[1] == 1
         if self.temperature is not None:
-            heat = self.temperature
-            mapped = expit(logit(mapped) / heat) if binary else softmax(np.log(mapped) / heat, 1)
+            temperature = self.temperature
+            mapped = (
+                expit(logit(mapped) / temperature) if binary else softmax(np.log(mapped) / temperature, 1)
+            )
         elif self.slopes:
             mapped = expit(logit(mapped) * self.slopes + self.intercepts)
         elif self.x:
@@ -139,7 +141,7 @@ def _isotonic(scores: Array, hits: Array, weights: Array) -> tuple[list[float], 
 
 
 def _temperature(rows: Scored) -> float:
-    """scikit-learn fits this only around an estimator of its own."""
+    """Fitted here, since scikit-learn's temperature scaling needs an estimator, not bare scores."""
     from scipy.optimize import minimize_scalar
 
     def loss(log_temperature: float) -> float:

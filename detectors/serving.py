@@ -13,7 +13,7 @@ PERCENTILES = (50, 95, 99)
 
 
 class Served(msgspec.Struct):
-    """NaN is a missing value. A spread takes at most 32 kB.
+    """Sums of measures such as latency, and histograms of at most 32 kB for some. NaN is a missing value.
 
     >>> served = Served()
     >>> served.spread("latency", np.arange(1.0, 201.0))
@@ -43,7 +43,7 @@ class Served(msgspec.Struct):
             self._add(name, float(known.sum()), len(known))
 
     def spread(self, name: str, values: Array) -> None:
-        """Add them, and keep their percentiles too."""
+        """Like `add`, and also keeps a histogram, for percentiles."""
         if len(known := values[~np.isnan(values)]):
             self._add(name, float(known.sum()), len(known))
             added = Histogram.of(known, [np.ones(len(known), np.int64)])

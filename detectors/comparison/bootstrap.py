@@ -1,6 +1,6 @@
 """Percentile bootstrap intervals for the differences between two versions' metrics.
 
-What is resampled is the summaries of random blocks of pairs, so no pair is scored more than once.
+Pairs are dealt into random blocks, and the blocks' summaries are resampled, so each pair is scored once.
 """
 
 from collections.abc import Callable, Mapping, Sequence

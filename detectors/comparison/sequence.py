@@ -2,7 +2,7 @@
 
 Each cohort gives a score whose mean is its weight times that difference. On shared ids the score sums the
 paired differences. On split traffic it compares the versions within each stratum of time, as Cochran,
-Mantel and Haenszel do, so a share that ramps up while errors come and go is no difference. The bound
+Mantel and Haenszel do, so a rollout that happens to grow during a bad hour is not blamed for it. The bound
 on the sum of scores is Robbins's normal mixture with an estimated variance, and so is asymptotic.
 """
 
@@ -35,7 +35,7 @@ class McNemar:
 
 
 class Terms(NamedTuple):
-    """What one cohort says. Every field adds up across cohorts, and their order is a stored format."""
+    """One cohort's part. Every field adds up across cohorts, and their order is a stored format."""
 
     weight: float = 0.0
     score: float = 0.0
@@ -91,14 +91,15 @@ def loss_difference(total: Terms, *, binary: bool) -> Interval | None:
     if weight <= 0:
         return None
     estimate = total.score / weight
-    # The pooled variance suits rare errors, the separate one outliers, and this one pairs that go together.
+    # The largest of three variances is used. The pooled one is right for rare errors, the separate one for
+    # outliers, and this one where the errors within a cohort are correlated.
     between_cohorts = (
         total.score_squared - 2 * estimate * total.weight_by_score + estimate**2 * total.weight_squared
     )
     within = max(total.pooled_variance, total.separate_variance, 0)
     mixed = weight + _TUNING
     bound = max(within, between_cohorts) / weight * mixed * math.log(mixed / _TUNING / ALPHA**2)
-    # Labels come in no fair order, so those still to come may all favour either version.
+    # Labels do not arrive in random order, so all those still to come may favour one version.
     reach = 1.0 if binary else _PENDING_DEVIATIONS * math.sqrt(within / weight)
     radius = (math.sqrt(bound) + reach * max(total.champion_pending, total.challenger_pending, 0)) / weight
     limit = 1.0 if binary else math.inf

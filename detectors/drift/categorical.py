@@ -48,10 +48,10 @@ class CategoricalAxis(msgspec.Struct, frozen=True, dict=True, tag="categorical")
         known = self._position_of
         positions = np.array([*(known.get(name, unseen) for name in column.names), np.nan])
         if len(self.pooled):
-            strangers = np.flatnonzero(positions == unseen)
-            checksums = _checksums([column.names[code] for code in strangers.tolist()])
+            unknown = np.flatnonzero(positions == unseen)
+            checksums = _checksums([column.names[code] for code in unknown.tolist()])
             nearest = self.pooled.take(self.pooled.searchsorted(checksums), mode="clip")
-            positions[strangers[nearest == checksums]] = len(self.names)
+            positions[unknown[nearest == checksums]] = len(self.names)
         rows: Array = positions[column.codes]
         return rows
 

@@ -43,6 +43,7 @@ class GridCells:
         self._bounds = [np.append(column, [np.inf, np.nan]) for column in edges]
         self.starts = np.cumsum([0, *map(len, self._bounds)])
         self.anchors = np.concatenate([[], *(np.append(column, [column[-1]] * 2) for column in edges)])
+        """Each cell's upper edge. Values are summed as offsets from it, which keeps their precision."""
 
     def summarise(self, rows: Located, weights: Array | None) -> Summary:
         count = len(rows)
@@ -72,7 +73,7 @@ class GridCells:
         return np.concatenate([cells for cells, _ in pieces]), np.concatenate([rest for _, rest in pieces])
 
     def _find(self, values: Array) -> tuple[Array, Array]:
-        """The cell of each value and its offset from that cell's anchor, a row for each row of the table."""
+        """Each value's cell and its offset from that cell's anchor, both of shape (rows, columns)."""
         cells = np.empty(values.shape[::-1], np.int32)
         for column, bounds in enumerate(self._bounds):
             cells[:, column] = bounds.searchsorted(values[column])

@@ -80,7 +80,11 @@ def _fine_edges(values: Array, weights: Array | None) -> Array:
 
 
 def _gap_edges(edges: Array, upto: Array) -> Array:
-    """A cell's error is about width times mass. Sharing edges by the root of that minimises the total."""
+    """Extra edges for wide cells.
+
+    A cell adds about its width times its mass to the error of Wasserstein. The total is least when each
+    cell gets edges in proportion to the square root of that.
+    """
     mass = np.diff(upto, prepend=0)
     need = np.append(0, np.sqrt(np.diff(edges) * (mass[1:] + mass[:-1])).cumsum())
     count = min(_GAP_EDGES, _EDGES_PER_GAP * (len(edges) - 1))

@@ -1,6 +1,6 @@
 """KS and Wasserstein: the scores that compare cumulative distributions, for all columns at once.
 
-The values of a cell stand at their mean. Only the window's occupied cells are visited, so a small
+The values in a cell are taken to lie at their mean. Only the window's occupied cells are visited, so a small
 window is cheap however fine the grid.
 """
 
@@ -39,7 +39,7 @@ class Cumulative:
                 ]
         self._below = np.roll(self._upto, 1)
         self._below[cells.starts[:-1]] = 0
-        # Two apart for each column, so that one search serves them all.
+        # Each column's levels, from 0 to 1, are shifted by twice its index, so one search covers all columns.
         self._levels = self._upto + 2.0 * self._column
 
     def compare(self, summary: Summary, present: Array) -> dict[str, Array]:

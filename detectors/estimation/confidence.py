@@ -20,7 +20,10 @@ _TINY = 1e-300
 
 
 class Calibrator(msgspec.Struct, frozen=True):
-    """One class's rate in each cell: a step of the isotonic fit, split by whether the class was predicted."""
+    """How often one class is the label, in each cell of its scores.
+
+    A cell is one step of an isotonic regression, split in two by whether the class was predicted.
+    """
 
     edges: Array
     rates: Array
@@ -30,8 +33,8 @@ class Calibrator(msgspec.Struct, frozen=True):
     span: tuple[float, float]
     """The reference's least and greatest score."""
     optimism: float
-    """How much the fit, having seen the labels, flatters ROC AUC."""
-    clumping: float
+    """How much too high the fit's ROC AUC is on the reference, because it was fitted to those labels."""
+    window_variance: float = msgspec.field(name="clumping")
     """The variance of the log odds from one window to another."""
 
     @classmethod
@@ -68,7 +71,7 @@ class Calibrator(msgspec.Struct, frozen=True):
         return _cells(self.edges, scores, flagged, self.rates.shape[1])
 
     def noise(self) -> Array:
-        """The variance of one label in each cell. Jeffreys' prior keeps a small, pure cell from certainty."""
+        """The variance of one label in each cell. Jeffreys' prior keeps it above 0 if all agree."""
         rates = (self.rates * self.support + 0.5) / (self.support + 1)
         noise: Array = rates * (1 - rates)
         return noise
@@ -105,7 +108,7 @@ class ConfidenceEstimator(msgspec.Struct, frozen=True, dict=True):
         terms[3] *= counts
         terms[3] += squares * self._tables[1]
         np.multiply(terms[1:4], ranks, out=terms[4:7])
-        # A cell's rows take all its ranks, in an order that says nothing of their labels.
+        # The rows of a cell are tied, so their ranks are spread evenly over it, whatever their labels.
         np.multiply(terms[3], ranks**2 + sizes**2 / 12, out=terms[7])
         sums = terms.sum(3).transpose(1, 2, 0).tolist()
         binary = len(sums) == 1
@@ -119,7 +122,7 @@ class ConfidenceEstimator(msgspec.Struct, frozen=True, dict=True):
             if whole := sum(part.weight for part in parts):
                 whole = 1 if name == "accuracy" else whole
                 value = sum(part.weight * part.value for part in parts) / whole
-                # Whether a rare class turns up at all moves an average too.
+                # A rare class may or may not occur, which adds to the variance of a macro average.
                 variance = sum(w * (w * spread + (1 - w) * (own - value) ** 2) for w, own, spread in parts)
                 suffix = "" if binary or name in ("accuracy", "roc_auc") else "_macro"
                 estimates[name + suffix] = Estimate.of_share(value, max(variance, 0) / whole**2)
@@ -161,18 +164,18 @@ class _Part(NamedTuple):
 def _parts(
     passed: _Sums, flagged: _Sums, calibrator: Calibrator, binary: bool
 ) -> Iterator[tuple[str, _Part]]:
-    both, clumping = _Sums(*map(add, passed, flagged)), calibrator.clumping
+    both, window_variance = _Sums(*map(add, passed, flagged)), calibrator.window_variance
     positives, negatives = both.hits, both.rows - both.hits
 
     def part(weight: float, value: float, slope: float, flagged_slope: float) -> _Part:
-        """The slopes are against the hits among rows passed over, and among rows flagged."""
+        """The slopes are the metric's derivatives by the hits among unflagged rows, and among flagged."""
         shared = slope * passed.response + flagged_slope * flagged.response
         variance = slope**2 * passed.variance + flagged_slope**2 * flagged.variance
-        return _Part(weight, value, variance + clumping * shared**2)
+        return _Part(weight, value, variance + window_variance * shared**2)
 
     right = flagged.hits + binary * (passed.rows - passed.hits)
     yield "accuracy", part(1, right / both.rows, -binary / both.rows, 1 / both.rows)
-    # A class counts in a realised average only if it turns up.
+    # The measured macro average includes a class only if it occurs. This is the chance that it does.
     labelled = -math.expm1(-positives)
     weight = 1 if flagged.rows else labelled
     if flagged.rows:
@@ -189,10 +192,10 @@ def _parts(
         yield "f1", part(weight, f1, -f1 / size, (2 - f1) / size)
     if (pairs := positives * negatives) > 1e-9:
         area = (both.ranked_hits - positives**2 / 2) / pairs
-        # A hit raises the area by as much as its rank is above this.
+        # One more hit raises the area in proportion to how far its rank is above this one.
         pivot = positives + area * (negatives - positives)
         variance = both.twice_ranked_variance - 2 * pivot * both.ranked_variance + pivot**2 * both.variance
-        variance += clumping * (both.ranked_response - pivot * both.response) ** 2
+        variance += window_variance * (both.ranked_response - pivot * both.response) ** 2
         yield "roc_auc", _Part(labelled, area - calibrator.optimism, variance / pairs**2)
 
 

@@ -65,7 +65,7 @@ class Histogram(msgspec.Struct, frozen=True):
         keys = self._keys(values)
         level = self.level
         if len(keys) > capacity:
-            # Neighbours are apart at every level below the highest bit in which they differ.
+            # Two neighbours stay in separate cells until the highest bit in which they differ is dropped.
             differences = np.partition(keys[1:] ^ keys[:-1], -capacity)
             level = max(level, int(differences[-capacity]).bit_length())
         starts = run_starts(keys >> np.uint64(level))
@@ -78,7 +78,7 @@ class ProbabilityHistogram(Histogram, frozen=True):
     @staticmethod
     def _keys(values: Array) -> Array:
         bits = np.minimum(values, 1 - values).view(np.int64)
-        # Squeezed, or a few scores strewn down to 1e-300 would take most of the cells.
+        # Extreme scores are compressed. Otherwise a few near 1e-300 would take most of the cells.
         bits = np.maximum(bits, _TINY - ((_TINY - bits) >> 5))
         keys: Array = np.where(values > 0.5, 2 * _HALF - bits, bits)
         return keys.view(np.uint64)

@@ -36,7 +36,7 @@ class MulticlassSummary(msgspec.Struct, frozen=True):
     confusion: list[tuple[str, str, int]]
     """Label, predicted class and count."""
     scored: Probabilities
-    """The top class's score against its being right."""
+    """The top class's score, and whether that class was the label."""
     scored_labels: dict[str, int]
     """The labels of the pairs that have scores."""
     class_scores: dict[str, ProbabilityHistogram]

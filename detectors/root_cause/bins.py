@@ -5,12 +5,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from detectors.alerting.cause import number
+from detectors.binning import Binning, SpecialBins, category_counts
 from detectors.column import Array, Categories, Column
 
 BINS = 24
 MISSING = BINS - 1
-_UNSEEN, _RARE = MISSING - 1, MISSING - 2
-_STANDS_OUT = 0.35  # of the strongest bin's rise
+_SPECIAL = SpecialBins(rare=MISSING - 2, unseen=MISSING - 1, missing=MISSING)
+# A bin is named beside the one that rose most if it rose by at least this share of that rise.
+_STANDS_OUT = 0.35
 _CATEGORIES_NAMED = 3
 
 
@@ -26,10 +28,10 @@ class RangeBins:
         deciles = np.unique(present[np.arange(1, 11) * (len(present) - 1) // 10])
         self._edges = np.array([*np.nextafter([low - reach, low], -np.inf), *deciles, high + reach])
         self.fringe = [1, len(self._edges) - 1]
-        """The bins that a restless column may reach though its reference never did."""
+        """The bins just outside the reference's range, which a healthy column that varies may still reach."""
 
     def of(self, values: Any) -> Array:
-        return np.where(np.isnan(values), MISSING, self._edges.searchsorted(values)).astype(np.uint8)
+        return Binning(self._edges).bins(values, _SPECIAL).astype(np.uint8)
 
     def group(self, rises: Array, empty: Array) -> list[int]:
         """The strongest bin, and the neighbours that rose with it."""
@@ -59,20 +61,18 @@ class RangeBins:
 
 
 class CommonCategoryBins:
-    """The commonest categories, the reference's others, and those that it lacks."""
+    """A bin for each common category, one for the reference's rarer ones, and one for new ones."""
 
     def __init__(self, reference: Categories) -> None:
-        counts = np.bincount(reference.codes[reference.codes >= 0], minlength=len(reference.names)).tolist()
-        ordered = sorted((-count, name) for count, name in zip(counts, reference.names, strict=True) if count)
-        self._bins = {name: min(place, _RARE) for place, (_, name) in enumerate(ordered)}
-        self._words = dict(enumerate(name for _, name in ordered[:_RARE]))
-        self._words |= {_RARE: "rare", _UNSEEN: "unknown to the reference", MISSING: "missing"}
-        self.fringe = [_UNSEEN]
+        counts = category_counts(reference)
+        ordered = sorted(counts, key=lambda name: (-counts[name], name))
+        self._binning = Binning.of_categories(ordered, _SPECIAL)
+        self._words = dict(enumerate(ordered[: _SPECIAL.rare]))
+        self._words |= dict(zip(_SPECIAL, ("rare", "unknown to the reference", "missing"), strict=True))
+        self.fringe = [_SPECIAL.unseen]
 
     def of(self, values: Any) -> Array:
-        bins = np.array([*(self._bins.get(name, _UNSEEN) for name in values.names), MISSING], np.uint8)
-        found: Array = bins[values.codes]
-        return found
+        return self._binning.bins(values, _SPECIAL).astype(np.uint8)
 
     def group(self, rises: Array, empty: Array) -> list[int]:
         best, *others = (-rises).argsort(kind="stable")[:_CATEGORIES_NAMED].tolist()

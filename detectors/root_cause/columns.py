@@ -1,6 +1,7 @@
-"""Ranks columns by how far they are from normal, in units of how far each strays in the reference.
+"""Ranks columns by how far they have moved, relative to how much each varies within the reference.
 
-The distance is Hellinger's, with each bin over its own variance between periods of the same length.
+The distance is Hellinger's. Each bin's term is divided by that bin's variance between reference periods of
+the same length, so a column such as the weather must move further than a steady one.
 """
 
 from collections.abc import Collection, Mapping
@@ -12,7 +13,8 @@ from detectors.column import Array
 from detectors.root_cause.bins import BINS, MISSING, Bins
 from detectors.root_cause.sample import Sample, effective_rows
 
-_LEAST_VARIANCE = 0.002  # so that with many rows the size of a change counts, and not its certainty
+# Without a floor, a tiny change in a steady column would rank first once there are many rows.
+_LEAST_VARIANCE = 0.002
 _MOST_HOURS = 24
 
 
@@ -27,7 +29,11 @@ class Shift(NamedTuple):
 def rank_shifts(
     bins: Mapping[str, Bins], reference: Sample, period: Sample, alerting: Collection[str]
 ) -> list[Shift]:
-    """An `alerting` column need only stray more than usual; another, more than the reference ever does."""
+    """The columns that moved, furthest first.
+
+    An `alerting` column is listed if it is further from normal than the reference's median period. Any
+    other must be further than every period of the reference.
+    """
     hours, weight = reference.timeline.hours, reference.hourly_weight
     span = max(1, min(np.ptp(period.timeline.hours) + 1, _MOST_HOURS, np.ptp(hours) // 6))
     ends = hours.searchsorted(hours + span)
@@ -47,13 +53,13 @@ def rank_shifts(
     for name, own in bins.items():
         hourly = reference.timeline.sum(None, reference.bins[name], BINS)
         usual = reference.by_hour_of_day(hourly)
-        strays = _gaps(
+        deviations = _gaps(
             rolling(hourly) / sizes, rolling(weight * usual[reference.timeline.hours_of_day]) / sizes
         )
-        variance = np.maximum(((strays**2 - block_noise) * sizes).sum(0) / sizes.sum(), 0)
+        variance = np.maximum(((deviations**2 - block_noise) * sizes).sum(0) / sizes.sum(), 0)
         variance[own.fringe] = variance[:MISSING].max()
         variance += _LEAST_VARIANCE
-        past = (strays**2 / (variance + block_noise)).sum(1)
+        past = (deviations**2 / (variance + block_noise)).sum(1)
 
         now, normal = np.bincount(period.bins[name], period.weights, BINS) / period.weights.sum(), mix @ usual
         rises, empty = _gaps(now, normal) / np.sqrt(variance + noise), now + normal == 0
@@ -66,6 +72,6 @@ def rank_shifts(
 
 
 def _gaps(shares: Array, expected: Array) -> Array:
-    """On this scale, the sampling variance of any share is at most 1 / rows."""
+    """Differences of square roots, on which scale any share's sampling variance is at most 1 / rows."""
     gaps: Array = 2 * (np.sqrt(shares) - np.sqrt(expected))
     return gaps

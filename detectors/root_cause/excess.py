@@ -9,16 +9,18 @@ from detectors.root_cause.bins import BINS, Bins
 from detectors.root_cause.sample import Sample, effective_rows
 
 _PRIOR_ROWS = 5
-_CERTAIN = 3.5  # standard errors
-_ELSEWHERE = 0.3  # the most that other rows may have changed, against those said to hold the change
+# A change is confined to some rows if they differ from the others by this many standard errors,
+_CERTAIN = 3.5
+# and the others changed by at most this share of their change.
+_ELSEWHERE = 0.3
 _SEGMENTS_TRIED = 5
 
 
 class Part(NamedTuple):
-    """Some of a period's rows."""
+    """How some of a period's rows, such as one segment, differ from the rest."""
 
     share: float  # of the excess
-    traffic: float
+    traffic: float  # their share of the rows
     now: float
     normal: float
     certainty: float  # standard errors between these rows and the others
@@ -44,7 +46,7 @@ class Excess:
         return own
 
     def clumping(self, rows: Array) -> float:
-        """The variance between hours of some reference rows, beyond sampling."""
+        """How much the figure of these reference rows varies from hour to hour, beyond sampling noise."""
         if not rows.any():
             return 0.0
         timeline, past = self._reference.timeline, self._past
@@ -95,6 +97,6 @@ class Excess:
         return offsets
 
     def _rises(self, codes: Array, size: int, own: Array, period: Array) -> tuple[Array, Array]:
-        """Each code's excess in standard errors, but for a common factor, and whether it has no rows."""
+        """For each code, a number in proportion to its excess in standard errors, and whether it is empty."""
         rows = np.bincount(codes[period], minlength=size)
         return np.bincount(codes[period], own[period], size) / np.sqrt(np.maximum(rows, 1)), rows == 0

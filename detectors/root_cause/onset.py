@@ -1,6 +1,7 @@
 """When a figure rose above normal, and whether as a step, a ramp or repeated episodes.
 
-Each shape is fitted to the windows' means by weighted least squares, and pays for what it adds to a step.
+Each shape is fitted to the windows' means by weighted least squares. A ramp, and each further episode, is
+penalised, so a single step wins unless another shape fits clearly better.
 """
 
 from typing import Literal, NamedTuple, TypeAlias
@@ -13,7 +14,8 @@ Shape: TypeAlias = Literal["sudden", "gradual", "recurring", "unclear"]
 # Costs are in units of chi-square.
 _SWITCH_COST, _RAMP_COST = 8.0, 6.0
 _LEAST_RAMP, _LEAST_LULL = 3, 2  # windows
-_LEVEL_NOISE = 0.1  # no real change holds its level more closely than this share of it
+# After a real change, the figure still varies by about this share of the rise.
+_LEVEL_NOISE = 0.1
 
 
 class Onset(NamedTuple):
@@ -21,8 +23,8 @@ class Onset(NamedTuple):
     shape: Shape
 
 
-def find_onset(times: Array, residuals: Array, window: int, clumping: float) -> Onset | None:
-    """Rows are in order of time, and `clumping` is the normal variance between windows. None without a rise.
+def find_onset(times: Array, residuals: Array, window: int, window_variance: float) -> Onset | None:
+    """None without a rise. Rows are in order of time; `window_variance` is what is normal between windows.
 
     >>> find_onset(np.arange(1000), 1.0 * (np.arange(1000) >= 640), 100, 0.0)
     Onset(time=640, shape='sudden')
@@ -34,7 +36,7 @@ def find_onset(times: Array, residuals: Array, window: int, clumping: float) -> 
     )
     means = np.bincount(places, residuals) / rows
     # With a row or two in each window, only the differences between neighbours show the noise.
-    variance = (np.diff(residuals) ** 2).sum() / (2 * len(residuals)) / rows + clumping + 1e-18
+    variance = (np.diff(residuals) ** 2).sum() / (2 * len(residuals)) / rows + window_variance + 1e-18
     top = float(means[(means / np.sqrt(variance)).argmax()])
     if top <= 0:
         return None

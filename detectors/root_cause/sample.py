@@ -9,7 +9,8 @@ import numpy as np
 from detectors.alerting.timeline import HOUR, Timeline
 from detectors.column import Array, Categories
 
-_PRIOR_ROWS = 10  # an hour of the day with few rows is drawn towards the whole day
+# The mean of an hour of the day is shrunk towards the overall mean, which weighs as this many rows.
+_PRIOR_ROWS = 10
 
 
 @dataclass(frozen=True)

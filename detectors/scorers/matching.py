@@ -33,7 +33,7 @@ def sentences(text: str) -> list[str]:
 
 
 class Passages:
-    """A context's sentences. Trying them all would cost a pass of the model for each, so words choose."""
+    """A context's sentences. Each costs a pass of the model, so shared words pick the few to try."""
 
     def __init__(self, context: Sequence[str]) -> None:
         self._sentences = context

@@ -23,7 +23,7 @@ class Cider:
             size += 1
             frequencies.update({gram for words in references for n in _ORDERS for gram in _grams(words, n)})
         self._unseen = math.log(max(size, 1))
-        # A gram that was seen once weighs the same as one never seen, and most are such.
+        # Most n-grams occur once. They weigh the same as unseen ones, so they need not be kept.
         self._weights = {gram: self._unseen - math.log(n) for gram, n in frequencies.items() if n > 1}
 
     def score(self, words: Sequence[str], references: Sequence[Sequence[str]]) -> float:

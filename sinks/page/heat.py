@@ -90,7 +90,7 @@ def _surges(peaks: Array, excess: Array) -> Array:
     for row in np.flatnonzero(surges.any(axis=1)):
         scored = surges[row, ~np.isnan(peaks[row])].astype(int)
         if np.count_nonzero(np.diff(scored, prepend=0) == 1) > _MOST_EPISODES:
-            # What keeps coming back, like rain, is part of the column's usual level.
+            # A high PSI that recurs, as on rainy days, counts as part of the column's usual level.
             surges[row] &= peaks[row] >= SURGE_FACTOR * np.median(peaks[row, surges[row]])
     return surges
 
@@ -100,7 +100,7 @@ class _ScoreTable:
 
     def __init__(self) -> None:
         self.names: list[str] = []
-        # Holding each point keeps its id from being reused.
+        # Points are looked up by id(), so each is kept alive here, or Python could reuse its id.
         self._rows: dict[int, tuple[DriftPoint, Array]] = {}
 
     def update(self, points: Sequence[DriftPoint]) -> None:
@@ -133,7 +133,9 @@ def _bin_count(model: ModelSnapshot, name: str) -> int:
 
 def _cells(starts: Sequence[float], seconds: float, shades: Array, peaks: Array) -> list[Cell]:
     def run_of(slot: int) -> tuple[int, int]:
-        return shades[slot], round(starts[slot] / seconds) - slot  # The second changes at each gap.
+        return shades[slot], round(
+            starts[slot] / seconds
+        ) - slot  # The second part of the key changes at each gap, which ends the run.
 
     cells = []
     for (shade, _), run in groupby(range(len(starts)), run_of):

@@ -16,7 +16,7 @@ _FEWEST_POINTS = 48
 @dataclass(frozen=True, slots=True)
 class Trend:
     values: dict[float, float]
-    """By the start of the slot."""
+    """Values by the start of their slot, which is one or more windows."""
     slot_seconds: float
     low: float
     high: float

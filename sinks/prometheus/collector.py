@@ -84,7 +84,7 @@ def _alerts(model: ModelSnapshot) -> Iterator[Series]:
         yield m.ALERT_FIRING, (model.name, alert.name, alert.severity), int(bool(alert.causes))
         for column in dict.fromkeys(cause.column for cause in alert.causes):
             yield m.ALERT_CAUSE, (model.name, alert.name, column), 1
-        # The newest are kept, so that a new cause always notifies.
+        # Of too many causes the newest are kept, so that a new one always reaches Alertmanager.
         newest = sorted(alert.causes, key=lambda cause: cause.since)[-MAX_DESCRIBED_CAUSES:]
         began = {(cause.column, cause.summary[:MAX_SUMMARY_CHARACTERS]): cause.since for cause in newest}
         for described, since in began.items():

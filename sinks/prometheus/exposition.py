@@ -47,10 +47,12 @@ def _select(snapshot: Snapshot, max_series: int) -> Iterable[Series]:
     ranked = [_by_rank(model) for model in snapshot.models]
     shared = [series for series in collect_shared(snapshot) if series[2] is not None]
     kept = [shared, *(model[Rank.ESSENTIAL] for model in ranked)]
-    room = max(0, max_series - sum(map(len, kept)) - 1)  # One is for the count of dropped series.
+    room = max(
+        0, max_series - sum(map(len, kept)) - 1
+    )  # One series is reserved for the count of those dropped.
     dropped = 0
     for rank in list(Rank)[1:]:
-        # Smallest first, so that what a model leaves of its equal share goes to the larger ones.
+        # Models get equal shares of the limit. Small ones go first, so what they leave goes to the rest.
         wanted = sorted((model[rank] for model in ranked), key=len)
         for served, series in enumerate(wanted):
             share = min(len(series), room // (len(wanted) - served))
