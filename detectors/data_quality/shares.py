@@ -42,7 +42,7 @@ class Run(msgspec.Struct):
 
 class ShareCheck(msgspec.Struct):
     """
-    >>> watch = ShareWatch(allowed=0.01)
+    >>> watch = ShareCheck(allowed=0.01)
     >>> watch.update(0, bad=1, rows=1, threshold=20); watch.breach is None
     True
     >>> watch.update(1, bad=39, rows=39, threshold=20); watch.breach.share

@@ -8,6 +8,7 @@ from detectors.comparison.sequence import arm_moments, cohort_terms, mcnemar
 
 
 @pytest.mark.parametrize(("design", "loss"), CASES)
+@pytest.mark.slow
 def test_equal_versions_are_rarely_called_different_in_a_month(design, loss):
     assert sum(first_verdict(seed, design, loss, 0)[0] != 0 for seed in range(20)) <= 1
 

@@ -85,6 +85,7 @@ def show(name, worst):
 @pytest.mark.parametrize(
     "name", ["flights", *map(outside, ("flights_delay", "flights_status", "bike_sharing"))]
 )
+@pytest.mark.slow
 def test_real_hours_days_and_whole_streams(name):
     folder = dataset(name)
     reference = pd.read_csv(folder / "reference.csv.gz").drop(
@@ -120,6 +121,7 @@ def test_real_hours_days_and_whole_streams(name):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.slow
 def test_generated_shapes(shape):
     rng = np.random.default_rng(1)
     worst = defaultdict(list)

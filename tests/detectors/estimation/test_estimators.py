@@ -48,6 +48,7 @@ def test_the_calibrator_is_isotonic_regression():
 
 
 @pytest.mark.parametrize("weather", [0, 0.5])
+@pytest.mark.slow
 def test_intervals_hold_the_realised_metrics_under_a_shift(weather):
     random, held = np.random.default_rng(1), []
     for _ in range(100):

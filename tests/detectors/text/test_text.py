@@ -109,6 +109,7 @@ def test_cider_gives_no_weight_to_what_every_reference_says():
     assert cider.score(["a", "cat"], [["a", "cat"]]) == pytest.approx(5)  # two of the four orders exist
 
 
+@pytest.mark.slow
 def test_ter_equals_sacrebleu_where_its_beam_misses_the_best_alignment():
     rng = np.random.default_rng(0)
     for extra in (0, 0, 20, 40, 60, 60):

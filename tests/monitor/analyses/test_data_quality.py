@@ -192,6 +192,7 @@ def test_an_outage_is_critical_until_events_return(bench):
 
 
 @pytest.mark.parametrize("settings", [{}, {"reference": None, "learn_for": "6h"}, {"step": "1m"}])
+@pytest.mark.slow
 def test_results_do_not_depend_on_cuts_or_restarts(bench, settings):
     events = traffic(0, 10 * HOUR, 60)
     for place, (fault, *_) in enumerate(FAULTS.values()):

@@ -58,6 +58,7 @@ def test_any_task_can_name_its_worst(bench, settings, review, fields):
     assert sent(run, "worst") == lowest_of_each_hour(run, SCORES, 10)
 
 
+@pytest.mark.slow
 def test_the_worst_by_a_score_from_the_worker(bench):
     lengths = np.random.default_rng(0).permutation(2400) + 1
     events = [prediction(n, n * 6, text="x" * length) for n, length in enumerate(lengths)]

@@ -135,6 +135,7 @@ def test_supplied_vectors_show_a_new_subject_and_a_new_mix(bench, monkeypatch, m
     assert (view(run).cases["failed"], view(run).cases["missing"]) == (3, 1)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_cuts_or_restarts(bench):
     values, vectors = stepped(0, -2, hours=14), subjects([0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5])
     events = [

@@ -70,6 +70,7 @@ def served(document, scores):
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.slow
 def test_the_manuals_lines_reproduce_the_figures_of_every_method(tmp_path, task):
     arguments = files(tmp_path, events(task))
     document = json.loads(run(tmp_path, task, *arguments).stdout)

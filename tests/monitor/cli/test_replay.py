@@ -75,6 +75,7 @@ def test_bad_input_exits_with_2_and_names_the_cause(folder, arguments, message):
     assert (done.exit_code, message in done.stderr) == (2, True), done.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_is_quiet_then_alerts_on_the_incident_then_recovers(tmp_path):
     story = tidegauge("demo", "--exit", "--listen", f"127.0.0.1:{free_port()}").stdout.splitlines()
     alerts = [line.split(maxsplit=4) for line in story if line.startswith("2013")]

@@ -42,6 +42,7 @@ def clean(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in FLOODS if kind != "clean"])
+@pytest.mark.slow
 def test_a_flood_leaves_state_and_metrics_bounded(tmp_path, clean, kind):
     settled, last = sizes(tmp_path, kind)
     stored, held, series = (last - settled) - np.maximum(clean[1] - clean[0], 0)

@@ -65,7 +65,7 @@ def test_only_the_chosen_client_is_imported_and_an_absent_broker_delays_no_exit(
     script = f"""
 import sys
 from monitor.kafka.clients import open_consumer
-from monitor.kafka.settings import KafkaSettings
+from monitor.config.kafka import KafkaSettings
 settings = KafkaSettings(bootstrap_servers={offline().servers!r}, client={client!r})
 open_consumer(settings, ["events"], {{}}, {{}}).close()
 print(*{{"kafka", "confluent_kafka"}} & set(sys.modules))

@@ -99,6 +99,7 @@ def test_orphans_are_counted_at_their_horizon(bench):
     assert clock(model, 3 * HOUR).snapshot().counts.orphaned == 1
 
 
+@pytest.mark.slow
 def test_a_backlog_of_weeks_on_one_topic_expires_nothing(bench):
     model = bench(outcome_horizon="1h")
     model.feed("predictions", [prediction(n, n * HOUR, score=0.9) for n in range(700)]).restart()

@@ -15,6 +15,8 @@ from tests.support.engine import DAY, HOUR, Bench, outcome, prediction
 from tests.support.staged import Staged, assert_like_one_daemon, in_batches
 from tests.support.task_streams import task_stream, write_task_reference
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def settings(tmp_path):

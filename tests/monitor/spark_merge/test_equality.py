@@ -8,6 +8,8 @@ from tests.support.engine import HOUR, Bench, assert_same, by_id, outcome, predi
 from tests.support.staged import Staged, assert_like_one_daemon, in_batches
 from tests.support.task_streams import TASKS, task_stream, write_task_reference
 
+pytestmark = pytest.mark.slow
+
 
 def both(folder, settings, predictions, outcomes, batches=12, seed=0):
     single = Bench(folder / "single", backtest=False, **settings)

@@ -135,6 +135,7 @@ DISTORTIONS = (lambda p: p, lambda p: 0.5 + (p - 0.5) / 1e4, lambda p: p**8)
 
 
 @pytest.mark.parametrize("shape", CHANCES)
+@pytest.mark.slow
 def test_generated_scores(shape):
     rng = np.random.default_rng(2)
     windows = []

@@ -113,6 +113,7 @@ def test_segments_count_unclicked_lists_too(tmp_path):
 
 
 @pytest.mark.parametrize(("later_rate", "fires"), [(0.09, False), (0.01, True), (0, False)])
+@pytest.mark.slow
 def test_rare_clicks_alert_when_they_fall_but_not_when_the_feed_stops(tmp_path, later_rate, fires):
     events = traffic(3, 200, rate=lambda day: 0.09 if day < 1 else later_rate)
     bench = Bench(tmp_path, **CLICKS, min_positives=0.02).play(*events)
