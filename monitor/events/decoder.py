@@ -12,7 +12,7 @@ from monitor.events.formats.documents import DocumentReader
 from monitor.events.mapping.default import DefaultReader
 from monitor.events.mapping.mapped import Documents
 from monitor.events.mapping.paths import parse_path
-from monitor.events.mapping.routing import Router, Verdict, settle
+from monitor.events.mapping.routing import Routed, Router, merge_layouts
 from monitor.events.presets.readers import make_reader
 from monitor.events.records import Records
 from monitor.events.subscription import Subscription
@@ -24,7 +24,7 @@ __all__ = ["Decoder", "Subscription"]
 class Decoder:
     """Raises `InputError` if a layout needs a registry that is not configured or not installed.
 
-    Halves of KServe pairs wait in `space`, which must be this topic's alone; without one, in memory.
+    A KServe request waits for its response in `space`, which no other topic may use, or else in memory.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class Decoder:
                 layouts.append(each.layout)
         self._default: tuple[DefaultReader, Router] | None = None
         self._mapped: dict[Hashable, tuple[DocumentReader, list[Router]]] = {}
-        # KServe's reader changes state, so it runs after any that may find the registry away.
+        # KServe's reader changes state, so it runs after those that may raise `RegistryUnavailable`.
         for layout in sorted(layouts, key=lambda layout: layout.preset == "kserve"):
             router = Router(layout, subscriptions)
             if layout == Layout():
@@ -59,27 +59,27 @@ class Decoder:
         No content of a message makes this raise. It blocks only to ask the registry for a schema that it
         has not seen, and raises `RegistryUnavailable`, with nothing changed, if that fails.
         """
-        verdicts = []
+        results = []
         if self._default:
             reader, router = self._default
-            verdicts.append(router.route_default(*reader.read(records), records, now))
+            results.append(router.route_default(*reader.read(records), records, now))
         for read, routers in self._mapped.values():
-            verdicts += _route_mapped(read, routers, records, now)
-        decoded = settle(verdicts, len(records))
+            results += _route_mapped(read, routers, records, now)
+        decoded = merge_layouts(results, len(records))
         decoded.rejects.sort(key=attrgetter("record"))
         return decoded
 
 
-def _route_mapped(read: DocumentReader, routers: list[Router], records: Records, now: int) -> list[Verdict]:
+def _route_mapped(read: DocumentReader, routers: list[Router], records: Records, now: int) -> list[Routed]:
     documents, ignored = read(records, now)
     whole = Documents.of(documents)
     splits: dict[str | None, tuple[Documents, list[int]]] = {None: (whole, [])}
-    verdicts = []
+    results = []
     for router in routers:
         path = router.layout.rows
         if path and path not in splits:
             splits[path] = whole.split(parse_path(path))
         rows, empty = splits[path]
-        verdicts.append(router.route(rows, records, now))
-        verdicts[-1].ignored.append(np.array(ignored + empty, np.int64))
-    return verdicts
+        results.append(router.route(rows, records, now))
+        results[-1].ignored.append(np.array(ignored + empty, np.int64))
+    return results

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from itertools import repeat
-from operator import sub
-from typing import Annotated, Any
+from operator import attrgetter, sub
+from typing import Any
 from zoneinfo import ZoneInfo
 
-import msgspec
+import dateutil.parser
 import numpy as np
 
 from detectors.column import Array
@@ -19,15 +20,18 @@ from monitor.events.errors import shown
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _END = 253_402_300_800_000_000  # the year 10000
 _UNREADABLE = -1
-# A value that the quick ways cannot read slows only its own chunk.
+# Values are read in chunks, so that one unusual value slows only its own chunk.
 _CHUNK = 512
 # An epoch below each bound is in seconds, milliseconds or microseconds; above them, in nanoseconds.
 _UNIT_BOUNDS = (10**11, 10**14, 10**17)
-_ZONED = list[Annotated[datetime, msgspec.Meta(tz=True)]]
 _NUMBER = re.compile(r"\d{1,20}(\.\d{0,20})?([eE]\+?\d{1,2})?", re.ASCII)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)\b")
-_LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d:)60")
+# dateutil guesses at almost anything, so it is given only forms that have one meaning.
+_YEAR_FIRST = re.compile(
+    r"\d{4}[-/]\d\d?[-/]\d\d?([ T]\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)?)?",
+    re.IGNORECASE,
+)
 
 
 def to_micros(values: Sequence[Any] | Array, timezone: str, format: str | None = None) -> tuple[Array, Array]:
@@ -41,7 +45,7 @@ def to_micros(values: Sequence[Any] | Array, timezone: str, format: str | None =
     micros = np.empty(len(values), np.int64)
     for start in range(0, len(values), _CHUNK):
         chunk = values[start : start + _CHUNK]
-        quick = None if format else _read_alike(chunk, zone)
+        quick = None if format else _read_column(chunk, zone)
         micros[start : start + _CHUNK] = [_read(v, zone, format) for v in chunk] if quick is None else quick
     unreadable = (micros < 0) | (micros >= _END)
     micros[unreadable] = 0
@@ -71,22 +75,21 @@ def explain_time(value: Any) -> str:
     )
 
 
-def _read_alike(values: Sequence[Any], zone: ZoneInfo) -> Array | None:
-    """The quick ways, for values of one common form. Each agrees exactly with `_read`."""
+def _read_column(values: Sequence[Any], zone: ZoneInfo) -> Array | None:
+    """Read values that are all epoch numbers or all ISO 8601 just as `_read` would, but faster. Else None."""
     if type(values[0]) in (int, float):
         return _read_epochs(values)
     try:
-        moments = msgspec.convert(values, _ZONED)
+        moments = list(map(datetime.fromisoformat, values))
     except (ValueError, TypeError):
-        try:
-            moments = [_zoned(moment, zone) for moment in msgspec.convert(values, list[datetime])]
-        except (ValueError, TypeError):
-            return None
-    spans = map(sub, moments, repeat(_EPOCH))
-    try:
-        seconds = np.fromiter(map(timedelta.total_seconds, spans), float, len(values))
-    except TypeError:  # pandas' NaT passes for a datetime
         return None
+    if not all(map(attrgetter("tzinfo"), moments)):
+        # Some epoch numbers, such as 1701011200123, are also ISO 8601 without its separators.
+        if any(map(_NUMBER.fullmatch, values)):
+            return None
+        moments = [_zoned(moment, zone) for moment in moments]
+    spans = map(sub, moments, repeat(_EPOCH))
+    seconds = np.fromiter(map(timedelta.total_seconds, spans), float, len(values))
     return np.asarray(np.rint(seconds * 1e6), np.int64)
 
 
@@ -128,10 +131,18 @@ def _parse(text: str) -> datetime | Decimal:
     if _NUMBER.fullmatch(text):
         return Decimal(text)
     try:
-        return msgspec.convert(text, datetime)
+        return datetime.fromisoformat(text)
     except ValueError:
-        usual = re.sub(r" ?(UTC|GMT)$", "Z", text.upper().replace("/", "-"))
-        return datetime.fromisoformat(_LEAP_SECOND.sub("59", usual))
+        return _parse_year_first(text)
+
+
+@lru_cache(1024)  # dateutil is slow, and neighbouring events often share their second.
+def _parse_year_first(text: str) -> datetime:
+    """Forms close to ISO 8601, such as 2025/04/03 9:00 or BigQuery's 2025-04-03 09:00:00 UTC."""
+    if not _YEAR_FIRST.fullmatch(text):
+        raise ValueError(text)
+    # Without `tzinfos`, dateutil reads GMT as the host's zone if that has the same name, as London's has.
+    return dateutil.parser.parse(text.upper(), tzinfos=lambda _name, offset: offset)
 
 
 def _read_epoch(number: int | float | Decimal) -> int:

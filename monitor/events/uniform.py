@@ -1,4 +1,4 @@
-"""A quicker way through features, for the usual batch in which every message has the same ones."""
+"""A faster decoder of features, for the usual batch in which every message has the same ones."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from monitor.common.limits import MAX_COLUMNS
 # Past these bounds a float would change an integer, which may be a category.
 _NUMBER = Annotated[float, msgspec.Meta(gt=-(2.0**53), lt=2.0**53)]
 _FIELD_TYPES: dict[type, Any] = {float: _NUMBER, int: _NUMBER, str: str, bool: bool}
-_ROWS_LOOKED_AT = 50
+_SAMPLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class Shape:
 
     @staticmethod
     def of(rows: Sequence[Any]) -> "Shape | None":
-        """None unless a spread of the rows agree."""
-        looked_at = rows[:: max(1, len(rows) // _ROWS_LOOKED_AT)]
-        first = looked_at[0]
-        if not all(isinstance(row, dict) and row.keys() == first.keys() for row in looked_at):
+        """None unless all rows in an even sample have the same names and types."""
+        sample = rows[:: max(1, len(rows) // _SAMPLE_ROWS)]
+        first = sample[0]
+        if not all(isinstance(row, dict) and row.keys() == first.keys() for row in sample):
             return None
         types: dict[str, Any] = {}
         for name in first:
-            found = {_FIELD_TYPES.get(type(row[name])) for row in looked_at if row[name] is not None}
+            found = {_FIELD_TYPES.get(type(row[name])) for row in sample if row[name] is not None}
             if len(found) > 1 or None in found:
                 return None
             types[name] = found.pop() if found else _NUMBER

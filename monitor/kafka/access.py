@@ -1,4 +1,4 @@
-"""Credentials for either client, and accounts of failure that never hold them."""
+"""Credentials for either client, and error messages that never contain them."""
 
 import math
 import re
@@ -32,7 +32,7 @@ class Access:
         self.settings = settings
         self._secrets: list[str] = []
         self._warned_at: dict[str, float] = {}
-        self._telling_error = (-math.inf, "")
+        self._specific_error = (-math.inf, "")
         self._last_error = (-math.inf, "")
         sasl, tls = settings.sasl, settings.tls
         self.properties = {name: self._reveal(value) for name, value in settings.properties.items()}
@@ -45,14 +45,16 @@ class Access:
         """Keep a connection's error. The clients retry these, and then report only that time ran out."""
         self._last_error = (time.monotonic(), error)
         if _cause(error) not in (None, _UNREACHABLE):
-            self._telling_error = self._last_error
+            self._specific_error = self._last_error
 
     def failure(self, error: str) -> ServiceError:
         """Name the cause of a request's failure, from its error and those of recent connections."""
         cause = _cause(error)
         if cause == _UNREACHABLE:
             recent = time.monotonic() - 10
-            error = next((text for at, text in (self._telling_error, self._last_error) if at > recent), error)
+            error = next(
+                (text for at, text in (self._specific_error, self._last_error) if at > recent), error
+            )
             cause = _cause(error) or _UNREACHABLE
         # A listener that expects another protocol just hangs up.
         if cause == _UNREACHABLE and not re.search(r"(?i)refused|resol", error):

@@ -1,11 +1,10 @@
 """The driver for confluent-kafka, which wraps librdkafka."""
 
-import ctypes
 import struct
-import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
 from itertools import compress, groupby
 from operator import not_
 from typing import Any, TypeVar
@@ -22,7 +21,7 @@ from monitor.kafka.interface import Outgoing, Partition, Undeliverable
 
 T = TypeVar("T")
 
-_UNSEEN = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED}
+_NOT_VISIBLE = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED}
 _OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION, KafkaError.OFFSET_OUT_OF_RANGE}
 _UNDELIVERABLE = {
     KafkaError.MSG_SIZE_TOO_LARGE,
@@ -30,6 +29,10 @@ _UNDELIVERABLE = {
     KafkaError.INVALID_RECORD,
     KafkaError.TOPIC_EXCEPTION,
 }
+
+# confluent-kafka 2.16 never releases the `Uuid` of a topic that it describes, and we ask several times a
+# second. It looks the class up by name each time, so with a cache there it keeps one object for each id.
+vars(ck)["Uuid"] = lru_cache(maxsize=10_000)(ck.Uuid)
 
 
 def _create(client: Callable[[dict[str, Any]], T], access: Access, config: Mapping[str, Any]) -> T:
@@ -82,14 +85,14 @@ class Cluster:
         found = {}
         for name, answer in answers.items():
             if error := self._error(answer):
-                if error.code() not in _UNSEEN:
+                if error.code() not in _NOT_VISIBLE:
                     raise self._access.failure(error.str())
                 if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                     self._access.warn("not authorized to read a topic", name)
                 continue
             partitions = answer.result().partitions
             leaderless = frozenset(p.id for p in partitions if p.leader is None or p.leader.id < 0)
-            found[name] = Topic(_take_topic_id(answer.result()), len(partitions), leaderless)
+            found[name] = Topic(_topic_id(answer.result().topic_id), len(partitions), leaderless)
         return found
 
     def offsets(
@@ -269,13 +272,9 @@ class Producer:
         wait(min(seconds_left, 0.1))
 
 
-def _take_topic_id(description: Any) -> str:
-    uuid, unshared = vars(description).pop("topic_id"), object()
-    halves = struct.pack(">qq", uuid.get_most_significant_bits(), uuid.get_least_significant_bits())
-    # confluent-kafka 2.16 leaks a reference to each id, and we ask for ids several times a second.
-    if sys.getrefcount(uuid) == sys.getrefcount(unshared) + 1:
-        ctypes.pythonapi.Py_DecRef(ctypes.py_object(uuid))
-    return driver.topic_id(halves)
+def _topic_id(uuid: Any) -> str:
+    halves = uuid.get_most_significant_bits(), uuid.get_least_significant_bits()
+    return driver.topic_id(struct.pack(">qq", *halves))
 
 
 def _topic_partitions(offsets: Mapping[Partition, int]) -> list[TopicPartition]:

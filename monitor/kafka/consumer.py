@@ -13,8 +13,8 @@ from monitor.events.records import Records
 from monitor.kafka.access import Access
 from monitor.kafka.driver import REQUEST_SECONDS, Cluster, Fetched, Reader, Topic
 from monitor.kafka.interface import Loss, Partition, Position, Progress
+from monitor.kafka.metadata import Metadata, MetadataPoller
 from monitor.kafka.positions import Positions
-from monitor.kafka.survey import Survey, Surveyor
 
 POLL_BYTES = 32 << 20
 _WAIT_SECONDS = 0.02
@@ -25,8 +25,10 @@ T = TypeVar("T")
 
 
 class ClusterConsumer:
-    """Both clients follow a re-created topic by its name, at the old offsets. So records are held back
-    until a broker, asked after they arrived, confirms that their topic still has the id we expect.
+    """Reads topics by name, and notices when one has been deleted and created again.
+
+    Both clients would go on reading the new topic at the old offsets. So records are held back until a
+    broker, asked after they arrived, confirms that their topic still has the expected id.
     """
 
     def __init__(
@@ -45,34 +47,34 @@ class ClusterConsumer:
         self._fetched_ends: dict[Partition, int] = {}
         self._reading: set[Partition] = set()
         self._reader: Future[Reader] | None = None
-        self._surveys_after = 0.0
+        self._metadata_after = 0.0
         self._held: Fetched | None = None
         self._confirmation: Future[dict[str, Topic]] | None = None
         self._unpublished: dict[Partition, int] = {}
         self._publishing: Future[None] | None = None
-        self._surveyor = Surveyor(cluster, self._topics, access)
+        self._poller = MetadataPoller(cluster, self._topics, access)
 
     def poll(self, max_records: int, timeout_seconds: float) -> tuple[list[Records], list[Loss]]:
         deadline = time.monotonic() + timeout_seconds
         self._publish()
         losses: list[Loss] = []
         while self._held is None:
-            losses += self._follow_survey()
+            losses += self._apply_metadata()
             self._held = self._gather(max_records, deadline)
             if time.monotonic() >= deadline:
                 break
         return self._release(deadline), losses
 
     def progress(self) -> Progress:
-        survey = self._surveyor.fresh()
+        metadata = self._poller.fresh()
         positions = dict(self._positions.current)
         placed = Counter(name for name, _ in positions)
         # A topic is not caught up while one of its partitions has yet to be placed.
-        topics = survey.topics if survey else {}
+        topics = metadata.topics if metadata else {}
         whole = {name for name, topic in topics.items() if placed[name] >= topic.partitions}
-        lag = {p: self._lag(p, survey) if survey and p[0] in whole else None for p in positions}
+        lag = {p: self._lag(p, metadata) if metadata and p[0] in whole else None for p in positions}
         return Progress(
-            positions, lag, self._missing, connected=survey is not None and self._surveys_after > 0
+            positions, lag, self._missing, connected=metadata is not None and self._metadata_after > 0
         )
 
     def publish_positions(self, positions: Mapping[Partition, Position]) -> None:
@@ -80,8 +82,8 @@ class ClusterConsumer:
         self._publish()
 
     def close(self) -> None:
-        connected = self._surveyor.fresh() is not None
-        self._surveyor.stop()
+        connected = self._poller.fresh() is not None
+        self._poller.stop()
         reader, self._reader = self._reader, None
 
         def finish() -> None:
@@ -89,17 +91,19 @@ class ClusterConsumer:
                 wait([self._publishing])
                 self._publish()
             self._cluster.close()
-            self._surveyor.thread.join()
+            self._poller.thread.join()
 
         wait([_in_background(finish), _in_background(_close, reader)], _CLOSE_SECONDS)
 
-    def _follow_survey(self) -> list[Loss]:
-        survey = self._surveyor.fresh()
-        if survey is None or survey.began_at <= self._surveys_after:
+    def _apply_metadata(self) -> list[Loss]:
+        metadata = self._poller.fresh()
+        if metadata is None or metadata.began_at <= self._metadata_after:
             return []
-        self._surveys_after = survey.began_at
-        readable, losses = self._positions.reconcile(survey, self._reading)
-        self._missing = self._topics - {name for name, _ in self._positions.current if name in survey.topics}
+        self._metadata_after = metadata.began_at
+        readable, losses = self._positions.reconcile(metadata, self._reading)
+        self._missing = self._topics - {
+            name for name, _ in self._positions.current if name in metadata.topics
+        }
         for loss in losses:
             self._fetched_ends.pop(loss.partition, None)
         if losses or readable != self._reading:
@@ -122,7 +126,7 @@ class ClusterConsumer:
                 self._reader.result().read(fetched, max_records - fetched.count, wait_seconds)
             except ServiceError as error:
                 self._access.warn("cannot read from Kafka; retrying", error)
-                self._restart_after_survey()
+                self._restart_with_new_metadata()
             if not fetched.count or time.monotonic() >= deadline:
                 break
         self._fetched_ends |= fetched.ends
@@ -155,24 +159,24 @@ class ClusterConsumer:
                 current[partition] = Position(current[partition].topic_id, offset)
         self._positions.out_of_range |= {p for p in fetched.out_of_range if p[0] not in gone}
         if fetched.out_of_range or any(name in gone for name, _ in self._reading):
-            self._restart_after_survey()
-            self._surveyor.hurry()
+            self._restart_with_new_metadata()
+            self._poller.refresh_now()
         return [records for records in fetched.records() if records.topic not in gone]
 
-    def _lag(self, partition: Partition, survey: Survey) -> int | None:
+    def _lag(self, partition: Partition, metadata: Metadata) -> int | None:
         position = self._positions.current[partition]
         if (
             partition not in self._reading
-            or partition not in survey.spans
-            or survey.topics[partition[0]].id != position.topic_id
+            or partition not in metadata.spans
+            or metadata.topics[partition[0]].id != position.topic_id
         ):
             return None
-        end = max(survey.spans[partition].stop, self._fetched_ends.get(partition, 0))
+        end = max(metadata.spans[partition].stop, self._fetched_ends.get(partition, 0))
         return max(end - position.offset, 0)
 
-    def _restart_after_survey(self) -> None:
+    def _restart_with_new_metadata(self) -> None:
         self._stop_reading()
-        self._surveys_after = time.monotonic()
+        self._metadata_after = time.monotonic()
 
     def _stop_reading(self) -> None:
         if self._reader:

@@ -1,4 +1,4 @@
-"""The little that each client library must supply. Every call may block, and fails with `ServiceError`."""
+"""What each client library must supply. Every call may block, and fails with `ServiceError`."""
 
 import base64
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -63,8 +63,8 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     def _note(self, connection: Any, first_contact: bool, error: Exception) -> None:
         # The library discards a broker's refusal if the hang-up that follows arrives in the same read.
-        greeted = first_contact and connection.broker_version_data is not None
-        if greeted and connection.sasl_enabled and connection.init_future.failed():
+        got_versions = first_contact and connection.broker_version_data is not None
+        if got_versions and connection.sasl_enabled and connection.init_future.failed():
             self._access.note(f"the broker ended the SASL handshake: {error}")
         else:
             self._access.note(str(error))
@@ -150,7 +150,7 @@ class Cluster:
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         committed = {TopicPartition(*p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()}
         group = self._access.settings.group_id
-        # These two refusals say nothing against the connection, which surveys share.
+        # These two refusals say nothing against the connection, which metadata requests share.
         refusals = errors.CoordinatorNotAvailableError, errors.GroupAuthorizationFailedError
         with self._connected(driver.REQUEST_SECONDS) as admin, suppress(*refusals):
             if errors.NotCoordinatorError in admin.alter_group_offsets(group, committed).values():

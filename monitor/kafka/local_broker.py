@@ -70,7 +70,7 @@ _ONE_NODE = {
     "broker.session.timeout.ms": "6000",
 }
 # Stops the JVM once standard input closes, which happens however the parent ends.
-_TETHER = 'exec 3<&0; (read -r _ <&3; kill $$) & exec "$@" 3<&- </dev/null'
+_STOP_WITH_PARENT = 'exec 3<&0; (read -r _ <&3; kill $$) & exec "$@" 3<&- </dev/null'
 
 log = structlog.get_logger()
 
@@ -105,7 +105,7 @@ class LocalBroker:
         output = self.directory / "broker.log"
         with output.open("wb") as file:
             self._process = subprocess.Popen(
-                ["sh", "-c", _TETHER, "sh", *java, "kafka.Kafka", "server.properties"],
+                ["sh", "-c", _STOP_WITH_PARENT, "sh", *java, "kafka.Kafka", "server.properties"],
                 cwd=self.directory,
                 stdin=subprocess.PIPE,
                 stdout=file,
@@ -116,7 +116,7 @@ class LocalBroker:
         while _READY not in (text := output.read_text(errors="replace")):
             if self._process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
-                raise ServiceError(f"Kafka did not start; see {output}\n{_gist(text)}")
+                raise ServiceError(f"Kafka did not start; see {output}\n{_last_lines(text)}")
             time.sleep(0.05)
 
     def stop(self) -> None:
@@ -205,9 +205,9 @@ def _program(name: str, product: str, package: str) -> str:
 def _run(command: list[str], folder: Path, purpose: str) -> None:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise ServiceError(f"cannot {purpose}:\n{_gist(done.stdout + done.stderr)}")
+        raise ServiceError(f"cannot {purpose}:\n{_last_lines(done.stdout + done.stderr)}")
 
 
-def _gist(output: str) -> str:
+def _last_lines(output: str) -> str:
     """The last lines of a Java program's output, without stack frames."""
     return "\n".join([line for line in output.splitlines() if not line.startswith("\t")][-12:])

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from monitor.config.kafka import Start
 from monitor.kafka.interface import Loss, Partition, Position
-from monitor.kafka.survey import Survey
+from monitor.kafka.metadata import Metadata
 
 
 class Positions:
@@ -19,20 +19,22 @@ class Positions:
         self._topics_from_end = {topic for topic in topics if start.get(topic) == "latest"} - known
         self._from_end: dict[Partition, str] = {}
 
-    def reconcile(self, survey: Survey, reading: Collection[Partition]) -> tuple[set[Partition], list[Loss]]:
-        """Move positions that the survey rules out. Returns the partitions to read, and the losses.
+    def reconcile(
+        self, metadata: Metadata, reading: Collection[Partition]
+    ) -> tuple[set[Partition], list[Loss]]:
+        """Move positions that no longer exist. Returns the partitions to read, and the losses.
 
-        Those in `reading` may have passed the survey's end, so only their reader can find them out of range.
+        A partition in `reading` may be ahead of the metadata, so only its reader can find it out of range.
         """
-        for name in self._topics_from_end & survey.topics.keys():
-            topic = survey.topics[name]
+        for name in self._topics_from_end & metadata.topics.keys():
+            topic = metadata.topics[name]
             self._from_end |= {(name, number): topic.id for number in range(topic.partitions)}
         self._topics_from_end.clear()
 
-        losses = self._forget_recreated(survey)
-        readable = {p for p in reading if p in self.current and p[0] in survey.topics} - self.out_of_range
-        for partition in sorted(survey.spans.keys() - readable):
-            span, topic_id = survey.spans[partition], survey.topics[partition[0]].id
+        losses = self._forget_recreated(metadata)
+        readable = {p for p in reading if p in self.current and p[0] in metadata.topics} - self.out_of_range
+        for partition in sorted(metadata.spans.keys() - readable):
+            span, topic_id = metadata.spans[partition], metadata.topics[partition[0]].id
             if partition not in self.current:
                 from_end = self._from_end.pop(partition, None) == topic_id
                 self.current[partition] = Position(topic_id, span.stop if from_end else span.start)
@@ -43,11 +45,11 @@ class Positions:
             readable.add(partition)
         return readable, losses
 
-    def _forget_recreated(self, survey: Survey) -> list[Loss]:
+    def _forget_recreated(self, metadata: Metadata) -> list[Loss]:
         gone = [
             partition
             for partition, position in sorted(self.current.items())
-            if (topic := survey.topics.get(partition[0])) and topic.id != position.topic_id
+            if (topic := metadata.topics.get(partition[0])) and topic.id != position.topic_id
         ]
         for partition in gone:
             del self.current[partition]

@@ -14,7 +14,7 @@ from monitor.kafka.access import Access
 from monitor.kafka.clients import open_cluster
 from monitor.kafka.driver import Cluster, Fetched
 from monitor.kafka.interface import Partition
-from monitor.kafka.survey import Survey, take_survey
+from monitor.kafka.metadata import Metadata, fetch_metadata
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,15 @@ def sample_topics(
     deadline = time.monotonic() + timeout_seconds
     access = Access(settings)
     with closing(open_cluster(access)) as cluster:
-        survey = _survey(cluster, topics, deadline)
-        spans = {name: {p: s for p, s in survey.spans.items() if p[0] == name} for name in survey.topics}
+        metadata = _await_metadata(cluster, topics, deadline)
+        spans = {name: {p: s for p, s in metadata.spans.items() if p[0] == name} for name in metadata.topics}
         tails = {p: tail for name in spans for p, tail in _tails(spans[name], limit).items()}
         fetched, unfinished = _read(cluster, tails, deadline)
     found = {records.topic: records for records in fetched.records()}
     if silent := sorted({name for name, _ in unfinished} - found.keys()):
         raise ServiceError(f"no record of {', '.join(silent)} came in time; is reading it authorized?")
     samples = {}
-    for name, topic in survey.topics.items():
+    for name, topic in metadata.topics.items():
         records = found.get(name) or Records(name, [], np.empty(0, np.int32), [])
         cut = [p[1] for p, span in spans[name].items() if p in tails and tails[p].start > span.start]
         retained = sum(map(len, spans[name].values()))
@@ -53,14 +53,14 @@ def sample_topics(
     return samples
 
 
-def _survey(cluster: Cluster, topics: Collection[str], deadline: float) -> Survey:
+def _await_metadata(cluster: Cluster, topics: Collection[str], deadline: float) -> Metadata:
     while True:
         try:
-            survey = take_survey(cluster, topics, "committed_end", deadline - time.monotonic())
-            led = sum(topic.partitions - len(topic.leaderless) for topic in survey.topics.values())
-            if len(survey.spans) < led:
+            metadata = fetch_metadata(cluster, topics, "committed_end", deadline - time.monotonic())
+            with_leader = sum(topic.partitions - len(topic.leaderless) for topic in metadata.topics.values())
+            if len(metadata.spans) < with_leader:
                 raise ServiceError("Kafka answers, but the leaders of some partitions are unreachable")
-            return survey
+            return metadata
         except ServiceError:
             if time.monotonic() + 1 >= deadline:
                 raise

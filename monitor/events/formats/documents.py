@@ -1,4 +1,4 @@
-"""A message once its bytes are parsed and its envelope is off."""
+"""Parsed messages, with any preset's envelope removed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from monitor.events.records import Envelope, Records
 
 @dataclass(slots=True)
 class Document:
-    """One would-be event. Paths start at `body`, `message`, `event`, `key`, `headers` or `time`."""
+    """A parsed message or row. Paths start at `body`, `message`, `event`, `key`, `headers` or `time`."""
 
     record: int
     envelope: Envelope | None

@@ -56,7 +56,7 @@ class _Checks:
         values = self.rows.column("id")
         try:
             lengths = set(map(str.__len__, values))
-            # Only a word as short as "false" can have another spelling.
+            # `canonical_text` changes no text longer than "false", so longer ids are used as they are.
             if min(lengths) > len("false") and max(lengths) <= MAX_ID_LENGTH:
                 return values
         except TypeError:
@@ -81,7 +81,9 @@ class _Checks:
         for row, record in zip(unread.tolist(), self.rows.records[unread].tolist(), strict=True):
             if not _is_missing(values[row]):
                 self._fault(row, "bad_timestamp", explain_time(values[row]))
-            elif (time := record_time(records.envelopes[record])) is None or self._misplaces_time(row):
+            elif (time := record_time(records.envelopes[record])) is None or self._timestamp_path_is_wrong(
+                row
+            ):
                 self._fault(row, "missing_timestamp", f"no timestamp: {self.rows.explain('timestamp', row)}")
             else:
                 times[row] = time
@@ -120,12 +122,12 @@ class _Checks:
         names = self.wanted.content
         for row, (found, *values) in enumerate(zip(features, *fields.values(), strict=True)):
             if not found and values.count(None) == len(values) and self.rows.lacks(names, row):
-                telling = [name for name in names if stated.get(name)] or names[:2]
-                detail = "; ".join(f"{name}: {self.rows.explain(name, row)}" for name in telling)
+                explained = [name for name in names if stated.get(name)] or names[:2]
+                detail = "; ".join(f"{name}: {self.rows.explain(name, row)}" for name in explained)
                 self._fault(row, "missing_fields", detail)
 
-    def _misplaces_time(self, row: int) -> bool:
-        """The record's time would hide a wrong path."""
+    def _timestamp_path_is_wrong(self, row: int) -> bool:
+        """If so, falling back on the Kafka record's time would hide the mistake in the config."""
         return bool(self.wanted.layout.timestamp) and self.rows.lacks(["timestamp"], row)
 
     def _fault(self, row: int, reason: Reason, detail: str) -> None:

@@ -18,7 +18,7 @@ from monitor.events.mapping.rows import IDENTITY, pick
 from monitor.events.records import Records
 from monitor.events.uniform import Shape, UniformFeatures
 
-_ROWS_WORTH_A_SHAPE = 100
+_MIN_ROWS_FOR_SHAPE = 100
 _LONGEST_PAUSE = 100
 
 
@@ -45,7 +45,7 @@ class DefaultRows:
     attributes: dict[str, str]
     values: Sequence[bytes | None]
     shape: Shape | None = None
-    """If there is one, the features are its structs."""
+    """Set when all messages have the same features, which are then structs rather than dicts."""
 
     def take(self, rows: Array) -> Self:
         return replace(self, records=self.records[rows], structs=pick(self.structs, rows))
@@ -62,7 +62,7 @@ class DefaultRows:
     def explain(self, field: str, row: int) -> str:
         try:
             body = parse_json(self.values[self.records[row]] or b"")
-        except Refusal as refusal:  # in a part that the quick parser skipped
+        except Refusal as refusal:  # The fault is in a part that the typed decoder skipped.
             return refusal.detail
         return key_path(field).explain(Document(0, None, body, body))
 
@@ -92,7 +92,7 @@ class DefaultReader:
                     np.arange(len(values)), list(map(decode, offered)), self._attributes, values, shape
                 )
             except (ValueError, TypeError, RecursionError):
-                # A stream that keeps breaking its shape is tried ever more rarely.
+                # Back off: each failure doubles the number of batches before a shape is tried again.
                 self._uniform = None
                 self._pause = self._batches_to_wait = min(2 * self._pause + 1, _LONGEST_PAUSE)
             else:
@@ -114,7 +114,7 @@ class DefaultReader:
     def _look_for_shape(self, rows: DefaultRows) -> None:
         if self._batches_to_wait:
             self._batches_to_wait -= 1
-        elif "features" in self._attributes and len(rows.structs) >= _ROWS_WORTH_A_SHAPE:
+        elif "features" in self._attributes and len(rows.structs) >= _MIN_ROWS_FOR_SHAPE:
             shape = Shape.of(rows.column("features"))
             if shape is not None:
                 self._uniform = shape, msgspec.json.Decoder(self._event_struct(shape)).decode
@@ -124,7 +124,7 @@ class DefaultReader:
         structs: list[Any] = []
         skipped: list[int] = []
         refused = []
-        # Each message is parsed alone, so it cannot alter a neighbour. After a failure the map goes on.
+        # Messages are parsed one by one, so a bad one spoils no other. `map` resumes after an exception.
         remaining = map(self._decode, offered)
         while True:
             try:
@@ -134,7 +134,7 @@ class DefaultReader:
                 record = len(structs) + len(skipped)
             try:
                 if (value := values[record]) is not None:
-                    structs.append(self._read_unusual(value))
+                    structs.append(self._read_with_general_parser(value))
                     continue
             except Refusal as refusal:
                 refused.append(Document(record, records.envelopes[record]))
@@ -143,7 +143,7 @@ class DefaultReader:
         kept = np.delete(np.arange(len(values)), skipped) if skipped else np.arange(len(values))
         return DefaultRows(kept, structs, self._attributes, values), refused
 
-    def _read_unusual(self, value: bytes) -> Any:
+    def _read_with_general_parser(self, value: bytes) -> Any:
         check_size(value)
         body = parse_json(value)
         if not isinstance(body, dict):

@@ -21,7 +21,7 @@ _PRESET_PLACES: dict[str | None, dict[str, Any]] = {
     "opentelemetry": {},
     "cloudevents": {"id": ["id", "$event.id"], "timestamp": ["timestamp", "$event.time"]},
     "kserve": {"id": "$event.id", "timestamp": "$event.time", "model": "$event.inferenceservicename"},
-    # A column would do only if every update changed it, since the later outcome wins.
+    # The later outcome wins, so the default is the time of the change, which every update advances.
     "debezium": {"timestamp": ["$event.source.ts_us", "$event.source.ts_ms", "$event.ts_ms"]},
 }
 _ROW_PLACES = {name: [name, f"$.{name}"] for name in IDENTITY}
@@ -38,7 +38,7 @@ def first_found(choices: Choices, document: Document) -> Any:
 
 @dataclass
 class Documents:
-    """What a reader gave. Layouts that share it also share the work of filtering and routing."""
+    """A batch of parsed messages. Layouts that share it also share the work of filtering and routing."""
 
     readable: list[Document]
     refused: list[Document]

@@ -33,7 +33,7 @@ class Path(PathSyntax):
         return self.root == "body" or THIS_ROW in self.steps
 
     def explain(self, document: Document) -> str:
-        """What the path found, or where it lost its way and what was there instead."""
+        """Describe what the path found, or the step at which it failed and what was there instead."""
         value = getattr(document, self.root)
         place = "" if self.root == "body" else next(mark for mark in ROOTS if ROOTS[mark] == self.root)
         for step, spelling in zip(self.steps, self.spellings, strict=True):
@@ -57,7 +57,7 @@ def key_path(key: str) -> Path:
 
 
 def opened(value: Any) -> Any:
-    """What text holds, if that is JSON; otherwise the value itself."""
+    """Parse a string that holds JSON. Any other value is returned as it is."""
     return _parsed(value) if type(value) is str else value
 
 

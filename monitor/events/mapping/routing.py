@@ -22,8 +22,8 @@ _NO_ROWS = np.zeros(0, np.int64)
 
 
 @dataclass
-class Verdict:
-    """What one layout made of some records. Its arrays hold a record once for each of its rows."""
+class Routed:
+    """One layout's result for a batch. The arrays hold record indexes, once for each row of the record."""
 
     decoded: Decoded = field(default_factory=Decoded)
     claimed: list[Array] = field(default_factory=list)
@@ -31,8 +31,8 @@ class Verdict:
     refused: list[Reject] = field(default_factory=list)
     """Unreadable messages that a name or a filter marks as this layout's."""
     ignored: list[Array] = field(default_factory=list)
-    doubts: list[tuple[Array, Callable[[int], Reject]]] = field(default_factory=list)
-    """Records that may be another layout's, and how to reject the nth of them if they are not."""
+    fallback_rejects: list[tuple[Array, Callable[[int], Reject]]] = field(default_factory=list)
+    """Records that may belong to another layout, and a function that rejects the nth if none takes it."""
 
 
 class Router:
@@ -44,10 +44,10 @@ class Router:
         self.content = list(dict.fromkeys(name for each in self._subscriptions for name in each.content))
         self._fields = FieldMap(layout, self.content)
         self._models = {each.model for each in self._subscriptions}
-        everyone = {each.model for each in topic}
-        self._anyone = min(everyone) if len(everyone) == 1 else ""
+        all_models = {each.model for each in topic}
+        self._only_model = min(all_models) if len(all_models) == 1 else ""
         self._takes_nameless = (
-            len(everyone) == 1 or layout.model is False or (len(self._models) == 1 and bool(layout.where))
+            len(all_models) == 1 or layout.model is False or (len(self._models) == 1 and bool(layout.where))
         )
         self._other_side = {
             (own.model, own.side): other
@@ -58,13 +58,11 @@ class Router:
             and (not layout.where or layout.where == other.layout.where)
         }
 
-    def route_default(
-        self, rows: DefaultRows, refused: list[Document], records: Records, now: int
-    ) -> Verdict:
+    def route_default(self, rows: DefaultRows, refused: list[Document], records: Records, now: int) -> Routed:
         wanted = np.ones(len(rows.records), bool)
         return self._route(rows, group_rows(rows.column("model")), wanted, refused, records, now)
 
-    def route(self, documents: Documents, records: Records, now: int) -> Verdict:
+    def route(self, documents: Documents, records: Records, now: int) -> Routed:
         wanted = np.ones(len(documents.records), bool)
         for choices, accepted in self._fields.where:
             groups, passing = documents.groups(choices), np.zeros_like(wanted)
@@ -83,14 +81,14 @@ class Router:
         refused: list[Document],
         records: Records,
         now: int,
-    ) -> Verdict:
-        verdict = Verdict()
+    ) -> Routed:
+        routed = Routed()
         ignored = np.ones_like(wanted)
         nameless = named.get(None, _NO_ROWS)
         nameless = nameless[wanted[nameless]]
         if not self._takes_nameless:
             ignored[nameless] = False
-            verdict.doubts.append((rows.records[nameless], partial(_without_model, rows, nameless)))
+            routed.fallback_rejects.append((rows.records[nameless], partial(_without_model, rows, nameless)))
             nameless = _NO_ROWS
         for subscription in self._subscriptions:
             own = named.get(subscription.model, _NO_ROWS)
@@ -99,61 +97,61 @@ class Router:
                 own = np.sort(np.concatenate([own, nameless]), kind="stable")
             ignored[own] = False
             if len(own):
-                self._deliver(subscription, rows.take(own), verdict, records, now)
-        verdict.ignored.append(rows.records[ignored])
+                self._deliver(subscription, rows.take(own), routed, records, now)
+        routed.ignored.append(rows.records[ignored])
         for document in refused:
-            self._refuse(document, verdict)
-        return verdict
+            self._refuse(document, routed)
+        return routed
 
     def _deliver(
-        self, to: Subscription, rows: MessageRows, verdict: Verdict, records: Records, now: int
+        self, to: Subscription, rows: MessageRows, routed: Routed, records: Records, now: int
     ) -> None:
         if (to.model, to.side) in self._other_side:
-            rows = self._own_side(to, rows, verdict)
+            rows = self._own_side(to, rows, routed)
         if self.layout.preset == "debezium" and to.side == "outcomes":
             # A row is often inserted before its label is known.
             waiting = ~_has_any(rows, to.fields)
             waiting[waiting] = [not rows.lacks(to.fields, row) for row in waiting.nonzero()[0].tolist()]
-            verdict.ignored.append(rows.records[waiting])
+            routed.ignored.append(rows.records[waiting])
             rows = rows.take((~waiting).nonzero()[0])
         if len(rows.records):
             events, rejects = assemble(to, rows, records, now)
-            verdict.claimed.append(rows.records)
-            verdict.decoded.rejects += rejects
+            routed.claimed.append(rows.records)
+            routed.decoded.rejects += rejects
             if len(events):
-                verdict.decoded.events[to.model, to.side] = events
+                routed.decoded.events[to.model, to.side] = events
 
-    def _own_side(self, to: Subscription, rows: MessageRows, verdict: Verdict) -> MessageRows:
-        """Where no filter tells the sides apart, their fields do. A row may be of both."""
+    def _own_side(self, to: Subscription, rows: MessageRows, routed: Routed) -> MessageRows:
+        """Tell predictions from outcomes by their fields, when no filter does. One row may be both."""
         other = self._other_side[to.model, to.side]
-        telling = [name for name in to.content if name not in other.content]
-        own = _has_any(rows, telling)
+        distinctive = [name for name in to.content if name not in other.content]
+        own = _has_any(rows, distinctive)
         if other.layout != self.layout:
             others = (~own).nonzero()[0]
-            verdict.doubts.append((rows.records[others], partial(_without_side, to, rows, others)))
+            routed.fallback_rejects.append((rows.records[others], partial(_without_side, to, rows, others)))
         elif to.side == "outcomes":
             own |= ~_has_any(rows, [name for name in other.content if name not in to.content])
         return rows.take(own.nonzero()[0])
 
-    def _refuse(self, document: Document, verdict: Verdict) -> None:
-        """What little is known of an unreadable message, such as its headers, may still say whose it is."""
+    def _refuse(self, document: Document, routed: Routed) -> None:
+        """Reject an unreadable message, for the model that its key or headers name, if they name one."""
         assert document.refusal is not None
         name = canonical_text(first_found(self._fields.choices["model"], document))
         found = [(canonical_text(first_found(path, document)), values) for path, values in self._fields.where]
         if (name and name not in self._models) or any(
             value and value not in values for value, values in found
         ):
-            verdict.ignored.append(np.array([document.record]))
+            routed.ignored.append(np.array([document.record]))
             return
         if not name and self.layout.where and all(value in values for value, values in found):
             name = min(self._models) if len(self._models) == 1 else None
         reject = Reject(
-            name or self._anyone, document.refusal.reason, document.refusal.detail, document.record
+            name or self._only_model, document.refusal.reason, document.refusal.detail, document.record
         )
         if name:
-            verdict.refused.append(reject)
+            routed.refused.append(reject)
         else:
-            verdict.doubts.append((np.array([document.record]), lambda _: reject))
+            routed.fallback_rejects.append((np.array([document.record]), lambda _: reject))
 
 
 def _has_any(rows: MessageRows, fields: Sequence[str]) -> Array:
@@ -174,39 +172,44 @@ def _without_side(to: Subscription, rows: MessageRows, among: Array, nth: int) -
     return Reject(to.model, "missing_fields", detail, int(rows.records[among[nth]]))
 
 
-def settle(verdicts: list[Verdict], count: int) -> Decoded:
-    """Each layout sees the others' messages too, so only its best reading of a record counts."""
-    if len(verdicts) == 1:
-        (verdict,) = verdicts
-        decoded = verdict.decoded
-        decoded.ignored = sum(map(len, verdict.ignored))
-        decoded.rejects += verdict.refused
-        decoded.rejects += (reject(nth) for records, reject in verdict.doubts for nth in range(len(records)))
+def merge_layouts(results: list[Routed], count: int) -> Decoded:
+    """Count each record once, although every layout of the topic has read it.
+
+    In order of preference, a record is one that a layout claimed, refused, ignored or could not place.
+    """
+    if len(results) == 1:
+        (routed,) = results
+        decoded = routed.decoded
+        decoded.ignored = sum(map(len, routed.ignored))
+        decoded.rejects += routed.refused
+        decoded.rejects += (
+            reject(nth) for records, reject in routed.fallback_rejects for nth in range(len(records))
+        )
         return decoded
     decoded = Decoded()
-    # The last place stands for record -1, an expired half of a pair, and is never settled.
-    unsettled = np.ones(count + 1, bool)
+    # The extra last item is for record -1, which stands for any expired KServe half and is never claimed.
+    unclaimed = np.ones(count + 1, bool)
 
     def mark(records: Array | list[int]) -> None:
-        unsettled[records] = False
-        unsettled[-1] = True
+        unclaimed[records] = False
+        unclaimed[-1] = True
 
-    for verdict in verdicts:
-        decoded.events |= verdict.decoded.events
-        decoded.rejects += verdict.decoded.rejects
-        for records in verdict.claimed:
+    for routed in results:
+        decoded.events |= routed.decoded.events
+        decoded.rejects += routed.decoded.rejects
+        for records in routed.claimed:
             mark(records)
-    for verdict in verdicts:
-        decoded.rejects += (reject for reject in verdict.refused if unsettled[reject.record])
-        mark([reject.record for reject in verdict.refused])
-    before = np.count_nonzero(unsettled)
-    for verdict in verdicts:
-        for records in verdict.ignored:
+    for routed in results:
+        decoded.rejects += (reject for reject in routed.refused if unclaimed[reject.record])
+        mark([reject.record for reject in routed.refused])
+    before = np.count_nonzero(unclaimed)
+    for routed in results:
+        for records in routed.ignored:
             mark(records)
-    decoded.ignored = int(before - np.count_nonzero(unsettled))
-    for verdict in verdicts:
-        for records, reject in verdict.doubts:
-            decoded.rejects += map(reject, unsettled[records].nonzero()[0].tolist())
-        for records, _ in verdict.doubts:
+    decoded.ignored = int(before - np.count_nonzero(unclaimed))
+    for routed in results:
+        for records, reject in routed.fallback_rejects:
+            decoded.rejects += map(reject, unclaimed[records].nonzero()[0].tolist())
+        for records, _ in routed.fallback_rejects:
             mark(records)
     return decoded

@@ -1,4 +1,4 @@
-"""Would-be events, whose fields are fetched a column at a time."""
+"""Rows that have not yet been checked as events. Their fields are fetched a column at a time."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol, Self, TypeVar
@@ -22,10 +22,10 @@ class MessageRows(Protocol):
         """None where the field is null or absent."""
 
     def explain(self, field: str, row: int) -> str:
-        """What stands where the field was looked for."""
+        """Describe what was found at the field's path, for an error message."""
 
     def lacks(self, fields: Sequence[str], row: int) -> bool:
-        """Whether not one of these fields is there, even as null. The default layout never says so."""
+        """Whether all these fields are absent, as opposed to null. Always false for the default layout."""
 
 
 def pick(items: list[T], rows: Array) -> list[T]:

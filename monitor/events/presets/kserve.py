@@ -13,7 +13,7 @@ from monitor.events.formats.documents import Document, check_rows, read_each
 from monitor.events.formats.json import parse_json
 from monitor.events.mapping.paths import describe, opened
 from monitor.events.presets.cloudevents import open_cloudevent
-from monitor.events.presets.pairing import PATIENCE, Half, Pairing
+from monitor.events.presets.pairing import PAIRING_TIMEOUT, Half, Pairing
 from monitor.events.records import Records
 from monitor.state.store import Space
 
@@ -77,7 +77,9 @@ class KServeReader:
 
 def _unpaired(half: Half) -> Document:
     own, other = ("request", "response") if half.is_request else ("response", "request")
-    detail = f"the {own} {shown(half.attributes['id'])} met no {other} within {format_duration(PATIENCE)}"
+    detail = (
+        f"the {own} {shown(half.attributes['id'])} met no {other} within {format_duration(PAIRING_TIMEOUT)}"
+    )
     return Document(-1, None, event=half.attributes, refusal=Refusal("unpaired", detail))
 
 
@@ -99,7 +101,7 @@ def _rows(request: Any, response: Any) -> list[dict[str, Any]]:
 
 
 def _row(request: Any, response: Any, features: Any, output: Any) -> dict[str, Any]:
-    """What paths see of one row."""
+    """One row, as the object in which a layout's paths are looked up."""
     return {
         **(response if isinstance(response, dict) else {}),
         "request": request,

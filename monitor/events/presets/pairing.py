@@ -1,4 +1,7 @@
-"""Halves of a pair waiting for each other, in state that is committed with the offsets."""
+"""Matches KServe requests with their responses, in state that is committed with the offsets.
+
+A request or a response is one half of a pair, and waits for the other half.
+"""
 
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,7 +11,7 @@ from monitor.common.units import MINUTE, SECOND
 from monitor.state.store import Space
 
 T = TypeVar("T")
-PATIENCE = 10 * MINUTE
+PAIRING_TIMEOUT = 10 * MINUTE
 MAX_REMEMBERED = 1_000_000
 # A partition that is silent for this long, while others deliver, no longer holds expiry back.
 _IDLE_AFTER = MINUTE
@@ -31,7 +34,7 @@ class _Entry(msgspec.Struct):
 
 
 class _Group(msgspec.Struct):
-    """The keys first met in one call, which expire together."""
+    """The keys first seen in one batch, which expire together."""
 
     latest_time: int
     keys: list[bytes]
@@ -43,12 +46,14 @@ class _Queue(msgspec.Struct):
     size: int = 0
 
 
-class _Clock(NamedTuple):
-    """A partition's record time, and how long reading had gone on when it last delivered."""
+class _PartitionClock(NamedTuple):
+    """How far one partition has got in record time."""
 
-    agreed: int
+    confirmed: int
+    """The earlier of the last two batches' times."""
     latest: int
     seen: int
+    """The value of `_time_reading` when the partition last delivered a record."""
 
 
 class _Memory(dict[bytes, Any]):
@@ -71,7 +76,7 @@ class Pairing:
         self._arrivals = _Group(0, [])
         self._last_call: int | None = None
         self._time_reading = 0
-        self._clocks = {_NOT_YET_SEEN: _Clock(0, 0, 0)}
+        self._clocks = {_NOT_YET_SEEN: _PartitionClock(0, 0, 0)}
 
     def offer(self, key: bytes, half: Half, time: int) -> Half | None:
         """The other half, if it was waiting. Otherwise this one waits."""
@@ -87,14 +92,14 @@ class Pairing:
         return None
 
     def expire(self, latest_times: dict[int, int], now: int) -> list[Half]:
-        """End a batch, given the latest record time of its partitions. Returns halves that waited in vain."""
+        """End a batch, given the latest record time of its partitions. Returns the halves that expired."""
         queue = self._queue
         if self._arrivals.keys:
             self._space.save(_group_key(queue.newest), self._arrivals)
             queue.newest += 1
             queue.size += len(self._arrivals.keys)
             self._arrivals = _Group(0, [])
-        cutoff = self._slowest_clock(latest_times, now) - PATIENCE
+        cutoff = self._slowest_clock(latest_times, now) - PAIRING_TIMEOUT
         expired = []
         while group := self._space.load(_group_key(queue.oldest), _Group):
             if group.latest_time >= cutoff and queue.size <= MAX_REMEMBERED:
@@ -115,16 +120,16 @@ class Pairing:
         """In a backlog, partitions are hours apart, and the other half may be in the one that is behind."""
         if not latest_times:
             return 0
-        # An outage silences every partition alike, so it makes none of them idle.
+        # A long gap between batches is an outage of all partitions, so it does not count towards idleness.
         pause = 0 if self._last_call is None else now - self._last_call
         self._time_reading += min(max(pause, 0), _LONGEST_PAUSE)
         self._last_call = now
         for partition, time in latest_times.items():
-            # Two batches must agree, so that one wild time expires nothing.
-            previous = self._clocks.get(partition, _Clock(0, 0, 0)).latest
-            self._clocks[partition] = _Clock(min(previous, time), time, self._time_reading)
+            # Two batches must agree, so that one wrong timestamp expires nothing.
+            previous = self._clocks.get(partition, _PartitionClock(0, 0, 0)).latest
+            self._clocks[partition] = _PartitionClock(min(previous, time), time, self._time_reading)
         clocks = self._clocks.values()
-        return min(clock.agreed for clock in clocks if self._time_reading - clock.seen < _IDLE_AFTER)
+        return min(clock.confirmed for clock in clocks if self._time_reading - clock.seen < _IDLE_AFTER)
 
 
 def _group_key(number: int) -> bytes:

@@ -35,7 +35,9 @@ def read(value, timezone="UTC", format=None):
         *((text, 0) for text in ("2025-04-03 09:00:00 UTC", "2025/04/03 09:00:00", "20250403T090000Z")),
         ("2025-04-03T09:00:00.123456Z", 123_456),
         ("2025-04-03T09:00:00.123456111Z", 123_456),
-        ("2025-04-03T09:00:60Z", 59_000_000),
+        *((text, 0) for text in ("2025/4/3 9:00", "2025-04-03 09:00:00 gmt", "2025/04/03 10:00:00 +0100")),
+        ("2025-04-03 09:00:00.25 UTC", 250_000),
+        ("1701011200123", 1_701_011_200_123_000 - MICROS),
         ("2025-04-03", -9 * HOUR),
         (date(2025, 4, 3), -9 * HOUR),
         (datetime(2025, 4, 3, 9, tzinfo=UTC), 0),
@@ -79,6 +81,9 @@ def test_readable_forms(value, offset):
             "03-04-2025",
             "25-04-2025",
             "4/3/25",
+            "2025-04-03 09:00:00 EST",
+            "2025-04-03 09:00:00 UTC+3",
+            "2025/25/04",
             "2025-02-30",
             "0001-01-01T00:00:00Z",
             "20250403",
@@ -111,9 +116,10 @@ def test_a_time_without_a_zone_is_in_the_models_and_not_the_hosts(monkeypatch):
             read("2025-04-03 09:00:00"),
             read("2025-04-03 11:00:00", "Europe/Paris"),
             read(STAMP, "Europe/Paris"),
+            read("2025-04-03 09:00:00 GMT", "Europe/Paris"),
         ]
     time.tzset()
-    assert found == [MICROS] * 3
+    assert found == [MICROS] * 4
     assert read("2025-01-03 10:00:00", "Europe/Paris") == read("2025-01-03T09:00:00Z")
 
 

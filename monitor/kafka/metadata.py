@@ -18,56 +18,58 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Survey:
+class Metadata:
     began_at: float
     topics: Mapping[str, Topic]
     spans: Mapping[Partition, range]
     """The offsets held by each partition whose leader answered."""
 
 
-def take_survey(cluster: Cluster, names: Collection[str], end: Edge, timeout_seconds: float) -> Survey:
+def fetch_metadata(cluster: Cluster, names: Collection[str], end: Edge, timeout_seconds: float) -> Metadata:
     began_at = time.monotonic()
 
     def seconds_left() -> float:
         return max(began_at + timeout_seconds - time.monotonic(), 0.1)
 
     before = cluster.describe(names, seconds_left()) if names else {}
-    led = [
+    with_leader = [
         (name, number)
         for name, topic in before.items()
         for number in range(topic.partitions)
         if number not in topic.leaderless
     ]
-    if not led:
-        return Survey(began_at, before, {})
-    firsts = cluster.offsets(led, "first", seconds_left())
-    ends = cluster.offsets(led, end, seconds_left())
+    if not with_leader:
+        return Metadata(began_at, before, {})
+    firsts = cluster.offsets(with_leader, "first", seconds_left())
+    ends = cluster.offsets(with_leader, end, seconds_left())
     # Offsets are asked for by name, so they count only if the name meant one topic throughout.
     after = cluster.describe(names, seconds_left())
-    steady = {name for name in before.keys() & after.keys() if before[name].id == after[name].id}
-    spans = {p: range(firsts[p], ends[p]) for p in led if p[0] in steady and p in firsts and p in ends}
-    return Survey(began_at, after, spans)
+    unchanged = {name for name in before.keys() & after.keys() if before[name].id == after[name].id}
+    spans = {
+        p: range(firsts[p], ends[p]) for p in with_leader if p[0] in unchanged and p in firsts and p in ends
+    }
+    return Metadata(began_at, after, spans)
 
 
-class Surveyor:
-    """Takes a survey every second on a thread of its own, so that no caller waits for a broker."""
+class MetadataPoller:
+    """Fetches the metadata every second on a thread of its own, so that no caller waits for a broker."""
 
     def __init__(self, cluster: Cluster, names: Collection[str], access: Access) -> None:
         self._cluster = cluster
         self._names = names
         self._access = access
-        self._latest: Survey | None = None
+        self._latest: Metadata | None = None
         self._wanted = threading.Event()
         self._stopped = False
-        self.thread = threading.Thread(target=self._run, name="kafka-survey", daemon=True)
+        self.thread = threading.Thread(target=self._run, name="kafka-metadata", daemon=True)
         self.thread.start()
 
-    def fresh(self) -> Survey | None:
-        """The latest survey, unless it is old or a later one has failed."""
-        survey = self._latest
-        return survey if survey and time.monotonic() - survey.began_at < _FRESH_SECONDS else None
+    def fresh(self) -> Metadata | None:
+        """The latest metadata, unless it is old or a later request has failed."""
+        metadata = self._latest
+        return metadata if metadata and time.monotonic() - metadata.began_at < _FRESH_SECONDS else None
 
-    def hurry(self) -> None:
+    def refresh_now(self) -> None:
         self._wanted.set()
 
     def stop(self) -> None:
@@ -78,7 +80,7 @@ class Surveyor:
         while not self._stopped:
             try:
                 # Lag counts up to the high watermark: records behind an open transaction are still to come.
-                survey = take_survey(self._cluster, self._names, "end", REQUEST_SECONDS)
+                metadata = fetch_metadata(self._cluster, self._names, "end", REQUEST_SECONDS)
             except Exception as error:
                 self._latest = None
                 if not self._stopped:
@@ -86,6 +88,6 @@ class Surveyor:
             else:
                 if self._latest is None:
                     log.info("connected to Kafka", servers=self._access.settings.servers)
-                self._latest = survey
+                self._latest = metadata
             self._wanted.wait(_INTERVAL_SECONDS)
             self._wanted.clear()
