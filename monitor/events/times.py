@@ -29,7 +29,8 @@ _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)\b")
 # dateutil guesses at almost anything, so it is given only forms that have one meaning.
 _YEAR_FIRST = re.compile(
-    r"\d{4}[-/]\d\d?[-/]\d\d?([ T]\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)?)?",
+    r"\d{4}([-/]\d\d?[-/]\d\d?|\d{4})"
+    r"([ T](\d\d|\d\d?:\d\d|\d\d?:\d\d:\d\d([.,]\d+)?|\d{6}) ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)?)?",
     re.IGNORECASE,
 )
 
