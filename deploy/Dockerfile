@@ -5,8 +5,10 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY detectors detectors
 COPY sinks sinks
 COPY monitor monitor
+COPY deploy/notices.py ./
 RUN python -m venv /opt/tidegauge \
-    && /opt/tidegauge/bin/pip install --no-cache-dir --constraint constraints.txt ".[registry]"
+    && /opt/tidegauge/bin/pip install --no-cache-dir --constraint constraints.txt ".[aws,registry]" \
+    && /opt/tidegauge/bin/python notices.py > /opt/tidegauge/THIRD_PARTY_NOTICES
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/tidegauge tidegauge
