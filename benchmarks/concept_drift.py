@@ -79,7 +79,7 @@ def month(task: str, world: World, seed: int) -> dict[str, float]:
     held, fired = [], {}
     for hour in range(720):
         rows = stream.take(slice(hour * ROWS_AN_HOUR, (hour + 1) * ROWS_AN_HOUR))
-        sums, expected = method.tally(rows)
+        sums, expected = method.summarise(rows)
         summary = summarise(rows["payload"].tolist(), rows["outcome"].tolist(), np.ones(len(rows), int))
         if hour < 24:
             realised, estimates = summary.report(1, None, False).metrics, method.estimator.estimate(sums)

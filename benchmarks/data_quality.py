@@ -126,7 +126,7 @@ def cost() -> None:
         events = [json.dumps(event).encode() for event in traffic(0, hours * HOUR, rate)]
         with scratch() as bench:
             bench.model.context.reporter._sink = lambda line: None  # Writing lines is the sinks' cost.
-            spent = _time_hooks(bench.model.analyses["data_quality"])
+            spent = _time_hooks(bench.model.analyses.running["data_quality"])
             began = time.thread_time()
             for start in range(0, len(events), 5000):
                 bench.feed("predictions", events[start : start + 5000])
@@ -150,7 +150,7 @@ def _time_hooks(analysis: Any) -> list[float]:
 
         return call
 
-    for name in ("see_predictions", "add_rows", "close_rows", "close_window"):
+    for name in ("on_predictions", "on_rows", "on_rows_closed", "on_window_closed"):
         setattr(analysis, name, timed(getattr(analysis, name)))
     return spent
 

@@ -121,6 +121,8 @@ class ReferenceView:
 
 
 class AnalysisView(Protocol):
+    """Its section of the page is `templates/analyses/NAME.html`, or the Jinja text in its `template`."""
+
     def series(self, model: str) -> Iterable[tuple[Any, tuple[str, ...], float | None]]:
         """As `sinks.prometheus.collector.Series`."""
 
@@ -154,7 +156,7 @@ class ModelSnapshot:
     drift: DriftView | None = None
     performance: PerformanceView | None = None
     analyses: Mapping[str, AnalysisView] = field(default_factory=dict)
-    """By the names of `sinks.analyses.ANALYSES`."""
+    """By the name of the analysis."""
     alerts: tuple[AlertView, ...] = ()
     """Every kind that the model can raise, firing or not."""
     notes: Mapping[str, str] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import warnings
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from grafana_foundation_sdk.builders import dashboard
@@ -9,7 +10,8 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as models
 
 from deploy.grafana.builders import JOB, MODEL, SOURCE, Panel, figure, graph, listing, own, rate
-from sinks.analyses import ANALYSES
+from monitor.config.analyses.registry import ANALYSES
+from sinks.prometheus.declaration import Metric
 
 FOLDER = Path(__file__).parent / "dashboards"
 
@@ -93,8 +95,21 @@ def model() -> list[Panel]:
 
 
 def analysis() -> list[Panel]:
-    modules = (import_module(f"deploy.grafana.panels.{name}") for name in ANALYSES)
-    return [panel for module in modules for panel in module.panels()]
+    """An analysis without a module in `panels` gets a graph for each metric that its own module declares."""
+    panels = []
+    for each in ANALYSES:
+        if find_spec(module := f"deploy.grafana.panels.{each.name}"):
+            panels += import_module(module).panels()
+        else:
+            members = vars(import_module(each.load().__module__)).values()
+            panels += [plain_graph(member) for member in members if isinstance(member, Metric)]
+    return panels
+
+
+def plain_graph(metric: Metric) -> Panel:
+    name = metric.name.removeprefix("tidegauge_")
+    legend = " ".join("{{" + label + "}}" for label in metric.labels)
+    return graph(name.replace("_", " ").capitalize(), "none", {legend: own(name)}, metric.help)
 
 
 def health() -> list[Panel]:

@@ -81,9 +81,9 @@ def _describe(store: Store) -> dict[str, Any]:
 def _describe_model(state: ModelState) -> dict[str, Any]:
     marks = {"predictions": state.predictions.mark, "outcomes": state.outcomes.mark}
     return {
-        "counts": msgspec.to_builtins(state.tally),
+        "counts": msgspec.to_builtins(state.counts),
         "watermarks": {side: format_time(mark) for side, mark in marks.items() if has_begun(mark)},
-        "references": [{"version": each.version, "source": each.source} for each in state.library.editions],
+        "references": [{"version": each.version, "source": each.source} for each in state.references.kept],
         "alerts": {
             name: [cause.summary for cause in alert.causes] for name, alert in state.alerts.standing.items()
         },

@@ -120,7 +120,7 @@ class Engine:
                 rejects += model.add_outcomes(events, partitions, moment.uptime)
         for reject in rejects:
             owner = self.models.get(reject.model)
-            counts = owner.state.tally.rejected if owner else self._state.unattributed_rejects
+            counts = owner.state.counts.rejected if owner else self._state.unattributed_rejects
             counts[reject.reason] = counts.get(reject.reason, 0) + 1
         self._state.ignored[records.topic] = self._state.ignored.get(records.topic, 0) + decoded.ignored
         self._unsaved_events += len(records)
@@ -171,7 +171,7 @@ class Engine:
                     is_new = checkpoint not in (None, inbox.state.checkpoint)
                     self._add_batch(self._start_afresh(model, now) if is_new else model, batch, now)
             except Unreadable as error:
-                model.complain(str(error), now)
+                model.set_spark_alert(str(error), now)
 
     def _start_afresh(self, model: SummaryMonitor, now: int) -> SummaryMonitor:
         log.warning(

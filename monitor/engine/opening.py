@@ -1,24 +1,25 @@
 """Opens a model's state under today's settings, resetting only what a change invalidates."""
 
 from collections.abc import Callable
+from functools import partial
 from hashlib import file_digest
-from importlib import import_module
 
 import structlog
 
 from monitor.common.errors import InputError
+from monitor.config.analyses.registry import ANALYSES
 from monitor.config.model import ModelSettings
 from monitor.engine.views import alert_names
 from monitor.files.reference import read_reference
 from monitor.model.alerts import plain_cause
 from monitor.model.monitor import STATE, ModelMonitor, ModelState
+from monitor.model.view import ModelView
 from monitor.model.watermark import WatermarkState
 from monitor.reference.data import ReferenceData
 from monitor.reference.performance import LABEL
 from monitor.spark_merge.agreement import shape_of
 from monitor.spark_merge.monitor import SummaryMonitor
 from monitor.state.store import Space
-from sinks.analyses import ANALYSES
 from sinks.results import Result
 
 log = structlog.get_logger()
@@ -67,7 +68,7 @@ def open_model(
     if afresh:
         space.drop()
         serial = state.join.entries.serial
-        state = ModelState(shape, state.tally, alerts=state.alerts)
+        state = ModelState(shape, state.counts, alerts=state.alerts)
         # The dropped join stays readable until the next commit, so its generations' numbers are not reused.
         state.join.entries.serial = serial
         changed.clear()
@@ -80,13 +81,7 @@ def open_model(
     model = monitor(name, settings, space, state, sink, backtest=backtest)
     for alert in model.context.alerts.standing() if afresh else ():
         model.context.alerts.update(alert, (), closed + settings.lateness)
-    for kind in ANALYSES:
-        own = space.child("analyses").child(kind)
-        if analysis := import_module(f"monitor.analyses.{kind}.analysis").create(model, own):
-            model.attach(kind, analysis)
-        elif kind in state.analyses:
-            own.drop()
-    state.analyses = list(model.analyses)
+    _open_analyses(model, space.child("analyses"))
     if resets("the open window's drift figures", "window"):
         model.drift.forget_steps(and_window=True)
     if resets("performance; predictions made so far no longer count in it", "window", "missing_outcome"):
@@ -95,6 +90,19 @@ def open_model(
     for alert in set(model.context.alerts.standing()) - set(alert_names(model)):
         model.context.alerts.update(alert, (), model.drift.closed + settings.lateness)
     return model
+
+
+def _open_analyses(model: ModelMonitor, space: Space) -> None:
+    """One that is no longer enabled loses its state."""
+    enabled = [each for each in ANALYSES if each.enabled(model.settings)]
+    for each in enabled:
+        model.analyses.add(
+            each.name, partial(each.load(), ModelView(model, each.needs), space.child(each.name))
+        )
+    names = [each.name for each in enabled]
+    for name in set(model.state.analyses).difference(names):
+        space.child(name).drop()
+    model.state.analyses = names
 
 
 def update_reference(model: ModelMonitor, now: int) -> None:
@@ -122,22 +130,22 @@ def update_reference(model: ModelMonitor, now: int) -> None:
 
 
 def _follow_config(model: ModelMonitor) -> None:
-    library, settings, path = model.context.library, model.settings, model.settings.reference
+    references, settings, path = model.context.references, model.settings, model.settings.reference
 
     def read() -> ReferenceData | None:
         return None if path is None else read_reference(path, settings)
 
     digest = _digest(settings) + settings.measuring
-    if digest != library.state.file_digest:
+    if digest != references.state.file_digest:
         data = read()
-        if library.current is not None:
+        if references.current is not None:
             log.warning("a change of reference resets the alerts' evidence", model=model.name)
-        library.add(
+        references.add(
             "config" if path else "stream", path.name if path else "the stream", model.drift.closed, data
         )
-        library.state.file_digest = digest
-    elif library.current is not None and (stale := library.stale_halves()):
-        library.refit(model.drift.closed, read() if library.current.origin == "config" else None)
+        references.state.file_digest = digest
+    elif references.current is not None and (stale := references.stale_halves()):
+        references.refit(model.drift.closed, read() if references.current.origin == "config" else None)
         log.warning(
             "changed settings refit the reference and reset its evidence", model=model.name, parts=stale
         )

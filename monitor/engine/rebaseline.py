@@ -22,29 +22,29 @@ def rebaseline_on_period(model: ModelMonitor, start: int, end: int) -> str:
         )
     start, end = chosen[0], chosen[-1] + settings.window
     source = f"the stream from {format_time(start)} to {format_time(end)}"
-    model.context.library.add("chosen", source, start, ReferenceData(rows, None)).end = end
+    model.context.references.add("chosen", source, start, ReferenceData(rows, None)).end = end
     return _take_up(model)
 
 
 def rebaseline_on_data(model: ModelMonitor, data: ReferenceData, source: str) -> str:
-    model.context.library.add("chosen", source, model.drift.closed, data)
+    model.context.references.add("chosen", source, model.drift.closed, data)
     return _take_up(model)
 
 
 def undo_rebaseline(model: ModelMonitor) -> str:
     # Otherwise `on_new_version: relearn` would at once replace it again.
-    model.context.library.undo().model_version = None
+    model.context.references.undo().model_version = None
     return _take_up(model)
 
 
 def _take_up(model: ModelMonitor) -> str:
     model.drift.follow_reference()
     model.performance.follow_reference()
-    model.performance.judge.learn(model.performance.closed)
+    model.performance.alerter.learn(model.performance.closed)
     view, inputs = reference_view(model), model.drift.inputs
     if view is None or inputs is None:
         return f"{model.name} is learning its reference from the stream."
     lines = [f"{model.name} now uses reference {view.version}: {view.rows:,} rows of {view.source}."]
-    if model.settings.has_outcomes and model.performance.judge.baseline is None:
+    if model.settings.has_outcomes and model.performance.alerter.baseline is None:
         lines.append("Normal performance will be learned once enough outcomes have come.")
     return "\n".join(lines + ([inputs.rule.warning] if inputs.rule.warning else []))

@@ -5,6 +5,7 @@ from typing import Literal
 
 from monitor.common.reasons import REASONS
 from monitor.common.units import SECOND, format_duration, format_time, has_begun
+from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
 from monitor.model.performance.cohorts import delay_percentiles
 from monitor.spark_merge.monitor import SummaryMonitor
@@ -39,7 +40,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         reference=reference_view(model),
         drift=model.drift.view(),
         performance=None if isinstance(performance, str) else performance,
-        analyses={name: view for name, analysis in model.analyses.items() if (view := analysis.view())},
+        analyses={name: view for name, view in model.analyses.send(Analysis.view).items() if view},
         alerts=model.context.alerts.views(alert_names(model)),
         notes={subject: note for subject, note in notes.items() if note},
         drift_history=model.drift.history.points(),
@@ -70,7 +71,7 @@ def final_snapshot(model: ModelMonitor) -> ModelSnapshot:
 
 
 def report_totals(model: ModelMonitor) -> None:
-    tally = model.state.tally
+    counts = model.state.counts
     report = model.performance.gauges.report(model.performance.total, curves=True)
     details = {
         "classes": report.classes,
@@ -78,21 +79,25 @@ def report_totals(model: ModelMonitor) -> None:
         "reliability": report.reliability,
         "roc": report.roc,
         "precision_recall": report.precision_recall,
-        "invalid_values": tally.invalid_values,
+        "invalid_values": counts.invalid_values,
     }
     model.context.reporter.emit(
         "totals",
         (),
-        predictions=tally.predictions,
-        outcomes=tally.outcomes,
-        matched=tally.matched,
-        duplicates=tally.duplicates,
-        rejected=sum(tally.rejected.values()),
-        late=tally.late,
-        orphaned=tally.orphaned,
+        predictions=counts.predictions,
+        outcomes=counts.outcomes,
+        matched=counts.matched,
+        duplicates=counts.duplicates,
+        rejected=sum(counts.rejected.values()),
+        late=counts.late,
+        orphaned=counts.orphaned,
         metrics=report.metrics,
         **{name: detail for name, detail in details.items() if detail},
-        **{name: value for analysis in model.context.analyses for name, value in analysis.totals().items()},
+        **{
+            name: value
+            for own in model.analyses.send(Analysis.totals).values()
+            for name, value in own.items()
+        },
     )
 
 
@@ -112,28 +117,28 @@ def alert_names(model: ModelMonitor) -> list[str]:
         "spark": settings.spark is not None,
     }
     own = [name for name, allowed in possible.items() if allowed]
-    return own + [name for analysis in model.context.analyses for name in analysis.alerts]
+    return own + model.analyses.alerts
 
 
 def _status(model: ModelMonitor) -> Literal["learning", "monitoring", "disabled"]:
-    if model.context.library.current is None:
+    if model.context.references.current is None:
         return "disabled"
     return "monitoring" if model.drift.inputs else "learning"
 
 
 def _counts(model: ModelMonitor) -> Counts:
-    tally = model.state.tally
+    counts = model.state.counts
     return Counts(
-        tally.predictions,
-        tally.outcomes,
-        tally.matched,
-        tally.duplicates,
-        tally.late,
-        tally.orphaned,
-        dict.fromkeys(REASONS, 0) | tally.rejected,
-        dict(tally.invalid_values),
+        counts.predictions,
+        counts.outcomes,
+        counts.matched,
+        counts.duplicates,
+        counts.late,
+        counts.orphaned,
+        dict.fromkeys(REASONS, 0) | counts.rejected,
+        dict(counts.invalid_values),
         {
-            (name, level): tally.changes.get(name, {}).get(level, 0)
+            (name, level): counts.changes.get(name, {}).get(level, 0)
             for name in (model.settings.detectors if model.settings.has_outcomes else ())
             for level in ("warning", "drift")
         },
@@ -141,14 +146,16 @@ def _counts(model: ModelMonitor) -> Counts:
 
 
 def reference_view(model: ModelMonitor) -> ReferenceView | None:
-    edition, inputs, baseline = (
-        model.context.library.current,
+    reference, inputs, baseline = (
+        model.context.references.current,
         model.drift.inputs,
-        model.performance.judge.baseline,
+        model.performance.alerter.baseline,
     )
-    if edition is None or inputs is None:
+    if reference is None or inputs is None:
         return None
-    return ReferenceView(edition.version, edition.source, inputs.rows, baseline.metrics if baseline else {})
+    return ReferenceView(
+        reference.version, reference.source, inputs.rows, baseline.metrics if baseline else {}
+    )
 
 
 def _reference_note(model: ModelMonitor) -> str | None:
@@ -167,7 +174,7 @@ def _drift_note(model: ModelMonitor) -> str | None:
         return "There are no drift scores without a reference."
     if view is None:
         return (
-            "No step has closed yet." if model.state.tally.predictions else "No prediction has arrived yet."
+            "No step has closed yet." if model.state.counts.predictions else "No prediction has arrived yet."
         )
     if view.count < settings.min_count:
         window = format_duration(settings.window)
@@ -177,6 +184,6 @@ def _drift_note(model: ModelMonitor) -> str | None:
 
 
 def _baseline_note(model: ModelMonitor) -> str | None:
-    if model.performance.judge.baseline is not None:
+    if model.performance.alerter.baseline is not None:
         return None
     return "Normal performance is still being learned from the stream, so it raises no alert yet."

@@ -1,11 +1,13 @@
 """One alert for each model and kind, which stands for as long as it has causes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from detectors.alerting.cause import Cause
 from monitor.common.units import SECOND, format_time
+from monitor.model.analysis import AlertHooks
+from monitor.model.dispatcher import Dispatcher
 from monitor.model.results import Reporter
 from sinks.snapshot import AlertCause, AlertEvent, AlertView, Severity
 
@@ -25,10 +27,10 @@ class AlertsState(msgspec.Struct):
 
 
 class Alerts:
-    def __init__(self, state: AlertsState, reporter: Reporter) -> None:
+    def __init__(self, state: AlertsState, reporter: Reporter, analyses: Dispatcher) -> None:
         self._state = state
         self._reporter = reporter
-        self.listeners: list[Callable[[str, Sequence[Cause], int], None]] = []
+        self._analyses = analyses
         self.muted = False
         """Set when the input ends, since that raises no alert."""
 
@@ -55,6 +57,11 @@ class Alerts:
 
     def standing(self) -> list[str]:
         return list(self._state.standing)
+
+    def causes(self, name: str) -> tuple[Cause, ...]:
+        """Empty unless the alert is firing."""
+        alert = self._state.standing.get(name)
+        return alert.causes if alert else ()
 
     def views(self, names: Iterable[str]) -> tuple[AlertView, ...]:
         views = []
@@ -91,8 +98,7 @@ class Alerts:
             summary=summary,
             since=format_time(min(cause.since for cause in causes)),
         )
-        for listener in self.listeners:
-            listener(name, causes if firing else (), time)
+        self._analyses.send(AlertHooks.on_alert, name, causes if firing else (), time)
 
 
 def _severity(name: str, causes: Sequence[Cause]) -> Severity:

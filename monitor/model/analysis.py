@@ -1,4 +1,11 @@
-"""How an analysis follows a model's engine."""
+"""What an analysis implements: `Analysis`, and those of the groups of hooks that it needs.
+
+Every hook runs on the engine's thread, so none may block. Hooks do nothing unless they are overridden.
+
+Rows (predictions) and pairs (a prediction with its outcome) reach an analysis in two lanes, each in order of
+event time. The rows' lane is never behind the pairs' lane. How far ahead it is depends on batching, so no
+result may depend on that.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +19,13 @@ if TYPE_CHECKING:
     from detectors.drift.grid import Located
     from monitor.events.batch import Events
     from monitor.model.drift.history import Window
-    from monitor.model.monitor import ModelMonitor
+    from monitor.model.pairs import PairFrame
     from monitor.model.performance.cohorts import Cohort
+    from monitor.model.view import ModelView
     from monitor.reference.drift import DriftReference
     from monitor.reference.performance import PerformanceReference
+    from monitor.reference.rows import RowFrame
     from monitor.reference.versions import ReferenceVersion
-    from monitor.state.frame import Frame
     from monitor.state.store import Space
     from sinks.snapshot import AnalysisView
 
@@ -26,107 +34,110 @@ if TYPE_CHECKING:
 class WindowRows:
     """Predictions of one window, in order of time. A window, and even a step, may come in several parts."""
 
-    frame: Frame
-    """`key`, `id`, `version`, and raw features and outputs under the prefixes of `monitor.reference.rows`."""
+    frame: RowFrame
     steps: Array
     """The start of each row's step."""
     columns: Mapping[str, Column]
-    """The reference's columns in their kinds; like the next two, empty while there is no reference."""
+    """The reference's columns, as numbers or categories. Empty while there is no reference."""
     invalid: Mapping[str, Array]
+    """For each of those columns that has unreadable values, a mask of them."""
     located: Located | None
+    """Each value's cell on the reference's grid."""
 
 
 class Analysis:
-    """Override what is needed. Every hook runs on the engine's thread, so none may block.
-
-    Rows and pairs are two lanes, each in order of event time. The rows' lane is never behind the pairs',
-    but how far ahead it is depends on batching, and no result may. State goes in `space`, during `save`.
-    """
+    """Only what is written to `space` by the end of `save` survives a restart."""
 
     alerts: tuple[str, ...] = ()
-    """The kinds of alert that it raises through `model.context.alerts`, each from one lane only."""
+    """The kinds of alert that it raises through `model.alerts`, each from one lane only."""
+    extra_features: Sequence[str] = ()
+    """Features that it reads from the rows even if the reference lacks them."""
 
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+    def __init__(self, model: ModelView, space: Space) -> None:
         self.model = model
-        self.context = model.context
         self.settings = model.settings
         self.space = space
 
-    # As events arrive, in no order.
+    def save(self) -> None:
+        """Called before every commit."""
+
+    def view(self) -> AnalysisView | None:
+        """The latest figures. Called after every `save`, so cache it, and never change it afterwards."""
+        return None
+
+    def totals(self) -> Mapping[str, Any]:
+        """More fields for a backtest's `totals` line."""
+        return {}
+
+
+class ArrivalHooks:
+    """Events as they arrive, in no order."""
 
     def output_columns(self, events: Events) -> Mapping[str, Array]:
         """More columns to score and alert on like the model's output, as in `Outputs.columns`."""
         return {}
 
     def tags(self, events: Events) -> list[Any] | None:
-        """A small value for each prediction, which its pairs carry in `tags[analysis name]`."""
+        """A small value for each prediction, which its pairs carry in `tags`, under the analysis's name."""
         return None
 
-    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
-        """`kept` is false for duplicates."""
+    def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
+        """`kept` is false for duplicates. Late predictions never reach the rows' lane."""
 
-    def see_outcomes(self, events: Events) -> Sequence[int]:
+    def on_outcomes(self, events: Events) -> Sequence[int]:
         """Returns the rows that are this analysis's alone: they count as outcomes, and are not joined."""
         return ()
 
-    # The rows' lane.
 
-    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
-        """At every start, and whenever the reference may have changed. `edition.version` tells."""
+class RowHooks:
+    """Predictions in order of event time."""
 
-    def add_rows(self, rows: WindowRows) -> None:
-        """Comes before the `close_rows` calls for the steps that it spans."""
+    def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
+        """Called at every start, and whenever the reference may have changed; compare `reference.version`."""
 
-    def close_rows(self, time: int) -> None:
-        """No more rows come before `time`. It may pass many empty steps at once."""
+    def on_rows(self, rows: WindowRows) -> None:
+        """Called before `on_rows_closed` for the steps that the rows span."""
 
-    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        """For each non-empty window, the last partial one of a backtest too."""
+    def on_rows_closed(self, time: int) -> None:
+        """No more rows will come before `time`, which may pass many empty steps at once."""
 
-    # The pairs' lane.
+    def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        """Called for each window that has rows, including the last, partial one of a backtest."""
 
-    def follow_baseline(
-        self, edition: ReferenceVersion | None, baseline: PerformanceReference | None
-    ) -> None:
-        """At every start, and whenever the labelled reference may have changed. `edition.baseline` tells."""
 
-    def add_pairs(self, cohort: Cohort, pairs: Frame) -> None:
-        """One cohort's pairs of one step, often a handful: gather them, and summarise when needed.
+class PairHooks:
+    """Predictions with their outcomes, in order of the time at which both were known."""
 
-        The columns are `predicted` (a time), `key`, `id`, `version`, `payload`, `outcome`, `tags`, `weight`
-        (+1, or -1 to take a pair back) and `first` (whether it is about the prediction's first outcome).
-        """
+    def on_baseline(self, reference: ReferenceVersion | None, baseline: PerformanceReference | None) -> None:
+        """Like `on_reference`, for the labelled half of the reference; compare `reference.baseline`."""
 
-    def mature(self, cohort: Cohort, time: int) -> None:
-        """Once for each cohort that matures. Later pairs may still revise it."""
+    def on_pairs(self, cohort: Cohort, pairs: PairFrame) -> None:
+        """One cohort's pairs of one step. Often only a handful, so gather them and summarise when needed."""
 
-    def close_cohort(self, cohort: Cohort) -> None:
-        """At its horizon, or at the end of a backtest."""
+    def on_cohort_mature(self, cohort: Cohort, time: int) -> None:
+        """Called once, when a cohort has enough of its outcomes. Later pairs may still revise it."""
 
-    # Either lane.
+    def on_cohort_closed(self, cohort: Cohort) -> None:
+        """Called at the cohort's horizon, or at the end of a backtest."""
 
-    def explain(self, alert: str, causes: Sequence[Cause], time: int) -> None:
-        """An alert has started or gained a cause; with no causes, it has ended."""
 
-    def forget(self) -> None:
-        """A change of settings has reset the windows or cohorts; drop what is keyed by them."""
+class AlertHooks:
+    def on_alert(self, alert: str, causes: Sequence[Cause], time: int) -> None:
+        """An alert has started or gained a cause. With no causes, it has ended."""
 
+
+class LifecycleHooks:
     def poll(self) -> None:
-        """Called on every turn of the loop, for work that comes back from elsewhere."""
+        """Called on every turn of the engine's loop, to collect work that was done elsewhere."""
 
-    def finish(self) -> None:
+    def on_reset(self) -> None:
+        """A change of settings has reset the windows or cohorts, so drop what is keyed by them."""
+
+    def on_input_end(self) -> None:
         """A backtest's input has ended, and both lanes are flushed."""
-
-    def totals(self) -> Mapping[str, Any]:
-        """More fields for a backtest's `totals` line."""
-        return {}
-
-    def save(self) -> None:
-        """Before every commit."""
-
-    def view(self) -> AnalysisView | None:
-        """After `save`. It must not change later, and should be cached while nothing moves."""
-        return None
 
     def close(self) -> None:
         """Release threads and processes."""
+
+
+HOOK_GROUPS = (ArrivalHooks, RowHooks, PairHooks, AlertHooks, LifecycleHooks)

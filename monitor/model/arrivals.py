@@ -10,8 +10,9 @@ from xxhash import xxh3_128_digest
 from detectors.column import Array
 from monitor.events.batch import Events, Reject
 from monitor.model.join import Pair
+from monitor.model.pairs import PairFrame
 from monitor.reference.rows import sample_keys
-from monitor.state.frame import Frame, boxed
+from monitor.state.frame import boxed
 from monitor.tasks.interface import Outcome, Payload, Task
 
 
@@ -54,7 +55,7 @@ def usable_outcomes(model: str, task: Task, events: Events) -> tuple[Events, lis
     return events.take(rows), usable, rejects
 
 
-def pair_frame(pairs: list[Pair], ids: Sequence[Any], digests: Sequence[bytes], settled: int) -> Frame:
+def pair_frame(pairs: list[Pair], ids: Sequence[Any], digests: Sequence[bytes], settled: int) -> PairFrame:
     """`ids` and `digests` are those of the batch that the join took."""
     times, predicted, rows, versions, payloads, outcomes, weights, first, revisions, tags = zip(
         *pairs, strict=True
@@ -74,12 +75,12 @@ def pair_frame(pairs: list[Pair], ids: Sequence[Any], digests: Sequence[bytes], 
         "revision": np.array(revisions, np.int64),
     }
     # A pair whose step has closed counts in the first open one.
-    return Frame(np.maximum(ready, settled), columns)
+    return PairFrame(np.maximum(ready, settled), columns)
 
 
-def condense(task: Task, pairs: Frame) -> None:
+def condense(task: Task, pairs: PairFrame) -> None:
     """In place, so that a step's close has no costly work and no text is queued."""
-    joined = pairs["payload"].tolist(), pairs["outcome"].tolist()
+    joined = pairs.payload.tolist(), pairs.outcome.tolist()
     payloads, outcomes = task.condense(*joined)
     if outcomes is not joined[1]:
         pairs.columns |= {"payload": boxed(payloads), "outcome": boxed(outcomes)}

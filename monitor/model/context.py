@@ -1,13 +1,13 @@
 """What the parts of one model's monitor share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 
 from monitor.common.limits import MAX_COLUMNS
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import Alerts
-from monitor.model.analysis import Analysis
+from monitor.model.dispatcher import Dispatcher
 from monitor.model.results import Reporter
 from monitor.reference.versions import References
 from monitor.tasks.interface import Task
@@ -45,10 +45,10 @@ class Context:
     name: str
     settings: ModelSettings
     task: Task
-    tally: EventCounts
+    counts: EventCounts
     reporter: Reporter
     alerts: Alerts
-    library: References
+    references: References
     backtest: bool
     """A backtest keeps the whole run for its report and totals, and stops at a bad reference."""
-    analyses: list[Analysis] = field(default_factory=list)
+    analyses: Dispatcher

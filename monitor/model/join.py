@@ -190,7 +190,7 @@ class Join:
         row: int,
         joined: Joined,
     ) -> None:
-        """Take back all that a prediction's outcomes said, and say it anew, so arrival order is forgotten."""
+        """Take back a prediction's pairs and make them again, so that arrival order has no effect."""
         version, predicted, payload, epoch, tags = prediction
         old, new = (list(self._changes(predicted, outcomes)) for outcomes in (before, after))
         joined.matched += bool(new) and not old

@@ -5,7 +5,7 @@ the trackers see them in order of event time, however they were partitioned, bat
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from monitor.common.values import Side
 from monitor.config.model import ModelSettings
 from monitor.events.batch import Events, Reject
 from monitor.model.alerts import Alerts, AlertsState, plain_cause
-from monitor.model.analysis import Analysis
+from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks
 from monitor.model.arrivals import (
     condense,
     digests_of,
@@ -26,36 +26,45 @@ from monitor.model.arrivals import (
     usable_outcomes,
 )
 from monitor.model.context import Context, EventCounts
+from monitor.model.dispatcher import Dispatcher
 from monitor.model.drift.tracker import DriftTracker
 from monitor.model.entries import Entries
 from monitor.model.join import Join, Joined, JoinState, kept_rows
+from monitor.model.pairs import PairFrame
 from monitor.model.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.model.results import Reporter
 from monitor.model.watermark import Watermark, WatermarkState
-from monitor.reference.rows import OUTPUT
+from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.reference.versions import References, ReferencesState
 from monitor.state.frame import Frame, boxed
 from monitor.state.store import Space
 from monitor.state.time_queue import TimeQueue
 from sinks.results import Result
 
-A = TypeVar("A", bound=Analysis)
+F = TypeVar("F", bound=Frame)
+F_contra = TypeVar("F_contra", bound=Frame, contravariant=True)
 STATE = b"state"
 
 
 class ModelState(msgspec.Struct):
     settings: dict[str, str] = {}
     """The settings that shape the state, as they were when it was last opened."""
-    tally: EventCounts = msgspec.field(default_factory=EventCounts)
+    counts: EventCounts = msgspec.field(name="tally", default_factory=EventCounts)
     predictions: WatermarkState = msgspec.field(default_factory=WatermarkState)
     outcomes: WatermarkState = msgspec.field(default_factory=WatermarkState)
     closed: int = BEFORE_TIME
     """Predictions before this are late."""
     join: JoinState = msgspec.field(default_factory=JoinState)
-    library: ReferencesState = msgspec.field(default_factory=ReferencesState)
+    references: ReferencesState = msgspec.field(name="library", default_factory=ReferencesState)
     alerts: AlertsState = msgspec.field(default_factory=AlertsState)
     analyses: list[str] = []
     """Those that have state."""
+
+
+class _Tracker(Protocol[F_contra]):
+    def add(self, frame: F_contra, /) -> None: ...
+    def close(self, time: int) -> None: ...
+    def finish(self) -> None: ...
 
 
 class ModelMonitor:
@@ -74,15 +83,17 @@ class ModelMonitor:
         self.state = state
         self._space = space
         reporter = Reporter(name, sink)
+        self.analyses = Dispatcher()
         self.context = Context(
             name,
             settings,
             settings.create_task(),
-            state.tally,
+            state.counts,
             reporter,
-            Alerts(state.alerts, reporter),
-            References(space.child("references"), state.library, settings),
+            Alerts(state.alerts, reporter, self.analyses),
+            References(space.child("references"), state.references, settings),
             backtest,
+            self.analyses,
         )
         self.watermarks: dict[Side, Watermark] = {
             "predictions": Watermark(state.predictions, settings.idle_after),
@@ -90,70 +101,61 @@ class ModelMonitor:
         }
         self.entries = Entries(space.child("join"), state.join.entries, settings.window + settings.id_horizon)
         self.join = Join(self.entries, state.join, settings.window, settings.id_horizon)
-        self._rows = TimeQueue(space.child("rows"))
-        self._pairs = TimeQueue(space.child("pairs"))
+        self._rows = TimeQueue(space.child("rows"), RowFrame)
+        self._pairs = TimeQueue(space.child("pairs"), PairFrame)
         self.drift = DriftTracker(space.child("drift"), self.context)
         self.performance = PerformanceTracker(space.child("performance"), self.context)
         self.reference_problem: str | None = None
         self._ended: set[Side] = set()
-        self.analyses: dict[str, Analysis] = {}
-
-    def attach(self, name: str, analysis: Analysis) -> None:
-        self.analyses[name] = analysis
-        self.context.analyses.append(analysis)
-        self.context.alerts.listeners.append(analysis.explain)
-
-    def analysis(self, kind: type[A]) -> A | None:
-        return next((each for each in self.context.analyses if isinstance(each, kind)), None)
 
     def add_predictions(self, events: Events, partitions: Array, uptime: int) -> None:
-        tally, times = self.state.tally, events.times
+        counts, times = self.state.counts, events.times
         marks = self.watermarks["predictions"].observe(times, partitions, uptime)
         late = times < np.maximum(self.settings.closed_by(marks), self.state.closed)
         outputs = self.context.task.read_predictions(events.fields)
         digests = prediction_digests(events, outputs.payloads)
         joined = self._join_predictions(events, digests, outputs.payloads)
         kept = kept_rows(len(events), joined.duplicates)
-        tally.predictions += int(kept.sum())
-        tally.late += int((kept & late).sum())
+        counts.predictions += int(kept.sum())
+        counts.late += int((kept & late).sum())
         invalid = outputs.invalid
         if invalid and joined.duplicates:
             fields = {name: boxed(values)[kept].tolist() for name, values in events.fields.items()}
             invalid = self.context.task.read_predictions(fields).invalid
         for column, count in invalid.items():
-            tally.count_invalid(column, count)
+            counts.count_invalid(column, count)
 
         about = identities(events, digests)
         if self.settings.has_outcomes:
             is_open = self.join.deadline(times) > self.state.join.settled
-            frame = Frame(times, about | {"payload": boxed(outputs.payloads)})
+            frame = PairFrame(times, about | {"payload": boxed(outputs.payloads)})
             self.performance.count_predictions(_where(frame, kept & is_open))
         self._take_pairs(joined, events, digests)
         columns = self.drift.columns.read(events.features)
         columns |= {OUTPUT + name: column for name, column in outputs.columns.items()}
-        for analysis in self.context.analyses:
-            columns |= {OUTPUT + name: column for name, column in analysis.output_columns(events).items()}
-            analysis.see_predictions(events, kept, late)
-        self._rows.push(_where(Frame(times, about | columns), kept & ~late))
+        for extra in self.analyses.send(ArrivalHooks.output_columns, events).values():
+            columns |= {OUTPUT + name: column for name, column in extra.items()}
+        self.analyses.send(ArrivalHooks.on_predictions, events, kept, late)
+        self._rows.push(_where(RowFrame(times, about | columns), kept & ~late))
 
     def add_outcomes(self, events: Events, partitions: Array, uptime: int) -> list[Reject]:
         self.watermarks["outcomes"].observe(events.times, partitions, uptime)
-        if claimed := {row for analysis in self.context.analyses for row in analysis.see_outcomes(events)}:
-            self.state.tally.outcomes += len(claimed)
+        claims = self.analyses.send(ArrivalHooks.on_outcomes, events)
+        if claimed := {row for rows in claims.values() for row in rows}:
+            self.state.counts.outcomes += len(claimed)
             events = events.take([row for row in range(len(events)) if row not in claimed])
         events, usable, rejects = usable_outcomes(self.name, self.context.task, events)
         if usable:
             digests = digests_of(events.ids)
             joined = self.join.add_outcomes(digests, events.times, usable)
-            self.state.tally.outcomes += len(usable) - len(joined.duplicates)
+            self.state.counts.outcomes += len(usable) - len(joined.duplicates)
             self._take_pairs(joined, events, digests)
         return rejects
 
     def advance(self) -> bool:
         """Do a bounded part of the work that the watermarks allow. Returns whether more is waiting."""
         state = self.state
-        for analysis in self.context.analyses:
-            analysis.poll()
+        self.analyses.send(LifecycleHooks.poll)
         if "predictions" not in self._ended:
             state.closed = max(state.closed, self.settings.closed_by(state.predictions.mark))
             if self._release(self._rows, self.drift, state.closed):
@@ -161,13 +163,13 @@ class ModelMonitor:
         marks = {side: watermark.state.mark for side, watermark in self.watermarks.items()}
         waited_for = [marks[side] for side in self.sides if side not in self._ended]
         settled = self.settings.closed_by(min(waited_for, default=max(marks.values())))
-        state.tally.orphaned += self.join.settle(settled)
+        state.counts.orphaned += self.join.settle(settled)
         return self._release(self._pairs, self.performance, state.join.settled)
 
     def watch_for_outcomes(self) -> None:
         """Alert when a whole horizon of predictions has passed and no outcome has ever come."""
         marks, horizon = self.state.predictions, self.settings.outcome_horizon
-        if self.state.tally.outcomes or not self.settings.has_outcomes:
+        if self.state.counts.outcomes or not self.settings.has_outcomes:
             self.context.alerts.update("no_outcomes", (), marks.mark)
         elif (
             self.watermarks["outcomes"].idle and has_begun(marks.first) and marks.mark > marks.first + horizon
@@ -190,10 +192,9 @@ class ModelMonitor:
         if self._ended.issuperset(self.sides):
             self.drain()
             self._flush(self._pairs, self.performance)
-            self.state.tally.orphaned += sum(self.state.join.waiting.values())
+            self.state.counts.orphaned += sum(self.state.join.waiting.values())
             self.state.join.waiting.clear()
-            for analysis in self.context.analyses:
-                analysis.finish()
+            self.analyses.send(LifecycleHooks.on_input_end)
 
     def forget_pairs(self) -> None:
         """Start the cohorts afresh. Earlier predictions still join, but count in no cohort."""
@@ -201,19 +202,16 @@ class ModelMonitor:
         while self._pairs.release(END_OF_TIME) is not None:
             pass
         self.performance.forget_cohorts()
-        for analysis in self.context.analyses:
-            analysis.forget()
+        self.analyses.send(LifecycleHooks.on_reset)
 
     def save(self) -> None:
-        for analysis in self.context.analyses:
-            analysis.save()
+        self.analyses.send(Analysis.save)
         for part in (self.entries, self._rows, self._pairs, self.drift, self.performance):
             part.save()
         self._space.save(STATE, self.state)
 
     def close(self) -> None:
-        for analysis in self.context.analyses:
-            analysis.close()
+        self.analyses.send(LifecycleHooks.close)
 
     def _join_predictions(self, events: Events, digests: list[bytes], payloads: list[Any]) -> Joined:
         if None not in events.ids:
@@ -227,23 +225,23 @@ class ModelMonitor:
         return Joined([rows[row] for row in joined.duplicates])
 
     def _tags(self, events: Events) -> list[dict[str, Any] | None]:
-        tags = {name: own for name, analysis in self.analyses.items() if (own := analysis.tags(events))}
+        tags = {name: own for name, own in self.analyses.send(ArrivalHooks.tags, events).items() if own}
         if not tags:
             return [None] * len(events)
         return [dict(zip(tags, values, strict=True)) for values in zip(*tags.values(), strict=True)]
 
     def _take_pairs(self, joined: Joined, events: Events, digests: list[bytes]) -> None:
-        tally = self.state.tally
-        tally.duplicates += len(joined.duplicates)
-        tally.matched += joined.matched
-        tally.orphaned += len(joined.orphans)
+        counts = self.state.counts
+        counts.duplicates += len(joined.duplicates)
+        counts.matched += joined.matched
+        counts.orphaned += len(joined.orphans)
         if joined.pairs:
             pairs = pair_frame(joined.pairs, events.ids, digests, self.state.join.settled)
             condense(self.context.task, pairs)
             self.performance.count_matches(matches_by_cohort(pairs, self.settings.window))
             self._pairs.push(pairs)
 
-    def _release(self, queue: TimeQueue, tracker: DriftTracker | PerformanceTracker, until: int) -> bool:
+    def _release(self, queue: TimeQueue[F], tracker: _Tracker[F], until: int) -> bool:
         if (frame := queue.release(until)) is not None:
             tracker.add(frame)
             if (earliest := queue.earliest()) is not None and earliest < until:
@@ -255,7 +253,7 @@ class ModelMonitor:
         while self.advance():
             pass
 
-    def _flush(self, queue: TimeQueue, tracker: DriftTracker | PerformanceTracker) -> None:
+    def _flush(self, queue: TimeQueue[F], tracker: _Tracker[F]) -> None:
         self.context.alerts.muted = True
         while (frame := queue.release(END_OF_TIME)) is not None:
             tracker.add(frame)
@@ -263,5 +261,5 @@ class ModelMonitor:
         self.context.alerts.muted = False
 
 
-def _where(frame: Frame, rows: Array) -> Frame:
+def _where(frame: F, rows: Array) -> F:
     return frame if rows.all() else frame.take(rows)

@@ -15,13 +15,12 @@ from monitor.common.units import SECOND
 from monitor.common.values import to_categories, to_numbers
 from monitor.config.model import ModelSettings
 from monitor.reference.data import ColumnKind, Rows, infer_kind
-from monitor.reference.rows import FEATURE, OUTPUT, fold_name, with_prefix
-from monitor.state.frame import Frame
+from monitor.reference.rows import OUTPUT, RowFrame, fold_name
 from sinks.snapshot import ColumnView, Distribution, DriftView
 
 
 class BinnedRows(msgspec.Struct):
-    """Rows as a reference sees them."""
+    """Rows, counted in the bins of a reference."""
 
     summary: Summary
     counts: Array | None
@@ -62,10 +61,10 @@ class DriftReference(msgspec.Struct):
     def features(self) -> list[str]:
         return [name for name in self.grid.kinds if name not in self.outputs]
 
-    def raw_columns(self, frame: Frame) -> dict[str, Array]:
+    def raw_columns(self, frame: RowFrame) -> dict[str, Array]:
         """The frame's values as they came, for each of the reference's columns."""
         outputs = {name: frame.column_or_missing(OUTPUT + name) for name in self.outputs}
-        return pick(with_prefix(frame, FEATURE), dict.fromkeys(self.features), len(frame)) | outputs
+        return pick(frame.features, dict.fromkeys(self.features), len(frame)) | outputs
 
     def convert(self, raw: Mapping[str, Array]) -> tuple[dict[str, Column], dict[str, Array]]:
         """Each column in its kind, and masks of the values that were invalid for it."""

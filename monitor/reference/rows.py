@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from detectors.column import Array
 from monitor.common.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
 from monitor.events.uniform import UniformFeatures
-from monitor.state.frame import Frame, boxed
+from monitor.state.frame import Frame, FrameColumn, boxed
 
 # Prefixes keep users' column names apart from `key`, `id` and `version`.
 FEATURE = "f:"
@@ -22,11 +22,32 @@ _EXACT_INTEGERS = 2.0**53
 _MAX_UNEXPECTED_COLUMNS = 100
 
 
+class PredictionFrame(Frame):
+    """The columns by which a prediction is sampled and named."""
+
+    key = FrameColumn()
+    """A uniform hash of the id and version. A sample keeps the rows with the lowest keys."""
+    id = FrameColumn()
+    version = FrameColumn()
+
+
+class RowFrame(PredictionFrame):
+    """Predictions with their features and outputs, as they came."""
+
+    @property
+    def features(self) -> dict[str, Array]:
+        return _with_prefix(self, FEATURE)
+
+    @property
+    def outputs(self) -> dict[str, Array]:
+        return _with_prefix(self, OUTPUT)
+
+
 def fold_name(name: str) -> str:
     return name.strip().casefold().replace(" ", "_")
 
 
-def with_prefix(frame: Frame, prefix: str) -> dict[str, Array]:
+def _with_prefix(frame: Frame, prefix: str) -> dict[str, Array]:
     return {name[len(prefix) :]: column for name, column in frame.columns.items() if name.startswith(prefix)}
 
 

@@ -1,10 +1,13 @@
 """Row samples that merge, and that do not depend on batching: the rows with the lowest keys."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from monitor.config.model import ModelSettings
 from monitor.state.frame import Frame
 
+F = TypeVar("F", bound=Frame)
 SAMPLE_ROWS = 200
 _ROWS_TO_LEARN_FROM = 30_000
 
@@ -15,7 +18,7 @@ def sample_size(settings: ModelSettings, *, learning: bool) -> int:
     return max(SAMPLE_ROWS, _ROWS_TO_LEARN_FROM // windows) if learning else SAMPLE_ROWS
 
 
-def merge_sample(sample: Frame | None, rows: Frame, size: int) -> Frame:
+def merge_sample(sample: F | None, rows: F, size: int) -> F:
     """Where the rows have a `revision`, only the highest of each key is kept."""
     if sample is not None and len(sample) >= size:
         rows = rows.take(rows["key"] <= sample["key"][-1])
@@ -24,7 +27,7 @@ def merge_sample(sample: Frame | None, rows: Frame, size: int) -> Frame:
     if "revision" not in rows.columns and len(rows) > size:
         rows = rows.take(np.argpartition(rows["key"], size)[:size])
     if sample is not None:
-        rows = Frame.concat([sample, rows])
+        rows = rows.concat([sample, rows])
     if "revision" in rows.columns:
         order = np.lexsort((rows["revision"], rows["key"]))
         keys = rows["key"][order]

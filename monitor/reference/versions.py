@@ -16,7 +16,7 @@ from monitor.state.store import Space
 
 T = TypeVar("T")
 Origin: TypeAlias = Literal["config", "stream", "chosen"]
-_EDITIONS_KEPT = 6
+_VERSIONS_KEPT = 6
 _STORED_VALUES = 2_000_000
 _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -41,7 +41,7 @@ class ReferenceVersion(msgspec.Struct):
 
 
 class ReferencesState(msgspec.Struct):
-    editions: list[ReferenceVersion] = []
+    kept: list[ReferenceVersion] = msgspec.field(name="editions", default_factory=list)
     versions: int = 0
     file_digest: str | None = None
 
@@ -53,45 +53,48 @@ class References:
         self._settings = settings
 
     @property
+    def kept(self) -> list[ReferenceVersion]:
+        """Oldest first."""
+        return self.state.kept
+
+    @property
     def current(self) -> ReferenceVersion | None:
-        return self.state.editions[-1] if self.state.editions else None
+        return self.state.kept[-1] if self.state.kept else None
 
     def at(self, time: int) -> ReferenceVersion | None:
-        editions = self.state.editions
-        return next(
-            (each for each in reversed(editions) if each.effective <= time), editions[0] if editions else None
-        )
+        kept = self.state.kept
+        return next((each for each in reversed(kept) if each.effective <= time), kept[0] if kept else None)
 
     def add(
         self, origin: Origin, source: str, start: int, data: ReferenceData | None = None
     ) -> ReferenceVersion:
         self.state.versions += 1
-        edition = ReferenceVersion(self.state.versions, self.state.versions, origin, source, start)
-        edition.fitted_with = self._digests()
+        reference = ReferenceVersion(self.state.versions, self.state.versions, origin, source, start)
+        reference.fitted_with = self._digests()
         if data is not None:
-            self.fit_inputs(edition, data.rows)
+            self.fit_inputs(reference, data.rows)
             if data.labelled is not None:
-                self.fit_baseline(edition, data.labelled)
-        self.state.editions.append(edition)
-        if len(self.state.editions) > _EDITIONS_KEPT:
-            self._forget(self.state.editions.pop(0))
-        return edition
+                self.fit_baseline(reference, data.labelled)
+        self.state.kept.append(reference)
+        if len(self.state.kept) > _VERSIONS_KEPT:
+            self._forget(self.state.kept.pop(0))
+        return reference
 
     def undo(self) -> ReferenceVersion:
-        if len(self.state.editions) < 2:
+        if len(self.state.kept) < 2:
             raise InputError("there is no earlier reference to go back to")
-        self._forget(self.state.editions.pop())
-        return self.state.editions[-1]
+        self._forget(self.state.kept.pop())
+        return self.state.kept[-1]
 
     def stale_halves(self) -> list[str]:
-        """The halves of the current edition that were fitted under other settings than today's."""
+        """The halves of the current reference that were fitted under other settings than today's."""
         fitted = self.current.fitted_with if self.current else self._digests()
         return [half for half, digest in self._digests().items() if fitted.get(half) != digest]
 
     def refit(self, start: int, data: ReferenceData | None) -> None:
-        """Replace the current edition with one fitted under today's settings, on `data` or its own rows."""
+        """Replace the current reference with one fitted under today's settings, on `data` or its own rows."""
         stale = self.stale_halves()
-        old = self.state.editions.pop()
+        old = self.state.kept.pop()
         self.state.versions += 1
         new = msgspec.structs.replace(old, fitted_with=self._digests())
         if "inputs" in stale:
@@ -103,40 +106,40 @@ class References:
             if pairs := (data and data.labelled) or self.pairs(old):
                 self.fit_baseline(new, pairs)
                 new.start = max(new.start, start)
-        self.state.editions.append(new)
+        self.state.kept.append(new)
         self._forget(old)
 
-    def inputs(self, edition: ReferenceVersion) -> DriftReference | None:
-        return self._load(edition.version, "inputs", DriftReference)
+    def inputs(self, reference: ReferenceVersion) -> DriftReference | None:
+        return self._load(reference.version, "inputs", DriftReference)
 
-    def baseline(self, edition: ReferenceVersion) -> PerformanceReference | None:
-        return self._load(edition.baseline, "baseline", PerformanceReference)
+    def baseline(self, reference: ReferenceVersion) -> PerformanceReference | None:
+        return self._load(reference.baseline, "baseline", PerformanceReference)
 
-    def rows(self, edition: ReferenceVersion) -> Rows | None:
+    def rows(self, reference: ReferenceVersion) -> Rows | None:
         """The rows behind `inputs`; of a very large reference, a sample."""
-        return self._load(edition.version, "rows", Rows)
+        return self._load(reference.version, "rows", Rows)
 
-    def pairs(self, edition: ReferenceVersion) -> Labelled | None:
+    def pairs(self, reference: ReferenceVersion) -> Labelled | None:
         """The rows behind `baseline`, likewise."""
-        return self._load(edition.baseline, "pairs", Labelled)
+        return self._load(reference.baseline, "pairs", Labelled)
 
-    def fit_inputs(self, edition: ReferenceVersion, rows: Rows) -> DriftReference:
+    def fit_inputs(self, reference: ReferenceVersion, rows: Rows) -> DriftReference:
         inputs = DriftReference.fit(rows, self._settings)
         kept, times, weights, keys = _stored_rows(rows, len(rows), len(rows.features) + len(rows.outputs))
         features, outputs = (
             {name: column[kept] for name, column in part.items()} for part in (rows.features, rows.outputs)
         )
-        self._save(edition.version, "rows", Rows(features, outputs, times, weights, keys))
-        self._save(edition.version, "inputs", inputs)
+        self._save(reference.version, "rows", Rows(features, outputs, times, weights, keys))
+        self._save(reference.version, "inputs", inputs)
         return inputs
 
-    def fit_baseline(self, edition: ReferenceVersion, pairs: Labelled) -> PerformanceReference | None:
+    def fit_baseline(self, reference: ReferenceVersion, pairs: Labelled) -> PerformanceReference | None:
         baseline = PerformanceReference.fit(pairs, self._settings)
         if baseline is not None:
             kept, times, weights, keys = _stored_rows(pairs, len(pairs.payloads), 20)
             stored = Labelled(pairs.payloads[kept], pairs.outcomes[kept], times, weights, keys)
-            self._save(edition.baseline, "pairs", stored)
-            self._save(edition.baseline, "baseline", baseline)
+            self._save(reference.baseline, "pairs", stored)
+            self._save(reference.baseline, "baseline", baseline)
         return baseline
 
     def _digests(self) -> dict[str, str]:
@@ -146,11 +149,11 @@ class References:
             "baseline": repr((settings.timezone, settings.threshold, settings.mase_period, settings.beta)),
         }
 
-    def _forget(self, edition: ReferenceVersion) -> None:
-        if all(each.version != edition.version for each in self.state.editions):
-            self._delete(edition.version, "rows", "inputs")
-        if all(each.baseline != edition.baseline for each in self.state.editions):
-            self._delete(edition.baseline, "pairs", "baseline")
+    def _forget(self, reference: ReferenceVersion) -> None:
+        if all(each.version != reference.version for each in self.state.kept):
+            self._delete(reference.version, "rows", "inputs")
+        if all(each.baseline != reference.baseline for each in self.state.kept):
+            self._delete(reference.baseline, "pairs", "baseline")
 
     def _load(self, version: int, part: str, kind: type[T]) -> T | None:
         return self._space.load(f"{version}/{part}".encode(), kind)

@@ -97,10 +97,10 @@ class _Partition:
 
     def _outcomes(self, events: Events, outcomes: Sequence[Any], report: DriverReport) -> pa.RecordBatch:
         keyed, expired = self._keyed(events, digests_of(events.ids), repeat(None), outcomes, repeat(None))
-        tally = report.counts.tally
-        tally.outcomes = tally.orphaned = len(expired)
+        totals = report.counts.events
+        totals.outcomes = totals.orphaned = len(expired)
         # The join takes back those that it accepts, since it never sees an id's events past the limit.
-        tally.duplicates = len(events) - len(expired)
+        totals.duplicates = len(events) - len(expired)
         return keyed
 
     def _keyed(
@@ -124,7 +124,7 @@ class _Partition:
 
     def _report_rejects(self, rejects: list[Reject], records: Records, report: DriverReport) -> None:
         counts, topic = report.counts, self._plan.dead_letter_topic
-        counts.tally.rejected = Counter(reject.reason for reject in rejects if reject.model)
+        counts.events.rejected = Counter(reject.reason for reject in rejects if reject.model)
         counts.unattributed_rejects[records.topic] = Counter(
             each.reason for each in rejects if not each.model
         )

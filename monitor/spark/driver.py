@@ -90,7 +90,7 @@ class Driver:
             about = {name.removeprefix(_HEADER): value.decode(errors="replace") for name, value in own}
             log.warning("message rejected", **about)
         rejected = sum(
-            sum(each.values()) for each in (counts.tally.rejected, *counts.unattributed_rejects.values())
+            sum(each.values()) for each in (counts.events.rejected, *counts.unattributed_rejects.values())
         )
         if rejected > _REJECTS_LOGGED:
             log.warning("more messages were rejected than logged", messages=rejected - _REJECTS_LOGGED)

@@ -119,9 +119,9 @@ class Job:
         assert self._query is not None
         began, lag = read_clocks(), lag_of(_progress(self._query))
         stages = partial(run_stages, changed, number, self._plan)
-        tally = self._driver.run_batch(str(self._query.id), number, stages, lag, began).counts.tally
+        totals = self._driver.run_batch(str(self._query.id), number, stages, lag, began).counts.events
         self._batches += 1
-        if events := tally.predictions + tally.outcomes + tally.duplicates:
+        if events := totals.predictions + totals.outcomes + totals.duplicates:
             seconds, closed = (read_clocks().uptime - began.uptime) / SECOND, self._driver.times.closed
             reached = format_time(closed) if has_begun(closed) else None
             log.info(

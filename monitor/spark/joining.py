@@ -88,9 +88,9 @@ class _Task:
             if add is _add_predictions:
                 self._kept.append(Frame(added["chunk"][kept], {"row": added["row"][kept]}))
             else:
-                counts.tally.outcomes += int(kept.sum())
-                counts.tally.duplicates -= int(kept.sum())
-                counts.tally.orphaned += int(home[joined.orphans].sum())
+                counts.events.outcomes += int(kept.sum())
+                counts.events.duplicates -= int(kept.sum())
+                counts.events.orphaned += int(home[joined.orphans].sum())
             if joined.pairs:
                 ids = added["id"].tolist()
                 pairs = pair_frame(joined.pairs, ids, digests_of(ids), settled)
@@ -108,7 +108,7 @@ class _Task:
         if self.pairs and len(pairs := Frame.concat(self.pairs)):
             condense(summariser.task, pairs)
             counts.matches = matches_by_cohort(pairs, self._plan.settings.window)
-            counts.tally.matched = sum(counts.matches.values())
+            counts.events.matched = sum(counts.matches.values())
             for step, cohort, cohort_part in summariser.pairs(pairs, self._times.threshold_of):
                 yield load(Lane.COHORTS, step, cohort, cohort_part)
             for step, errors in summariser.errors(pairs):

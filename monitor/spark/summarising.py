@@ -57,7 +57,7 @@ def _merged(plan: Plan, key: Key, values: Iterator[bytes]) -> bytes:
 def _summarise(
     plan: Plan, times: Times, chunk: Predictions, kept: Array, counts: ArrivalCounts
 ) -> Iterator[Cargo]:
-    settings, summariser, tally = plan.settings, plan.summariser, counts.tally
+    settings, summariser, totals = plan.settings, plan.summariser, counts.events
     rows, fields = chunk.rows, chunk.fields
     arrived = np.concatenate([chunk.earlier, rows.times])
     watermark = Watermark(deepcopy(times.watermarks["predictions"]), settings.idle_after)
@@ -67,12 +67,12 @@ def _summarise(
         # A repeat whose own step has closed counts in the step that its partition has reached.
         repeats = np.where(late, np.maximum(marks, times.closed), rows.times)[~kept]
         counts.repeats = totals_by(repeats - repeats % settings.step)
-        tally.duplicates += len(repeats)
+        totals.duplicates += len(repeats)
         rows, late = rows.take(kept), late[kept]
         fields = {name: boxed(values)[kept].tolist() for name, values in fields.items()}
     if not len(rows):
         return
-    tally.predictions, tally.late = len(rows), int(late.sum())
+    totals.predictions, totals.late = len(rows), int(late.sum())
 
     task = summariser.task
     outputs = task.read_predictions(fields)
@@ -84,7 +84,7 @@ def _summarise(
         invalid |= {name: int(mask.sum()) for name, mask in reading.invalid.items() if mask.any()}
         gaps = dict(gap_steps(reading, rows.times, ~late, settings.step))
     for name, count in invalid.items():
-        tally.count_invalid(name, count)
+        totals.count_invalid(name, count)
     rows.columns |= {OUTPUT + name: column for name, column in columns.items()}
     for step, part in summariser.rows(rows.take(~late) if late.any() else rows):
         if part.served and step in gaps:

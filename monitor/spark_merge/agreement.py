@@ -33,7 +33,7 @@ def fingerprint(model: ModelMonitor) -> str:
         settings.estimate_performance,
         rules,
     )
-    digest = xxh3_64(repr((model.context.library.state.file_digest, chosen)).encode())
+    digest = xxh3_64(repr((model.context.references.state.file_digest, chosen)).encode())
     for name, axis in inputs.grid.axes.items() if inputs else ():
         digest.update(name.encode() + axis.edges.tobytes())
     return digest.hexdigest()

@@ -65,10 +65,12 @@ class SummaryMonitor(ModelMonitor):
         heading = batch.heading
         self.job = JobState(heading.made, heading.lag)
         if keys := differences(heading.shape, shape_of(self.settings)):
-            self.complain(f"its summaries are skipped, since it runs with another {', '.join(keys)}", now)
+            self.set_spark_alert(
+                f"its summaries are skipped, since it runs with another {', '.join(keys)}", now
+            )
             return
         unscored = "drift is not scored, since it runs with another reference or other settings for it"
-        self.complain(None if heading.fingerprint == fingerprint(self) else unscored, now)
+        self.set_spark_alert(None if heading.fingerprint == fingerprint(self) else unscored, now)
         self._count(heading)
         for start, data in batch.rows:
             self._row_steps[start] = _with(self._row_steps.get(start), data, RowPart)
@@ -82,10 +84,10 @@ class SummaryMonitor(ModelMonitor):
             watermark = self.watermarks[side]
             watermark.state.mark, watermark.state.first, watermark.idle = mark.time, mark.first, mark.idle
         self.state.closed = heading.closed
-        self.state.tally.orphaned += self.join.settle(heading.settled)
+        self.state.counts.orphaned += self.join.settle(heading.settled)
         self.watch_for_outcomes()
 
-    def complain(self, problem: str | None, now: int) -> None:
+    def set_spark_alert(self, problem: str | None, now: int) -> None:
         causes = [plain_cause("the Spark job", problem, now)] if problem else []
         self.context.alerts.update(ALERT, causes, now)
 
@@ -107,35 +109,36 @@ class SummaryMonitor(ModelMonitor):
 
     def _count(self, heading: Heading) -> None:
         counts, waiting = heading.counts, self.state.join.waiting
-        self.state.tally.add(counts.tally)
+        self.state.counts.add(counts.events)
         for deadline, change in counts.waiting.items():
             waiting[deadline] = waiting.get(deadline, 0) + change
         for start, count in counts.predictions.items():
             self.performance.expect(start, count, heading.thresholds[start])
         self.performance.count_matches(counts.matches)
-        if quality := self.analysis(DataQualityAnalysis):
-            quality.count_duplicates(counts.repeats)
+        self.analyses.call(DataQualityAnalysis, DataQualityAnalysis.count_duplicates, counts.repeats)
 
     def _add_rows(self, reference: str, start: int, part: RowPart) -> None:
         measured = part.measured.get(reference)
         self.drift.add_step(start, part.count, part.sample, measured.whole if measured else None)
         for column, count in measured.invalid.items() if measured else ():
-            self.state.tally.count_invalid(column, count)
-        if segments := self.analysis(Segments):
-            segments.add_row_summaries(start, part.arrivals, measured.segments if measured else {})
-        if quality := self.analysis(DataQualityAnalysis):
-            quality.add_findings(start, part.count, measured.findings if measured else None)
-        if (estimation := self.analysis(Estimation)) and measured and measured.estimate is not None:
-            estimation.add_tally(measured.whole.summary.count, measured.estimate)
-        if (serving := self.analysis(ServingAnalysis)) and part.served:
-            serving.add_step(start, part.served)
+            self.state.counts.count_invalid(column, count)
+        call = self.analyses.call
+        call(
+            Segments, Segments.add_row_summaries, start, part.arrivals, measured.segments if measured else {}
+        )
+        findings = measured.findings if measured else None
+        call(DataQualityAnalysis, DataQualityAnalysis.add_findings, start, part.count, findings)
+        if measured and measured.estimate is not None:
+            call(Estimation, Estimation.add_sums, measured.whole.summary.count, measured.estimate)
+        if part.served:
+            call(ServingAnalysis, ServingAnalysis.add_step, start, part.served)
 
     def _add_pairs(self, start: int, step: PairStep[Any]) -> None:
         parts = {cohort: (part.labelled, part.added) for cohort, part in step.cohorts.items()}
         cohorts = self.performance.add_step(start, step.errors.errors if step.errors else None, parts)
-        if segments := self.analysis(Segments):
-            for cohort in cohorts:
-                segments.add_pair_summaries(cohort, step.cohorts[cohort.start].segments)
+        for cohort in cohorts:
+            summaries = step.cohorts[cohort.start].segments
+            self.analyses.call(Segments, Segments.add_pair_summaries, cohort, summaries)
 
 
 def _with(before: T | None, data: msgspec.Raw, kind: Any) -> T:

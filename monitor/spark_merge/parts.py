@@ -16,17 +16,18 @@ from monitor.analyses.data_quality.findings import QualityFindings
 from monitor.analyses.segments.tracked_values import Segment
 from monitor.common.merging import merge_by_key, merge_present
 from monitor.model.context import EventCounts
+from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import CohortAddition, merged
 from monitor.reference.drift import BinnedRows
+from monitor.reference.rows import RowFrame
 from monitor.reference.sample import SAMPLE_ROWS, merge_sample
-from monitor.state.frame import Frame
 
 S = TypeVar("S")
 MAX_ERRORS_IN_STEP = 10_000
 
 
 class Measured(msgspec.Struct):
-    """What holds of some predictions under one reference only."""
+    """The summaries of some predictions that are valid only with the reference that made them."""
 
     whole: BinnedRows
     segments: dict[Segment, BinnedRows]
@@ -49,7 +50,7 @@ class RowPart(msgspec.Struct):
     """The predictions of a step that were neither late nor repeated."""
 
     count: int
-    sample: Frame
+    sample: RowFrame
     arrivals: dict[Segment, tuple[int, int]]
     """Each segment's first time, and its count."""
     served: Served | None
@@ -60,7 +61,7 @@ class RowPart(msgspec.Struct):
     def merge(cls, parts: Sequence[Self]) -> Self:
         return cls(
             sum(part.count for part in parts),
-            merge_sample(None, Frame.concat([part.sample for part in parts]), SAMPLE_ROWS),
+            merge_sample(None, RowFrame.concat([part.sample for part in parts]), SAMPLE_ROWS),
             merge_by_key([part.arrivals for part in parts], _merge_arrivals),
             merge_present([part.served for part in parts], Served.merge),
             merge_by_key([part.measured for part in parts], Measured.merge),
@@ -84,7 +85,7 @@ class CohortPart(msgspec.Struct, Generic[S]):
             CohortAddition(
                 merged([each.summary for each in added]),
                 merged([each.unanswered for each in added]),
-                merge_sample(None, Frame.concat(samples), size) if samples else None,
+                merge_sample(None, PairFrame.concat(samples), size) if samples else None,
                 merge_present([each.delays for each in added], _add_arrays),
             ),
             merge_by_key([part.segments for part in parts], merged),
@@ -95,23 +96,23 @@ class CohortPart(msgspec.Struct, Generic[S]):
 class ErrorPart(msgspec.Struct):
     """The first errors of a step, with what orders them. Of too many, those with the lowest keys."""
 
-    errors: Frame
+    errors: PairFrame
 
     @classmethod
-    def of(cls, errors: Frame) -> Self:
-        if len(errors) > MAX_ERRORS_IN_STEP and len(keys := np.unique(errors["key"])) > MAX_ERRORS_IN_STEP:
-            errors = errors.take(errors["key"] < keys[MAX_ERRORS_IN_STEP])
+    def of(cls, errors: PairFrame) -> Self:
+        if len(errors) > MAX_ERRORS_IN_STEP and len(keys := np.unique(errors.key)) > MAX_ERRORS_IN_STEP:
+            errors = errors.take(errors.key < keys[MAX_ERRORS_IN_STEP])
         return cls(errors)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        return cls.of(Frame.concat([part.errors for part in parts]))
+        return cls.of(PairFrame.concat([part.errors for part in parts]))
 
 
 class ArrivalCounts(msgspec.Struct):
     """What counts as soon as it arrives, whatever its step."""
 
-    tally: EventCounts = msgspec.field(default_factory=EventCounts)
+    events: EventCounts = msgspec.field(name="tally", default_factory=EventCounts)
     predictions: dict[int, int] = {}
     """By open cohort, as is `matches`."""
     matches: dict[int, int] = {}
@@ -126,11 +127,11 @@ class ArrivalCounts(msgspec.Struct):
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        tally = EventCounts()
+        events = EventCounts()
         for part in parts:
-            tally.add(part.tally)
+            events.add(part.events)
         return cls(
-            tally,
+            events,
             merge_by_key([part.predictions for part in parts], sum),
             merge_by_key([part.matches for part in parts], sum),
             merge_by_key([part.repeats for part in parts], sum),

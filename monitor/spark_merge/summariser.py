@@ -15,6 +15,7 @@ from monitor.analyses.segments.tracked_values import Segment
 from monitor.analyses.serving.steps import served_steps
 from monitor.model.analysis import WindowRows
 from monitor.model.monitor import ModelMonitor
+from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import (
     CohortAddition,
     added_by_assuming,
@@ -25,10 +26,11 @@ from monitor.model.performance.cohorts import (
 from monitor.model.performance.error_stream import losses_of
 from monitor.model.performance.tracker import by_step_and_cohort
 from monitor.reference.drift import BinnedRows
+from monitor.reference.rows import RowFrame
 from monitor.reference.sample import SAMPLE_ROWS, merge_sample, sample_size
 from monitor.spark_merge.agreement import fingerprint
 from monitor.spark_merge.parts import CohortPart, ErrorPart, Measured, RowPart
-from monitor.state.frame import Frame, runs
+from monitor.state.frame import runs
 from monitor.tasks.interface import Task
 
 _ORDER_OF_ERRORS = ("key", "id", "version", "revision", "weight", "first")
@@ -38,23 +40,22 @@ class Summariser:
     """It keeps nothing of what it reads, and can be copied to other processes until it is first used."""
 
     def __init__(self, model: ModelMonitor) -> None:
-        inputs, segments = model.drift.inputs, model.analysis(Segments)
+        inputs, call = model.drift.inputs, model.analyses.call
         assert inputs is not None
-        assert segments is not None
-        quality, estimation = model.analysis(DataQualityAnalysis), model.analysis(Estimation)
-        self.settings, self.inputs = model.settings, inputs
+        splitter = call(Segments, Segments.splitter, inputs)
+        assert splitter is not None
+        self.settings, self.inputs, self.splitter = model.settings, inputs, splitter
         self.fingerprint = fingerprint(model)
-        self.splitter = segments.splitter(inputs)
-        self._profile = quality and quality.profile
-        self._classifier = estimation and estimation.classifier
-        self._sample_size = sample_size(self.settings, learning=model.performance.judge.baseline is None)
+        self._profile = call(DataQualityAnalysis, lambda quality: quality.profile)
+        self._classifier = call(Estimation, lambda estimation: estimation.classifier)
+        self._sample_size = sample_size(self.settings, learning=model.performance.alerter.baseline is None)
         self._fills_missing = self.settings.missing_outcome == "negative"
 
     @cached_property
     def task(self) -> Task:
         return self.settings.create_task()
 
-    def rows(self, frame: Frame) -> Iterator[tuple[int, RowPart]]:
+    def rows(self, frame: RowFrame) -> Iterator[tuple[int, RowPart]]:
         """A part for each step. `frame` has the columns of `WindowRows.frame`."""
         frame = frame.in_time_order()
         steps = frame.times - frame.times % self.settings.step
@@ -62,44 +63,44 @@ class Summariser:
             yield int(steps[part.start]), self._row_part(frame.take(part), steps[part])
 
     def pairs(
-        self, pairs: Frame, threshold_of: Callable[[int], float]
+        self, pairs: PairFrame, threshold_of: Callable[[int], float]
     ) -> Iterator[tuple[int, int, CohortPart[Any]]]:
         """A part for each step and cohort."""
         for step, cohort, own in self._by_step_and_cohort(pairs):
-            task, first = self._task_at(threshold_of(cohort)), own["first"]
+            task, first = self._task_at(threshold_of(cohort)), own.first
             added = added_by_pairs(task, own, answering=self._fills_missing)
             segments = {}
             for segment, rows in self.splitter.split_pairs(own):
                 summary: Any = added.summary if len(rows) == len(own) else _summary(task, own, rows)
                 if self._fills_missing:
                     rows = rows[first[rows]]
-                    summary = summary.merged([as_negatives(task, own["payload"][rows], -own["weight"][rows])])
+                    summary = summary.merged([as_negatives(task, own.payload[rows], -own.weight[rows])])
                 segments[segment] = summary
-            yield step, cohort, self._cohort_part(int(own["weight"][first].sum()), added, segments)
+            yield step, cohort, self._cohort_part(int(own.weight[first].sum()), added, segments)
 
     def negatives(
-        self, predictions: Frame, threshold_of: Callable[[int], float]
+        self, predictions: PairFrame, threshold_of: Callable[[int], float]
     ) -> Iterator[tuple[int, int, CohortPart[Any]]]:
         """As `pairs`, for the outcomes that `missing_outcome: negative` assumes."""
         for step, cohort, own in self._by_step_and_cohort(predictions):
             task = self._task_at(threshold_of(cohort))
             sampled = {name: own[name] for name in ("key", "id", "version", "payload")}
             segments = {
-                segment: as_negatives(task, own["payload"][rows], np.ones(len(rows), np.int64))
+                segment: as_negatives(task, own.payload[rows], np.ones(len(rows), np.int64))
                 for segment, rows in self.splitter.split_pairs(own)
             }
-            added = added_by_assuming(task, Frame(own["predicted"], sampled))
+            added = added_by_assuming(task, PairFrame(own.predicted, sampled))
             yield step, cohort, self._cohort_part(0, added, segments)
 
-    def errors(self, pairs: Frame) -> Iterator[tuple[int, ErrorPart]]:
+    def errors(self, pairs: PairFrame) -> Iterator[tuple[int, ErrorPart]]:
         if self._fills_missing or not self.settings.detectors:
             return
-        pairs = _without_restated(pairs.take(pairs["first"])).in_time_order()
+        pairs = _without_restated(pairs.take(pairs.first)).in_time_order()
         steps = pairs.times - pairs.times % self.settings.step
         for part in runs(steps):
             own = ErrorPart.of(pairs.take(part)).errors
             columns = {name: own[name] for name in _ORDER_OF_ERRORS} | {"loss": losses_of(self.task, own)}
-            yield int(steps[part.start]), ErrorPart(Frame(own.times, columns))
+            yield int(steps[part.start]), ErrorPart(PairFrame(own.times, columns))
 
     @cached_property
     def _task_at(self) -> Callable[[float], Task]:
@@ -110,7 +111,7 @@ class Summariser:
         rules = self.settings.data_quality
         return Inspector(rules, self.inputs, self._profile) if rules and self._profile else None
 
-    def _row_part(self, frame: Frame, steps: Array) -> RowPart:
+    def _row_part(self, frame: RowFrame, steps: Array) -> RowPart:
         inputs = self.inputs
         columns, invalid = inputs.convert(inputs.raw_columns(frame))
         located = inputs.grid.locate(columns)
@@ -127,7 +128,7 @@ class Summariser:
             },
             {name: int(mask.sum()) for name, mask in invalid.items()},
             self._inspector.inspect(rows) if self._inspector else None,
-            self._classifier.tally(frame)[0] if self._classifier else None,
+            self._classifier.summarise(frame)[0] if self._classifier else None,
         )
         served = None
         if self.settings.serving or self.task.reads_traffic:
@@ -140,7 +141,7 @@ class Summariser:
             {self.fingerprint: measured},
         )
 
-    def _by_step_and_cohort(self, pairs: Frame) -> Iterator[tuple[int, int, Frame]]:
+    def _by_step_and_cohort(self, pairs: PairFrame) -> Iterator[tuple[int, int, PairFrame]]:
         pairs, steps, cohorts = by_step_and_cohort(pairs, self.settings)
         for part in runs(steps, cohorts):
             yield int(steps[part.start]), int(cohorts[part.start]), pairs.take(part)
@@ -152,14 +153,14 @@ class Summariser:
         return CohortPart(labelled, added, segments, self._sample_size)
 
 
-def _without_restated(firsts: Frame) -> Frame:
-    """A correction takes back an outcome of a closed step and says it anew, which must not fill a sample."""
-    restated = firsts.times > firsts["predicted"] + firsts["delay"]
-    places = np.unique(firsts["key"][restated], return_inverse=True)[1]
-    restated[restated] = np.bincount(places, firsts["weight"][restated])[places] == 0
+def _without_restated(firsts: PairFrame) -> PairFrame:
+    """Drop the pairs that a correction took back and made again, which would crowd out real ones."""
+    restated = firsts.times > firsts.predicted + firsts.delay
+    places = np.unique(firsts.key[restated], return_inverse=True)[1]
+    restated[restated] = np.bincount(places, firsts.weight[restated])[places] == 0
     return firsts.take(~restated)
 
 
-def _summary(task: Task, pairs: Frame, rows: Array) -> Any:
-    payloads, outcomes = pairs["payload"][rows].tolist(), pairs["outcome"][rows].tolist()
-    return task.summarise(payloads, outcomes, pairs["weight"][rows])
+def _summary(task: Task, pairs: PairFrame, rows: Array) -> Any:
+    payloads, outcomes = pairs.payload[rows].tolist(), pairs.outcome[rows].tolist()
+    return task.summarise(payloads, outcomes, pairs.weight[rows])

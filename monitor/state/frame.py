@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -22,21 +22,21 @@ class Frame(msgspec.Struct):
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
 
-    def take(self, rows: slice | Array) -> "Frame":
-        return Frame(self.times[rows], {name: column[rows] for name, column in self.columns.items()})
+    def take(self, rows: slice | Array) -> Self:
+        return type(self)(self.times[rows], {name: column[rows] for name, column in self.columns.items()})
 
-    def in_time_order(self) -> "Frame":
+    def in_time_order(self) -> Self:
         if (self.times[1:] >= self.times[:-1]).all():
             return self
         return self.take(np.argsort(self.times, kind="stable"))
 
-    @staticmethod
-    def concat(frames: Sequence["Frame"]) -> "Frame":
+    @classmethod
+    def concat(cls, frames: Sequence[Self]) -> Self:
         """A column that some frames lack is NaN in their rows."""
         if len(frames) == 1:
             return frames[0]
         names = dict.fromkeys(name for frame in frames for name in frame.columns)
-        return Frame(
+        return cls(
             np.concatenate([frame.times for frame in frames]),
             {name: np.concatenate([frame.column_or_missing(name) for frame in frames]) for name in names},
         )
@@ -44,6 +44,16 @@ class Frame(msgspec.Struct):
     def column_or_missing(self, name: str) -> Array:
         column = self.columns.get(name)
         return np.full(len(self), np.nan) if column is None else column
+
+
+class FrameColumn:
+    """Declares a column as an attribute of a kind of frame, so that a type checker knows its name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, frame: Frame, owner: type) -> Array:
+        return self if frame is None else frame.columns[self._name]
 
 
 def boxed(values: Sequence[Any]) -> Array:

@@ -2,17 +2,20 @@
 
 import heapq
 import struct
+from typing import Generic, TypeVar
 
 import msgspec
 import numpy as np
 
 from monitor.state.frame import Frame
 from monitor.state.store import Space, StateError
+from monitor.state.stored import Stored
 
 # These bound the memory and the time that one release takes, in values (rows times columns).
 _RELEASE_VALUES = 1_000_000
 _TIED_VALUES = 4 * _RELEASE_VALUES
 _CHUNK_VALUES = _RELEASE_VALUES // 4
+F = TypeVar("F", bound=Frame)
 _INDEX = b"index"
 _key = struct.Struct(">Q").pack
 
@@ -23,32 +26,34 @@ class _Index(msgspec.Struct):
     serial: int = 0
 
 
-class TimeQueue:
+class TimeQueue(Generic[F]):
     """Gives rows back in order of time, however they came in. Rows of equal time come in any order."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, kind: type[F]) -> None:
+        self._kind = kind
         self._space = space
-        self._index = space.load(_INDEX, _Index) or _Index()
-        self._fresh: list[Frame] = []
-        self._unsaved: dict[int, Frame] = {}
-        self._changed = False
+        self._index = Stored(space, _INDEX, _Index, _Index)
+        self._fresh: list[F] = []
+        self._unsaved: dict[int, F] = {}
 
-    def push(self, frame: Frame) -> None:
+    def push(self, frame: F) -> None:
         if len(frame):
             self._fresh.append(frame.in_time_order())
 
     def earliest(self) -> int | None:
-        times = [int(frame.times[0]) for frame in self._fresh] + [time for time, _ in self._index.chunks[:1]]
+        times = [int(frame.times[0]) for frame in self._fresh] + [
+            time for time, _ in self._index.peek.chunks[:1]
+        ]
         return min(times, default=None)
 
-    def release(self, until: int) -> Frame | None:
+    def release(self, until: int) -> F | None:
         """The next rows before `until`, a bounded number of them; None when there are no more."""
         earliest = self.earliest()
         if earliest is None or earliest >= until:
             return None
         self._seal()
-        heap = self._index.chunks
-        taken: list[Frame] = []
+        heap = self._index.value.chunks
+        taken: list[F] = []
         values = 0
         while heap and heap[0][0] < until:
             if values >= (_TIED_VALUES if heap[0][0] == earliest else _RELEASE_VALUES):
@@ -57,7 +62,7 @@ class TimeQueue:
             taken.append(chunk := self._remove(serial))
             values += len(chunk) * len(chunk.columns)
         bound = max(min(until, heap[0][0]) if heap else until, earliest + 1)
-        rows = Frame.concat(taken).in_time_order()
+        rows = self._kind.concat(taken).in_time_order()
         cut = int(np.searchsorted(rows.times, bound))
         self._add(rows.take(slice(cut, None)))
         return rows.take(slice(cut))
@@ -67,27 +72,24 @@ class TimeQueue:
         for serial, chunk in self._unsaved.items():
             self._space.save(_key(serial), chunk)
         self._unsaved.clear()
-        if self._changed:
-            self._space.save(_INDEX, self._index)
-            self._changed = False
+        self._index.save()
 
     def _seal(self) -> None:
         if self._fresh:
-            self._add(Frame.concat(self._fresh).in_time_order())
+            self._add(self._kind.concat(self._fresh).in_time_order())
             self._fresh.clear()
 
-    def _add(self, rows: Frame) -> None:
+    def _add(self, rows: F) -> None:
         size = max(1, _CHUNK_VALUES // max(1, len(rows.columns)))
         for start in range(0, len(rows), size):
-            self._index.serial += 1
-            self._unsaved[self._index.serial] = rows.take(slice(start, start + size))
-            heapq.heappush(self._index.chunks, (int(rows.times[start]), self._index.serial))
-        self._changed = True
+            self._index.value.serial += 1
+            self._unsaved[self._index.value.serial] = rows.take(slice(start, start + size))
+            heapq.heappush(self._index.value.chunks, (int(rows.times[start]), self._index.value.serial))
 
-    def _remove(self, serial: int) -> Frame:
+    def _remove(self, serial: int) -> F:
         chunk = self._unsaved.pop(serial, None)
         if chunk is None:
-            chunk = self._space.load(_key(serial), Frame)
+            chunk = self._space.load(_key(serial), self._kind)
             self._space.delete(_key(serial))
         if chunk is None:
             raise StateError(f"the state in {self._space.store.path} is damaged: queued rows are missing")

@@ -1,15 +1,5 @@
-"""For each analysis: its part of a snapshot, and its metrics."""
+"""The views and metrics of the built-in analyses."""
 
-# In the order of the page. Each has a module here, a section template and a package in `monitor.analyses`.
-ANALYSES = (
-    "root_cause",
-    "estimation",
-    "segments",
-    "comparison",
-    "decisions",
-    "multivariate",
-    "serving",
-    "scorers",
-    "review",
-    "data_quality",
-)
+from pkgutil import iter_modules
+
+MODULES = tuple(f"{__name__}.{module.name}" for module in iter_modules(__path__))

@@ -1,22 +1,25 @@
 """The live page and the one-file report."""
 
 import threading
+from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
-from sinks.analyses import ANALYSES
 from sinks.page import charts, columns, health, heat, timeline, trends, wording
-from sinks.snapshot import ModelSnapshot, Snapshot
+from sinks.snapshot import AnalysisView, ModelSnapshot, Snapshot
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
+    from jinja2 import Environment, Template
 
 REFRESH_SECONDS = 5
 MAX_CACHED_PAGES = 16
 
-_FIRST = ("alerts", "root_cause", "timeline", "distributions", "performance")
-SECTIONS = tuple(dict.fromkeys((*_FIRST, *ANALYSES, "alert_history", "traffic")))
-"""A model's sections, in order. Each is a template in `sections/`, or in `analyses/` with a `view`."""
+_OWN_SECTIONS = ("alerts", "timeline", "distributions", "performance", "alert_history", "traffic")
+_FIRST = (
+    "alerts", "root_cause", "timeline", "distributions", "performance", "estimation", "segments",
+    "comparison", "decisions", "multivariate", "serving", "scorers", "review", "data_quality",
+)  # fmt: skip
+_LAST = ("alert_history", "traffic")
 
 _cached: tuple[Snapshot | None, dict[str | None, str]] = (None, {})
 _rendering = (
@@ -51,6 +54,21 @@ def _render(snapshot: Snapshot, detailed: list[ModelSnapshot], *, show_fleet: bo
         return page.render(snapshot=snapshot, detailed=detailed, show_fleet=show_fleet, live=live)
 
 
+def _sections(model: ModelSnapshot) -> Iterator[tuple["str | Template", AnalysisView | None]]:
+    """Each section's template, with its view if it is an analysis's. New analyses come before `_LAST`."""
+    for name in dict.fromkeys((*_FIRST, *model.analyses, *_LAST)):
+        if name in _OWN_SECTIONS:
+            yield f"sections/{name}.html", None
+        elif view := model.analyses.get(name):
+            source = getattr(view, "template", None)
+            yield _compile(source) if source else f"analyses/{name}.html", view
+
+
+@cache
+def _compile(source: str) -> "Template":
+    return _environment().from_string(source)
+
+
 @cache
 def _environment() -> "Environment":
     import jinja2
@@ -71,8 +89,7 @@ def _environment() -> "Environment":
         heat=heat,
         timeline=timeline,
         trends=trends,
-        ANALYSES=ANALYSES,
-        SECTIONS=SECTIONS,
+        sections=_sections,
         REFRESH_SECONDS=REFRESH_SECONDS,
     )
     return environment

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from sinks.analyses import ANALYSES
+from sinks.analyses import MODULES
 from sinks.prometheus.declaration import METRICS, Rank, declare
 
 # Models
@@ -100,8 +100,8 @@ OUTPUT_BACKLOG = declare("output_backlog_messages", "", "Messages waiting for an
 OUTPUT_DROPPED = declare("output_dropped_total", "", "Messages dropped from a full output backlog.")
 CONFIG_RELOAD = declare("config_last_reload_successful", "", "0 if the last reload was refused.")
 
-for _analysis in ANALYSES:
-    import_module(f"sinks.analyses.{_analysis}")
+for _module in MODULES:
+    import_module(_module)
 
 _PROMETHEUS_LABELS = {"job", "instance", "alertname", "alertstate", "le", "quantile"}
 _RULE_LABELS = {"new_break", "pod"}  # The alert rules add the first and remove the second.

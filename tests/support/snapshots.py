@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from detectors.performance.report import ReliabilityBin, Report
-from sinks.analyses import ANALYSES
+from monitor.config.analyses.registry import ANALYSES
 from sinks.snapshot import (
     AlertCause,
     AlertView,
@@ -62,7 +62,7 @@ def alerts(**causes):
 
 def sample_views():
     """Each analysis's view with everything filled in."""
-    modules = {name: f"tests.support.views.{name}" for name in ANALYSES}
+    modules = {each.name: f"tests.support.views.{each.name}" for each in ANALYSES}
     return {
         name: import_module(module).sample_view() for name, module in modules.items() if find_spec(module)
     }

@@ -14,13 +14,22 @@ from monitor.analyses.segments.negatives import Negatives
 from monitor.analyses.segments.tracked_values import ABSENT, named
 from monitor.common.units import format_time
 from monitor.events.batch import Events
-from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.analysis import (
+    Analysis,
+    ArrivalHooks,
+    LifecycleHooks,
+    PairHooks,
+    RowHooks,
+    WindowRows,
+)
 from monitor.model.drift.history import Window
-from monitor.model.monitor import ModelMonitor
+from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import Cohort
 from monitor.model.performance.error_stream import losses_of
-from monitor.state.frame import Frame, boxed
+from monitor.model.view import ModelView
+from monitor.state.frame import boxed
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from sinks.analyses.comparison import ComparisonView
 
 log = structlog.get_logger()
@@ -31,174 +40,171 @@ _PAIR_COLUMNS = ("predicted", "id", "version", "payload", "outcome", "weight")
 
 class ComparisonState(msgspec.Struct):
     shape: str
-    lineup: VersionPairs
+    compared: VersionPairs = msgspec.field(name="lineup")
     retired: list[dict[str, Any]] = []
-    """The last word on each comparison that is over, for a backtest's totals."""
+    """The final figures of each comparison that has ended, for a backtest's totals."""
 
 
-def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return Comparison(model, space) if model.settings.has_outcomes and not model.settings.spark else None
-
-
-class Comparison(Analysis):
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+class Comparison(Analysis, ArrivalHooks, RowHooks, PairHooks, LifecycleHooks):
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
         settings = self.settings
         self._shape = repr((settings.champion, settings.challenger, settings.threshold, settings.step))
-        state = space.load(_STATE, ComparisonState)
-        if state is not None and state.shape != self._shape:
-            if state.lineup.bouts:
+        if (stored := space.load(_STATE, ComparisonState)) and stored.shape != self._shape:
+            if stored.compared.pairs:
                 log.warning("changed settings restart the comparison of versions", model=model.name)
             space.drop()
-            state = None
-        self._open(state)
+        self._open()
 
-    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+    def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
         if self._negatives and (rows := np.flatnonzero(kept & late).tolist()):
             self._negatives.add_late(events.take(rows), np.zeros(len(rows)))
 
-    def add_rows(self, rows: WindowRows) -> None:
-        frame, lineup = rows.frame, self._lineup
-        versions, self._changed = frame["version"].tolist(), True
+    def on_rows(self, rows: WindowRows) -> None:
+        frame, compared = rows.frame, self._compared
+        versions = frame.version.tolist()
         only = versions[0] or ABSENT if versions.count(versions[0]) == len(versions) else None
-        if only is not None and only == lineup.leader and not lineup.running():
-            lineup.counts[only] = lineup.counts.get(only, 0) + len(frame)
+        if only is not None and only == compared.leader and not compared.running():
+            compared.counts[only] = compared.counts.get(only, 0) + len(frame)
             return
         values = named(versions)
-        lineup.admit(values, frame.times, self.settings)
-        self._open_trials()
+        compared.admit(values, frame.times, self.settings)
+        self._open_evidence()
         names = boxed(values.names)[values.codes]
-        running = lineup.running()
-        for version in {lineup.leader or ABSENT, *(each for bout in running for each in bout.versions)}:
-            lineup.counts[version] = lineup.counts.get(version, 0) + int((names == version).sum())
+        running = compared.running()
+        for version in {compared.leader or ABSENT, *(each for pair in running for each in pair.versions)}:
+            compared.counts[version] = compared.counts.get(version, 0) + int((names == version).sum())
         start = int(frame.times[0] - frame.times[0] % self.settings.window)
-        for bout in running:
-            for role, version in enumerate(bout.versions):
-                count = int(((names == version) & (frame.times >= bout.began)).sum())
-                self._trials[bout.serial].count(start, role, count)
+        for pair in running:
+            for role, version in enumerate(pair.versions):
+                count = int(((names == version) & (frame.times >= pair.began)).sum())
+                self._evidence[pair.serial].count(start, role, count)
         if self._negatives and running:
-            later = frame.take(frame.times >= min(bout.began for bout in running))
+            later = frame.take(frame.times >= min(pair.began for pair in running))
             self._negatives.add_rows(later, np.zeros(len(later)))
 
-    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        self._lineup.close_window(window.end, self.settings)
-        self._changed = True
+    def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        self._compared.close_window(window.end, self.settings)
 
-    def add_pairs(self, cohort: Cohort, pairs: Frame) -> None:
-        if self._trials and self._during(cohort):
+    def on_pairs(self, cohort: Cohort, pairs: PairFrame) -> None:
+        if self._evidence and self._during(cohort):
             self._gathered.append(pairs)
             if self._negatives:
                 self._gathered.append(self._negatives.taken_back(pairs))
 
-    def mature(self, cohort: Cohort, time: int) -> None:
+    def on_cohort_mature(self, cohort: Cohort, time: int) -> None:
         if self._negatives:
             self._gathered += self._negatives.release(cohort)
         self._hand_over()
-        for trial in self._during(cohort):
-            if trial.weigh(cohort.start, final=self._negatives is not None):
-                self._report(trial, time, cohort.start)
+        for evidence in self._during(cohort):
+            if evidence.weigh(cohort.start, final=self._negatives is not None):
+                self._report(evidence, time, cohort.start)
 
-    def close_cohort(self, cohort: Cohort) -> None:
+    def on_cohort_closed(self, cohort: Cohort) -> None:
         for _ in self._negatives.release(cohort) if self._negatives else ():
             pass
         self._hand_over()
-        for trial in list(self._trials.values()):
-            trial.close(cohort.start, mature=cohort.mature)
-            if cohort.start >= trial.bout.until:
-                self._retire(trial, cohort.end + self.settings.outcome_horizon)
+        for evidence in list(self._evidence.values()):
+            evidence.close(cohort.start, mature=cohort.mature)
+            if cohort.start >= evidence.pair.until:
+                self._retire(evidence, cohort.end + self.settings.outcome_horizon)
 
-    def forget(self) -> None:
+    def on_reset(self) -> None:
         self.space.drop()
-        self._open(None)
+        self._open()
 
     def totals(self) -> Mapping[str, Any]:
-        for trial in self._trials.values():
-            trial.resample()
-        running = [_fields(trial, bootstrap=True) for trial in self._trials.values()]
-        found = self._retired + [each for each in running if each["labelled"]["challenger"]]
+        for evidence in self._evidence.values():
+            evidence.resample()
+        running = [_fields(evidence, bootstrap=True) for evidence in self._evidence.values()]
+        found = self._state.value.retired + [each for each in running if each["labelled"]["challenger"]]
         return {"comparisons": found} if found else {}
 
     def save(self) -> None:
         self._hand_over()
-        for part in (*self._trials.values(), self._negatives):
+        for part in (*self._evidence.values(), self._negatives):
             if part:
                 part.save()
-        if self._changed:
-            self.space.save(_STATE, ComparisonState(self._shape, self._lineup, self._retired))
-            self._changed = False
+        self._state.save()
 
     def view(self) -> ComparisonView | None:
         # Two versions may meet again while their last comparison still awaits its labels.
-        latest = {trial.bout.versions: trial for trial in self._trials.values()}
-        views = tuple(trial.view(bootstrap=True) for trial in latest.values())
-        return ComparisonView(views, self.context.task.loss_name) if views else None
+        latest = {evidence.pair.versions: evidence for evidence in self._evidence.values()}
+        views = tuple(evidence.view(bootstrap=True) for evidence in latest.values())
+        return ComparisonView(views, self.model.task.loss_name) if views else None
 
-    def _open(self, state: ComparisonState | None) -> None:
-        self._lineup = state.lineup if state else VersionPairs(self.settings.champion)
-        self._retired = state.retired if state else []
-        self._changed = state is None
-        self._trials: dict[int, PairEvidence] = {}
-        self._gathered: list[Frame] = []
+    @property
+    def _compared(self) -> VersionPairs:
+        return self._state.value.compared
+
+    def _open(self) -> None:
+        fresh = ComparisonState(self._shape, VersionPairs(self.settings.champion))
+        self._state = Stored(self.space, _STATE, ComparisonState, lambda: fresh)
+        self._evidence: dict[int, PairEvidence] = {}
+        self._gathered: list[PairFrame] = []
         fills = self.settings.missing_outcome == "negative"
         self._negatives = Negatives(self.space.child("negatives"), self.model) if fills else None
-        self._open_trials()
+        self._open_evidence()
 
-    def _open_trials(self) -> None:
-        for bout in self._lineup.bouts:
-            if bout.serial not in self._trials:
+    def _open_evidence(self) -> None:
+        for pair in self._compared.pairs:
+            if pair.serial not in self._evidence:
                 if self._negatives:
                     # The rows before this were not kept, so there would be no negatives for them.
-                    bout.since = bout.began
-                self._trials[bout.serial] = PairEvidence(
-                    self.space.child(str(bout.serial)), self.context, bout
+                    pair.since = pair.began
+                self._evidence[pair.serial] = PairEvidence(
+                    self.space.child(str(pair.serial)), self.model, pair
                 )
 
     def _during(self, cohort: Cohort) -> list[PairEvidence]:
         return [
-            trial
-            for trial in self._trials.values()
-            if trial.bout.since < cohort.end and cohort.start < trial.bout.until
+            evidence
+            for evidence in self._evidence.values()
+            if evidence.pair.since < cohort.end and cohort.start < evidence.pair.until
         ]
 
     def _hand_over(self) -> None:
         if not self._gathered:
             return
-        frames = [Frame(each.times, {name: each[name] for name in _PAIR_COLUMNS}) for each in self._gathered]
-        pairs, self._gathered = Frame.concat(frames), []
+        frames = [
+            PairFrame(each.times, {name: each[name] for name in _PAIR_COLUMNS}) for each in self._gathered
+        ]
+        pairs, self._gathered = PairFrame.concat(frames), []
         if not len(pairs):
             return
-        losses = losses_of(self.context.task, pairs)
-        versions = named(pairs["version"])
+        losses = losses_of(self.model.task, pairs)
+        versions = named(pairs.version)
         columns = pairs.columns | {"loss": losses, "version": boxed(versions.names)[versions.codes]}
-        usable = Frame(pairs.times, columns).take(~np.isnan(losses))
-        for trial in self._trials.values():
-            trial.add(usable)
+        usable = PairFrame(pairs.times, columns).take(~np.isnan(losses))
+        for evidence in self._evidence.values():
+            evidence.add(usable)
 
-    def _report(self, trial: PairEvidence, time: int, cohort: int) -> None:
-        fields = _fields(trial, bootstrap=False)
-        if fields["verdict"] not in ("undecided", *trial.state.verdicts):
-            trial.state.verdicts.append(fields["verdict"])
-            trial.resample()
-            fields = _fields(trial, bootstrap=True)
-        self._emit(trial, time, cohort, fields)
+    def _report(self, evidence: PairEvidence, time: int, cohort: int) -> None:
+        fields = _fields(evidence, bootstrap=False)
+        if fields["verdict"] not in ("undecided", *evidence.state.value.verdicts):
+            evidence.state.value.verdicts.append(fields["verdict"])
+            evidence.resample()
+            fields = _fields(evidence, bootstrap=True)
+        self._emit(evidence, time, cohort, fields)
 
-    def _retire(self, trial: PairEvidence, time: int) -> None:
-        trial.resample()
-        if (fields := _fields(trial, bootstrap=True))["labelled"]["challenger"]:
-            self._emit(trial, time, None, fields | {"final": True})
-            if self.context.backtest:
-                self._retired = [*self._retired, fields][-_RETIRED_KEPT:]
-        self._lineup.bouts.remove(trial.bout)
-        self._trials.pop(trial.bout.serial).space.drop()
-        self._changed = True
+    def _retire(self, evidence: PairEvidence, time: int) -> None:
+        evidence.resample()
+        if (fields := _fields(evidence, bootstrap=True))["labelled"]["challenger"]:
+            self._emit(evidence, time, None, fields | {"final": True})
+            if self.model.backtest:
+                self._state.value.retired = [*self._state.value.retired, fields][-_RETIRED_KEPT:]
+        self._compared.pairs.remove(evidence.pair)
+        self._evidence.pop(evidence.pair.serial).space.drop()
 
-    def _emit(self, trial: PairEvidence, time: int, cohort: int | None, fields: Mapping[str, Any]) -> None:
-        identity = (trial.bout.versions, trial.bout.since, cohort)
-        self.context.reporter.emit(
+    def _emit(self, evidence: PairEvidence, time: int, cohort: int | None, fields: Mapping[str, Any]) -> None:
+        identity = (evidence.pair.versions, evidence.pair.since, cohort)
+        self.model.reporter.emit(
             "comparison", identity, time=format_time(time + self.settings.lateness), **fields
         )
 
 
-def _fields(trial: PairEvidence, *, bootstrap: bool) -> dict[str, Any]:
-    fields = msgspec.to_builtins(trial.view(bootstrap=bootstrap)) | {"since": format_time(trial.bout.since)}
+def _fields(evidence: PairEvidence, *, bootstrap: bool) -> dict[str, Any]:
+    fields = msgspec.to_builtins(evidence.view(bootstrap=bootstrap)) | {
+        "since": format_time(evidence.pair.since)
+    }
     return {name: value for name, value in fields.items() if value}

@@ -18,9 +18,10 @@ from monitor.analyses.comparison.matching import match
 from monitor.analyses.comparison.pairs import VersionPair
 from monitor.analyses.comparison.samples import ROLES, SHARED, BootstrapSamples
 from monitor.common.units import SECOND
-from monitor.model.context import Context
-from monitor.state.frame import Frame
+from monitor.model.pairs import PairFrame
+from monitor.model.view import ModelView
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
 from sinks.analyses.comparison import TrialView, Verdict
 
@@ -49,48 +50,45 @@ class PairEvidenceState(msgspec.Struct):
 
 
 class PairEvidence:
-    def __init__(self, space: Space, context: Context, bout: VersionPair) -> None:
+    def __init__(self, space: Space, model: ModelView, pair: VersionPair) -> None:
         self.space = space
-        self.bout = bout
-        self._context = context
-        self._settings = settings = context.settings
+        self.pair = pair
+        self._model = model
+        self._settings = settings = model.settings
         self._width = max(settings.step, settings.window // _MOST_STRATA)
-        self.state = space.load(b"state", PairEvidenceState) or PairEvidenceState()
+        self.state = Stored(space, b"state", PairEvidenceState, PairEvidenceState)
         self._records = TimeTable(space.child("cohorts"), CohortSums)
-        self._samples = BootstrapSamples(space.child("samples"), context)
-        self._changed = False
+        self._samples = BootstrapSamples(space.child("samples"), model)
 
     def count(self, start: int, role: int, predictions: int) -> None:
         self._record(start).predictions[role] += predictions
 
-    def add(self, pairs: Frame) -> None:
+    def add(self, pairs: PairFrame) -> None:
         """Pairs of any cohorts and versions, with their `loss`."""
-        pairs = pairs.take((pairs["predicted"] >= self.bout.since) & (pairs["predicted"] < self.bout.until))
+        pairs = pairs.take((pairs.predicted >= self.pair.since) & (pairs.predicted < self.pair.until))
         champion, challenger, shared = match(
-            *(pairs.take(pairs["version"] == each) for each in self.bout.versions)
+            *(pairs.take(pairs.version == each) for each in self.pair.versions)
         )
         window, touched = self._settings.window, set()
         for role, own in enumerate((champion, challenger)):
             self._samples.add(ROLES[role], own)
-            strata = own["predicted"] - own["predicted"] % window % self._width
+            strata = own.predicted - own.predicted % window % self._width
             for time in np.unique(strata).tolist():
                 rows, start = strata == time, time - time % window
                 arms, key = self._record(start).arms, ((time - start) // self._width, role)
-                arms[key] = _plus(arms.get(key), arm_moments(own["loss"][rows]), own["weight"][rows])
+                arms[key] = _plus(arms.get(key), arm_moments(own["loss"][rows]), own.weight[rows])
                 touched.add(start)
         self._samples.add(SHARED, shared)
-        starts = shared["predicted"] - shared["predicted"] % window
+        starts = shared.predicted - shared.predicted % window
         for start in np.unique(starts).tolist():
             own, record = shared.take(starts == start), self._record(start)
-            record.shared = _plus(
-                record.shared, shared_moments(own["rival_loss"] - own["loss"]), own["weight"]
-            )
+            record.shared = _plus(record.shared, shared_moments(own["rival_loss"] - own["loss"]), own.weight)
         for start in touched:
             if self._records[start].counted is not None:
                 self.weigh(start, final=False)
 
     def weigh(self, start: int, *, final: bool) -> bool:
-        """Count a mature cohort, in place of what it said before. Returns whether it says anything."""
+        """Add a mature cohort to the total, replacing its earlier part. Returns whether it has evidence."""
         if start not in self._records:
             return False
         record = self._record(start)
@@ -100,8 +98,9 @@ class PairEvidence:
         terms = cohort_terms(np.array(list(strata.values())).reshape(-1, 2, 3), shared, expected)
         before = np.array(Terms()) if record.counted is None else record.counted
         record.counted = np.array(terms, float)
-        self.state.total = _plus(self.state.total, np.array([record.counted, before]).T, np.array([1, -1]))
-        self._changed = True
+        self.state.value.total = _plus(
+            self.state.value.total, np.array([record.counted, before]).T, np.array([1, -1])
+        )
         return terms.weight > 0
 
     def close(self, start: int, *, mature: bool) -> None:
@@ -111,40 +110,38 @@ class PairEvidence:
 
     def resample(self) -> None:
         """The next view draws its bootstrap again."""
-        self.state.drawn_at = 0.0
+        self.state.value.drawn_at = 0.0
 
     def view(self, *, bootstrap: bool) -> TrialView:
-        total, binary = Terms(*self.state.total.rounded()), self._context.task.loss_is_binary
+        total, binary = Terms(*self.state.peek.total.rounded()), self._model.task.loss_is_binary
         enough = min(total.champions, total.challengers) >= self._settings.min_count
         interval = loss_difference(total, binary=binary) if enough else None
         verdict: Verdict = "undecided"
         if interval and not interval.lower <= 0 <= interval.upper:
             verdict = "challenger_better" if interval.upper < 0 else "champion_better"
         paired = total.shared > 0 and 2 * total.shared >= total.challengers
-        if bootstrap and enough and total.challengers > _GROWTH_TO_REDRAW * self.state.drawn_at:
+        if bootstrap and enough and total.challengers > _GROWTH_TO_REDRAW * self.state.peek.drawn_at:
             for start in self._records.between():
                 if self._records[start].counted is not None:
                     self._balance(start)
-            self.state.differences = self._samples.differences(paired=paired)
-            self.state.drawn_at, self._changed = total.challengers, True
+            self.state.value.differences = self._samples.differences(paired=paired)
+            self.state.value.drawn_at = total.challengers
         discordant = (max(0, int(count)) for count in (total.champion_worse, total.challenger_worse))
         return TrialView(
-            *self.bout.versions,
-            self.bout.since / SECOND,
+            *self.pair.versions,
+            self.pair.since / SECOND,
             "shadow" if paired else "canary",
             {"champion": int(total.champions), "challenger": int(total.challengers)},
             verdict,
             interval,
             mcnemar(*discordant) if paired and binary else None,
-            self.state.differences if bootstrap and enough else {},
+            self.state.peek.differences if bootstrap and enough else {},
         )
 
     def save(self) -> None:
         self._records.save()
         self._samples.save()
-        if self._changed:
-            self.space.save(b"state", self.state)
-            self._changed = False
+        self.state.save()
 
     def _record(self, start: int) -> CohortSums:
         """For changing."""

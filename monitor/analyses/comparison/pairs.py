@@ -30,11 +30,11 @@ class VersionPairs(msgspec.Struct):
     """The champion of the next new version."""
     counts: dict[str, int] = {}
     """In the open window, of the leader and the versions being compared."""
-    bouts: list[VersionPair] = []
+    pairs: list[VersionPair] = msgspec.field(name="bouts", default_factory=list)
     serial: int = 0
 
     def running(self) -> list[VersionPair]:
-        return [bout for bout in self.bouts if bout.until == END_OF_TIME]
+        return [pair for pair in self.pairs if pair.until == END_OF_TIME]
 
     def admit(self, versions: Categories, times: Array, settings: ModelSettings) -> None:
         if self.leader is None:
@@ -44,25 +44,25 @@ class VersionPairs(msgspec.Struct):
             first, self.leader = others[0]
             versions, times = versions[times >= first], times[times >= first]
         for time, version in by_arrival(versions, times):
-            running = [set(bout.versions) for bout in self.running()]
+            running = [set(pair.versions) for pair in self.running()]
             if len(running) >= MAX_RUNNING:
                 break
             wanted = version != self.leader and settings.challenger in (None, version)
             if wanted and {self.leader, version} not in running:
                 self.serial += 1
-                self.bouts.append(
+                self.pairs.append(
                     VersionPair(self.serial, (self.leader, version), time, time - time % settings.step)
                 )
 
     def close_window(self, end: int, settings: ModelSettings) -> None:
-        for bout in self.running():
+        for pair in self.running():
             champion, challenger = (
                 0 if self.counts.get(version) else idle + 1
-                for version, idle in zip(bout.versions, bout.idle, strict=True)
+                for version, idle in zip(pair.versions, pair.idle, strict=True)
             )
-            bout.idle = (champion, challenger)
-            if max(bout.idle) >= patience(settings):
-                bout.until = end
+            pair.idle = (champion, challenger)
+            if max(pair.idle) >= patience(settings):
+                pair.until = end
         if settings.champion is None and self.leader is not None:
             self.counts.pop(settings.challenger or "", None)
             self.leader = max([self.leader, *sorted(self.counts)], key=lambda name: self.counts.get(name, 0))

@@ -7,10 +7,11 @@ from xxhash import xxh3_64_intdigest
 
 from detectors.column import Array
 from detectors.comparison.bootstrap import Difference, differences
-from monitor.model.context import Context
+from monitor.model.pairs import PairFrame
+from monitor.model.view import ModelView
 from monitor.reference.sample import merge_sample
-from monitor.state.frame import Frame
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.tasks.interface import CohortSummary
 from sinks.analyses.segments import COUNTS
 
@@ -27,65 +28,60 @@ class BootstrapSamples:
     A row's `balance` is its weight, which is 0 until its cohort is mature.
     """
 
-    def __init__(self, space: Space, context: Context) -> None:
-        self._space = space
-        self._context = context
-        self._frames = {name: own for name in (*ROLES, SHARED) if (own := space.load(name.encode(), Frame))}
-        self._changed: set[str] = set()
+    def __init__(self, space: Space, model: ModelView) -> None:
+        self._model = model
+        self._frames = {
+            name: Stored(space, name.encode(), PairFrame, lambda: PairFrame(np.empty(0, np.int64), {}))
+            for name in (*ROLES, SHARED)
+        }
 
-    def add(self, name: str, pairs: Frame) -> None:
-        pairs = pairs.take(pairs["weight"] > 0)
+    def add(self, name: str, pairs: PairFrame) -> None:
+        pairs = pairs.take(pairs.weight > 0)
         if not len(pairs):
             return
-        keys = np.fromiter((xxh3_64_intdigest(each.encode()) for each in pairs["id"]), np.uint64, len(pairs))
+        keys = np.fromiter((xxh3_64_intdigest(each.encode()) for each in pairs.id), np.uint64, len(pairs))
         columns = {
             field: own for field, own in pairs.columns.items() if field in ("payload", "rival", "outcome")
         }
         columns |= {"key": keys, "revision": pairs.times, "balance": np.zeros(len(pairs))}
-        before = self._frames.get(name)
-        self._frames[name] = merge_sample(before, Frame(pairs["predicted"], columns), SIZE)
-        if self._frames[name] is not before:
-            self._changed.add(name)
+        stored = self._frames[name]
+        sample = merge_sample(stored.peek or None, PairFrame(pairs.predicted, columns), SIZE)
+        if sample is not stored.peek:
+            stored.value = sample
 
     def balance(self, start: int, end: int, width: int, counts: Mapping[int, Array]) -> None:
         """Weigh a cohort's rows by the other version's share of their stratum, so both mix times alike."""
         for place, name in enumerate((*ROLES, SHARED)):
-            if (frame := self._frames.get(name)) is None:
-                continue
+            frame = self._frames[name].peek
             for row in np.flatnonzero((frame.times >= start) & (frame.times < end)).tolist():
                 own = counts[int(frame.times[row] - start) // width]
-                frame["balance"][row] = 1 if name == SHARED else own[1 - place] / max(own.sum(), 1)
-                self._changed.add(name)
+                self._frames[name].value["balance"][row] = (
+                    1 if name == SHARED else own[1 - place] / max(own.sum(), 1)
+                )
 
     def differences(self, *, paired: bool) -> dict[str, Difference]:
         sides = [(SHARED, "payload"), (SHARED, "rival")] if paired else [(role, "payload") for role in ROLES]
         arms = []
         for name, column in sides:
-            frame = self._frames.get(name)
-            if (
-                frame is None
-                or len(rows := frame.take(frame["balance"] > 0)) < self._context.settings.min_count
-            ):
+            frame = self._frames[name].peek
+            if not frame or len(rows := frame.take(frame["balance"] > 0)) < self._model.settings.min_count:
                 return {}
             arms.append(self._blocks(rows, column))
         return differences(arms[0], arms[1], self._metrics, paired=paired)
 
     def save(self) -> None:
-        for name in self._changed:
-            self._space.save(name.encode(), self._frames[name])
-        self._changed.clear()
+        for stored in self._frames.values():
+            stored.save()
 
-    def _blocks(self, rows: Frame, column: str) -> list[CohortSummary]:
+    def _blocks(self, rows: PairFrame, column: str) -> list[CohortSummary]:
         """The rows are in order of hash, which is as good as shuffled."""
         # Summaries take whole weights only.
         weights = np.ceil(rows["balance"] / rows["balance"].mean() * _WEIGHT_UNITS).astype(np.int64)
         return [
-            self._context.task.summarise(
-                rows[column][own].tolist(), rows["outcome"][own].tolist(), weights[own]
-            )
+            self._model.task.summarise(rows[column][own].tolist(), rows.outcome[own].tolist(), weights[own])
             for own in np.array_split(np.arange(len(rows)), min(_BLOCKS, len(rows)))
         ]
 
     def _metrics(self, blocks: Sequence[CohortSummary]) -> dict[str, float]:
-        report = blocks[0].merged(blocks[1:]).report(self._context.settings.beta, None, curves=False)
+        report = blocks[0].merged(blocks[1:]).report(self._model.settings.beta, None, curves=False)
         return {name: value for name, value in report.metrics.items() if name not in COUNTS}

@@ -37,7 +37,7 @@ class QualityAlerter:
         self._state = state
 
     def weigh(self, start: int, step: Step) -> None:
-        """Also takes out of `step` what turns out to be no fault."""
+        """Update the evidence with a closed step. Findings that turn out to be normal are removed from it."""
         learned, watches = self._state.learned, self._state.watches
         if self.columns and learned.opening_rows < _OPENING_ROWS:
             self._learn_opening(step)

@@ -13,16 +13,21 @@ from monitor.analyses.data_quality.inspection import FAR_OUTSIDE, DeclaredRules,
 from monitor.analyses.data_quality.profile import Profile
 from monitor.analyses.data_quality.state import Finding, Learned, QualityState, Step
 from monitor.common.units import END_OF_TIME, has_begun
-from monitor.config.analyses.data_quality import DataQuality
 from monitor.events.batch import Events
-from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.analysis import (
+    Analysis,
+    ArrivalHooks,
+    RowHooks,
+    WindowRows,
+)
 from monitor.model.drift.history import Window
-from monitor.model.monitor import ModelMonitor
+from monitor.model.view import ModelView
 from monitor.model.watermark import Watermark
 from monitor.reference.drift import DriftReference
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import totals_by
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
 from sinks.analyses.data_quality import SHARES, QualityView
 
@@ -30,57 +35,52 @@ ALERT = "data_quality"
 _STATE, _VOLUME, _PROFILE = b"state", b"volume", b"profile"
 
 
-def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    rules = model.settings.data_quality
-    return None if rules is None else DataQualityAnalysis(model, space, rules)
-
-
-class DataQualityAnalysis(Analysis):
+class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
     alerts = (ALERT,)
 
-    def __init__(self, model: ModelMonitor, space: Space, rules: DataQuality) -> None:
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
         step, window = self.settings.step, self.settings.window
+        rules = self.settings.data_quality
+        assert rules is not None
         self._rules = rules
-        self._state = state = space.load(_STATE, QualityState) or QualityState(step, window)
+        self._state = Stored(space, _STATE, QualityState, lambda: QualityState(step, window))
+        state = self._state.value
         self._steps = TimeTable(space.child("steps"), Step, resident=True)
         if (state.step, state.window) != (step, window):
             state.step, state.window, state.sketches = step, window, {}
             self._steps.drop_before(None)
-        self._volume = Volume.for_steps(step)
-        stored = space.load(_VOLUME, Volume)
-        if stored and stored.slot == self._volume.slot and "volume" not in rules.skip:
-            self._volume = stored
-        self._arrivals = Watermark(state.arrivals, self.settings.idle_after)
+        fresh = Volume.for_steps(step)
+        self._volume = Stored(space, _VOLUME, Volume, lambda: fresh)
+        if self._volume.peek.slot != fresh.slot or "volume" in rules.skip:
+            self._volume.value = fresh
         self._declared = DeclaredRules(rules)
         self._reference: ReferenceRules | None = None
-        self._judge = QualityAlerter(self.settings, rules, state)
+        self._alerter = QualityAlerter(self.settings, rules, state)
         self._view: QualityView | None = None
-        self._firing = ALERT in self.context.alerts.standing()
-        self._changed = self._volume_changed = True
+        self._firing = ALERT in self.model.alerts.standing()
 
-    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+    def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
         if "duplicates" in self._rules.skip:
             return
-        marks = self._arrivals.observe(events.times, np.zeros(len(events), np.int8), 0)
-        self._changed = True
+        arrivals = Watermark(self._state.value.arrivals, self.settings.idle_after)
+        marks = arrivals.observe(events.times, np.zeros(len(events), np.int8), 0)
         if not kept.all():
             # A repeat whose own step has closed counts in the step that the stream has reached.
-            times = np.where(late, np.maximum(marks, self.model.state.closed), events.times)[~kept]
-            self.count_duplicates(totals_by(times - times % self._state.step))
+            times = np.where(late, np.maximum(marks, self.model.late_before), events.times)[~kept]
+            self.count_duplicates(totals_by(times - times % self._state.value.step))
 
     def count_duplicates(self, by_step: Mapping[int, int]) -> None:
         for start, count in by_step.items() if "duplicates" not in self._rules.skip else ():
             self._step_at(start).duplicates += count
-            self._changed = True
 
     @property
     def profile(self) -> Profile | None:
         return self._reference.profile if self._reference else None
 
-    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
-        state = self._state
-        version = edition.version if edition and inputs else None
+    def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
+        state = self._state.value
+        version = reference.version if reference and inputs else None
         if version != state.reference:
             state.reference, state.learned, state.distinct = version, Learned(), {}
             state.watches = {
@@ -91,18 +91,18 @@ class DataQualityAnalysis(Analysis):
                 step.found = {
                     key: count for key, count in step.found.items() if self._outlives_reference(key)
                 }
-            if edition and inputs and (rows := self.context.library.rows(edition)) is not None:
+            if reference and inputs and (rows := self.model.references.rows(reference)) is not None:
                 self.space.save(_PROFILE, Profile.fit(inputs, rows))
         self._reference = None
         if inputs and (profile := self.space.load(_PROFILE, Profile)):
             self._reference = ReferenceRules(self._rules, inputs, profile, state.learned)
-        self._judge.columns = self._reference.profile.columns if self._reference else {}
+        self._alerter.columns = self._reference.profile.columns if self._reference else {}
         self._follow_settings()
-        self._changed, self._view = True, None
+        self._view = None
         if has_begun(state.closed):
             self._publish(state.closed)
 
-    def add_rows(self, rows: WindowRows) -> None:
+    def on_rows(self, rows: WindowRows) -> None:
         found = list(self._declared.inspect(rows))
         unseen: dict[str, Categories] = {}
         if self._reference and rows.located is not None:
@@ -122,25 +122,24 @@ class DataQualityAnalysis(Analysis):
                 if names := names_among(Categories(values.codes[first:stop], values.names)):
                     step.unseen[name] = with_values(step.unseen.get(name, b""), names)
         if "distinct" not in self._rules.skip:
-            sketches = self._state.sketches
+            sketches = self._state.value.sketches
             for name, column in rows.columns.items():
                 if isinstance(column, Categories):
                     sketches[name] = with_values(sketches.get(name, b""), column.names)
-        self._changed = True
 
     def add_findings(self, start: int, rows: int, findings: QualityFindings | None) -> None:
         """A whole step that was inspected elsewhere; without `findings`, against another reference."""
-        step, sketches = self._step_at(start), self._state.sketches
-        step.rows, self._changed = rows, True
+        step, sketches = self._step_at(start), self._state.value.sketches
+        step.rows = rows
         if findings and self._reference:
             step.found = findings.found | self._reference.count_outside(findings.extremes, findings.outside)
             step.unseen = findings.unseen
             for name, sketch in findings.sketches.items():
                 sketches[name] = merged(sketches.get(name, b""), sketch)
 
-    def close_rows(self, time: int) -> None:
+    def on_rows_closed(self, time: int) -> None:
         """Takes the steps and the volume's slots in order of their ends, however far `time` jumps."""
-        state, volume = self._state, self._volume
+        state, volume = self._state.value, self._volume.value
         while state.closed < time:
             start = self._steps.first_from(state.closed)
             step_end = END_OF_TIME if start is None else start + state.step
@@ -150,19 +149,19 @@ class DataQualityAnalysis(Analysis):
             if start is not None and end == step_end:
                 step = self._steps[start]
                 if step.found or step.unseen:
-                    self._steps[start] = step  # Weighing changes these.
-                self._judge.weigh(start, step)
+                    self._steps[start] = step  # `weigh` changes it in place, so it must be saved again.
+                self._alerter.weigh(start, step)
                 if step.rows and "volume" not in self._rules.skip:
                     volume.add(start, step.rows)
             if end == volume.end:
-                volume.close_slot(end, self._judge.threshold)
-            state.closed, self._volume_changed = end, True
+                volume.close_slot(end, self._alerter.threshold)
+            state.closed = end
             self._publish(end)
         state.closed = max(state.closed, time)
-        self._changed, self._view = True, None
+        self._view = None
 
-    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        state = self._state
+    def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        state = self._state.value
         state.distinct = {name: estimate(sketch) for name, sketch in state.sketches.items()}
         state.sketches = {}
         if self._reference:
@@ -172,21 +171,19 @@ class DataQualityAnalysis(Analysis):
             for name, value in vars(self._figures(window.start, window.end)).items()
             if value is not None
         }
-        self.context.reporter.emit_window("quality", window.start, window.end, **figures)
-        self._changed, self._view = True, None
+        self.model.reporter.emit_window("quality", window.start, window.end, **figures)
+        self._view = None
 
     def save(self) -> None:
-        if self._changed:
-            self._steps.drop_before(self._state.closed - self._state.window)
-            self._steps.save()
-            self.space.save(_STATE, self._state)
-        if self._volume_changed:
-            self.space.save(_VOLUME, self._volume)
-        self._changed = self._volume_changed = False
+        if self._state.changed:
+            self._steps.drop_before(self._state.value.closed - self._state.value.window)
+            self._state.save()
+        self._steps.save()
+        self._volume.save()
 
     def view(self) -> QualityView | None:
-        if self._view is None and has_begun(closed := self._state.closed):
-            self._view = self._figures(closed - self._state.window, closed)
+        if self._view is None and has_begun(closed := self._state.peek.closed):
+            self._view = self._figures(closed - self._state.peek.window, closed)
         return self._view
 
     def _step_at(self, start: int) -> Step:
@@ -207,11 +204,11 @@ class DataQualityAnalysis(Analysis):
 
     def _follow_settings(self) -> None:
         """Drop the evidence of checks that have been switched off or changed."""
-        state, learned, skip = self._state, self._state.learned, self._rules.skip
+        state, learned, skip = self._state.value, self._state.value.learned, self._rules.skip
         state.watches = {
             finding: watch
             for finding, watch in state.watches.items()
-            if self._is_checked(finding) and watch.allowed == self._judge.allowed(finding)
+            if self._is_checked(finding) and watch.allowed == self._alerter.allowed(finding)
         }
         for start in self._steps.between():
             if not all(map(self._is_checked, self._steps[start].found)):
@@ -225,14 +222,14 @@ class DataQualityAnalysis(Analysis):
             learned.surges, state.sketches, state.distinct = {}, {}, {}
 
     def _publish(self, end: int) -> None:
-        state, fault = self._state, self._volume.fault
+        state, fault = self._state.value, self._volume.peek.fault
         if self._firing or fault or state.watches or state.learned.vanished or state.learned.surges:
-            causes = self._judge.causes(fault)
-            self.context.alerts.update(ALERT, causes, end + self.settings.lateness)
+            causes = self._alerter.causes(fault)
+            self.model.alerts.update(ALERT, causes, end + self.settings.lateness)
             self._firing = bool(causes)
 
     def _figures(self, start: int, end: int) -> QualityView:
-        state, skip = self._state, self._rules.skip
+        state, skip = self._state.peek, self._rules.skip
         steps = [self._steps[key] for key in self._steps.between(start, end)]
         count, duplicates = sum(step.rows for step in steps), sum(step.duplicates for step in steps)
         columns: dict[str, dict[str, float]] = {}
@@ -246,7 +243,7 @@ class DataQualityAnalysis(Analysis):
                 columns.setdefault(column, {})[SHARES[check]] = rows / count
             for column, distinct in state.distinct.items():
                 columns.setdefault(column, {})["distinct"] = distinct
-        recent, usual = self._volume.against_usual(state.window) or (0, 0.0)
+        recent, usual = self._volume.peek.against_usual(state.window) or (0, 0.0)
         new = state.learned.new
         return QualityView(
             count=count,

@@ -1,4 +1,4 @@
-"""Finds the values that are amiss. Whether there are too many of them is for the judge."""
+"""Finds the faulty values. `QualityAlerter` decides whether there are too many of them."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from monitor.common.values import canonical_text, to_categories, to_numbers
 from monitor.config.analyses.data_quality import DataQuality, Range
 from monitor.model.analysis import WindowRows
 from monitor.reference.drift import DriftReference, pick
-from monitor.reference.rows import FEATURE, OUTPUT, fold_name, with_prefix
+from monitor.reference.rows import FEATURE, fold_name
 
 Marked = Iterator[tuple[Finding, Array]]
 """Findings, each with a mask of its rows."""
@@ -48,7 +48,7 @@ class DeclaredRules:
         if not self._names:
             return
         frame = rows.frame
-        raw = pick(with_prefix(frame, FEATURE) | with_prefix(frame, OUTPUT), self._names, len(frame))
+        raw = pick(frame.features | frame.outputs, self._names, len(frame))
         for name in self._required:
             yield ("required", name, ""), ~_is_present(raw[name])
         for finding, pattern in self._formats.items():
@@ -156,7 +156,7 @@ class ReferenceRules:
         """Outputs are left out: the task has already read them."""
         if "types" in self._skip:
             return
-        for name, raw in pick(with_prefix(rows.frame, FEATURE), self._features, len(rows.frame)).items():
+        for name, raw in pick(rows.frame.features, self._features, len(rows.frame)).items():
             right = self.profile.columns[name].kinds
             if raw.dtype == object or NUMBER not in right:
                 right = right + self._learned.kinds.get(name, [])

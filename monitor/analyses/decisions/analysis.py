@@ -12,12 +12,13 @@ from detectors.column import Array
 from detectors.costs import cost_figures, review, review_figures
 from detectors.intervals import Interval, difference, intervals
 from detectors.performance.binary import BinarySummary
-from monitor.model.analysis import Analysis
-from monitor.model.monitor import ModelMonitor
+from monitor.model.analysis import Analysis, LifecycleHooks, PairHooks
 from monitor.model.performance.cohorts import Cohort, merged
+from monitor.model.view import ModelView
 from monitor.reference.performance import PerformanceReference
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.tasks.interface import CohortSummary
 from sinks.analyses.decisions import DecisionsView, Figure
 
@@ -44,83 +45,75 @@ class DecisionsState(msgspec.Struct, Generic[S]):
     """Of a backtest."""
 
 
-class Decisions(Analysis):
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+class Decisions(Analysis, PairHooks, LifecycleHooks):
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
         kind: Any = DecisionsState
-        self._state: DecisionsState[Any] = (
-            space.load(_STATE, kind[self.context.task.summary_type]) or DecisionsState()
+        self._state: Stored[DecisionsState[Any]] = Stored(
+            space, _STATE, kind[model.task.summary_type], DecisionsState
         )
-        self._performance = model.performance
         self._baseline: PerformanceReference | None = None
-        self._changed = False
         self._view: tuple[object, DecisionsView] | None = None
 
-    def follow_baseline(
-        self, edition: ReferenceVersion | None, baseline: PerformanceReference | None
-    ) -> None:
+    def on_baseline(self, reference: ReferenceVersion | None, baseline: PerformanceReference | None) -> None:
         self._baseline, self._view = baseline, None
-        if edition is None or baseline is None or edition.baseline == self._state.baseline:
+        if reference is None or baseline is None or reference.baseline == self._state.value.baseline:
             return
-        if self.settings.intervals and (pairs := self.context.library.pairs(edition)):
+        if self.settings.intervals and (pairs := self.model.references.pairs(reference)):
             ones = np.ones(len(pairs.payloads), np.int64)
-            summary = self.context.task.summarise(pairs.payloads.tolist(), pairs.outcomes.tolist(), ones)
-            metrics = self._metrics(summary)
+            summary = self.model.task.summarise(pairs.payloads.tolist(), pairs.outcomes.tolist(), ones)
+            metrics = self.model.metrics(summary)
             # The stored pairs may be a sample, which tells how wide an interval is but not where it lies.
             shifts = {
                 name: value - metrics[name] for name, value in baseline.metrics.items() if name in metrics
             }
-            self._state.reference = {
+            self._state.value.reference = {
                 name: (low + shifts[name], high + shifts[name])
                 for name, (low, high) in intervals(summary, metrics).items()
                 if name in shifts
             }
-            self._state.baseline, self._changed = edition.baseline, True
+            self._state.value.baseline = reference.baseline
 
-    def close_cohort(self, cohort: Cohort) -> None:
-        summary, state = self._performance.cohorts.summary(cohort), self._state
+    def on_cohort_closed(self, cohort: Cohort) -> None:
+        summary, state = self.model.cohorts.summary(cohort), self._state.value
         if self.settings.intervals:
             self._add_to_period(cohort, summary)
         reviews = self._reviews([cohort])
         if fields := self._decisions(summary, reviews):
-            self.context.reporter.emit_window(
+            self.model.reporter.emit_window(
                 "decision", cohort.start, cohort.end, labelled=cohort.labelled, mature=cohort.mature, **fields
             )
-        if reviews is not None and self.context.backtest:
+        if reviews is not None and self.model.backtest:
             state.reviews = reviews if state.reviews is None else state.reviews + reviews
-            self._changed = True
 
-    def forget(self) -> None:
-        self._state.period, self._changed = None, True
+    def on_reset(self) -> None:
+        self._state.value.period = None
 
-    def finish(self) -> None:
+    def on_input_end(self) -> None:
         self._report_period()
 
     def totals(self) -> dict[str, Any]:
-        total = self._performance.total
-        figures = _fields(self._figures(total, self._metrics(total)))
-        return ({"intervals": figures} if figures else {}) | self._decisions(total, self._state.reviews)
+        total = self.model.total
+        figures = _fields(self._figures(total, self.model.metrics(total)))
+        return ({"intervals": figures} if figures else {}) | self._decisions(total, self._state.peek.reviews)
 
     def save(self) -> None:
-        if self._changed:
-            self.space.save(_STATE, self._state)
-            self._changed = False
+        self._state.save()
 
     def view(self) -> DecisionsView | None:
-        performance = self._performance
-        shown = performance.gauges.view(performance.closed)
-        if isinstance(shown, str):
+        shown = self.model.latest_performance()
+        if shown is None:
             return None
         if self._view is None or self._view[0] is not shown:
-            cohorts = performance.gauges.quality_window()
-            summary = merged([performance.cohorts.summary(cohort) for cohort in cohorts])
+            cohorts = self.model.latest_cohorts()
+            summary = merged([self.model.cohorts.summary(cohort) for cohort in cohorts])
             figures = self._figures(summary, shown.report.metrics)
             decisions = self._decisions(summary, self._reviews(cohorts))
             self._view = shown, DecisionsView(figures, self.settings.threshold, **decisions)
         return self._view[1]
 
     def _add_to_period(self, cohort: Cohort, summary: CohortSummary | None) -> None:
-        state, window = self._state, self.settings.window
+        state, window = self._state.value, self.settings.window
         if state.period is not None and cohort.start >= state.period.end:
             self._report_period()
         if state.period is None:
@@ -132,24 +125,20 @@ class Decisions(Analysis):
             state.period.summary = merged([state.period.summary, summary])
         if cohort.end >= state.period.end:
             self._report_period()
-        self._changed = True
 
     def _report_period(self) -> None:
-        period, self._state.period, self._changed = self._state.period, None, True
-        if period and (figures := self._figures(period.summary, self._metrics(period.summary))):
-            self.context.reporter.emit_window(
+        period, self._state.value.period = self._state.value.period, None
+        if period and (figures := self._figures(period.summary, self.model.metrics(period.summary))):
+            self.model.reporter.emit_window(
                 "intervals", period.start, period.end, labelled=period.labelled, intervals=_fields(figures)
             )
-
-    def _metrics(self, summary: CohortSummary | None) -> dict[str, float]:
-        return self._performance.gauges.report(summary, curves=False).metrics
 
     def _figures(self, summary: CohortSummary | None, metrics: Mapping[str, float]) -> dict[str, Figure]:
         figures, normal = {}, self._baseline.metrics if self._baseline else {}
         for name, interval in intervals(summary, metrics).items() if self.settings.intervals else ():
-            value, reference = metrics[name], self._state.reference.get(name)
-            if name in normal and reference is not None:
-                gap = difference(value, interval, normal[name], reference)
+            value, usual = metrics[name], self._state.peek.reference.get(name)
+            if name in normal and usual is not None:
+                gap = difference(value, interval, normal[name], usual)
                 figures[name] = Figure(value, interval, value - normal[name], gap)
             else:
                 figures[name] = Figure(value, interval)
@@ -159,7 +148,7 @@ class Decisions(Analysis):
         """Each window is reviewed by itself: spare capacity in one does not help another."""
         if (capacity := self.settings.review_capacity) is None:
             return None
-        summaries = ((self._performance.cohorts.summary(each), each.predictions) for each in cohorts)
+        summaries = ((self.model.cohorts.summary(each), each.predictions) for each in cohorts)
         reviews = (
             review(summary, capacity.share_of(predictions))
             for summary, predictions in summaries
@@ -184,12 +173,3 @@ def _fields(figures: Mapping[str, Figure]) -> dict[str, Any]:
         name: {key: value for key, value in asdict(figure).items() if value is not None}
         for name, figure in figures.items()
     }
-
-
-def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    settings = model.settings
-    priced = bool(settings.costs or settings.review_capacity)
-    wanted = (settings.intervals and settings.task in ("multiclass", "regression")) or (
-        (settings.intervals or priced) and settings.task == "binary"
-    )
-    return Decisions(model, space) if wanted and settings.has_outcomes else None

@@ -15,7 +15,7 @@ from detectors.performance.class_scores import ClassScores
 from detectors.performance.multiclass import first_classes
 from monitor.analyses.estimation.reference import Reference
 from monitor.model.performance.cohorts import CohortContents
-from monitor.reference.rows import OUTPUT
+from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.state.frame import Frame
 
 _MARGINS = Margins(points=0.005, deviations=0.05, days=4.0)
@@ -61,7 +61,7 @@ class Classifier(msgspec.Struct, frozen=True, tag="classifier"):
             ConceptRule.fit(happened, expected, reference.timeline(), _MARGINS, settings.timezone),
         )
 
-    def tally(self, rows: Frame, weight: float = 1.0) -> tuple[Array, None]:
+    def summarise(self, rows: RowFrame, weight: float = 1.0) -> tuple[Array, None]:
         """Rows without a score are left out, and so are those predicted to be of an unknown class."""
         if not self.classes:
             scores = rows.column_or_missing(OUTPUT + "score")

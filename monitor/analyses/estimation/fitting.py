@@ -7,7 +7,7 @@ import msgspec
 from monitor.analyses.estimation.classifier import Classifier
 from monitor.analyses.estimation.reference import Reference
 from monitor.analyses.estimation.regressor import Regressor, matching
-from monitor.model.monitor import ModelMonitor
+from monitor.model.view import ModelView
 from monitor.reference.data import Rows
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
@@ -26,43 +26,43 @@ class Fit(msgspec.Struct, frozen=True):
 
 
 class Fits:
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+    def __init__(self, model: ModelView, space: Space) -> None:
         self._model = model
-        self._library = model.context.library
+        self._references = model.references
         self._space = space
         self._last: Fit | None = None
 
-    def identity(self, edition: ReferenceVersion) -> Identity:
-        return edition.version, edition.baseline, self._model.settings.window
+    def identity(self, reference: ReferenceVersion) -> Identity:
+        return reference.version, reference.baseline, self._model.settings.window
 
-    def get(self, edition: ReferenceVersion | None, *, learning: bool) -> Fit | None:
-        """None while the edition has no labels. `learning` says that any new ones come from the stream."""
-        if edition is None:
+    def get(self, reference: ReferenceVersion | None, *, learning: bool) -> Fit | None:
+        """None while the reference has no labels. `learning` says that its labels come from the stream."""
+        if reference is None:
             return None
-        identity, key = self.identity(edition), str(edition.baseline).encode()
+        identity, key = self.identity(reference), str(reference.baseline).encode()
         fit = self._last if self._last and self._last.identity == identity else self._space.load(key, Fit)
         if fit is None or fit.identity != identity:
-            if (pairs := self._library.pairs(edition)) is None:
+            if (pairs := self._references.pairs(reference)) is None:
                 return None
-            method = self._fit(edition, Reference(pairs, self._model.settings))
+            method = self._fit(reference, Reference(pairs, self._model.settings))
             fit = Fit(
                 identity, method, int(pairs.times.max()) if learning and pairs.times is not None else None
             )
-            kept = {str(each.baseline).encode() for each in self._library.state.editions}
+            kept = {str(each.baseline).encode() for each in self._references.kept}
             for stale in set(self._space.keys()) - kept:
                 self._space.delete(stale)
             self._space.save(key, fit)
         self._last = fit
         return fit
 
-    def _fit(self, edition: ReferenceVersion, reference: Reference) -> Method | None:
-        settings, times = self._model.settings, reference.pairs.times
+    def _fit(self, reference: ReferenceVersion, labelled: Reference) -> Method | None:
+        settings, times = self._model.settings, labelled.pairs.times
         if settings.task != "regression":
-            return Classifier.fit(reference)
-        inputs, rows = self._library.inputs(edition), self._library.rows(edition) or Rows({}, {})
-        if times is not None and len(matching(reference, rows)[0]) < settings.min_count:
+            return Classifier.fit(labelled)
+        inputs, rows = self._references.inputs(reference), self._references.rows(reference) or Rows({}, {})
+        if times is not None and len(matching(labelled, rows)[0]) < settings.min_count:
             # The features came from a file, and the labels from the stream.
             first = int(times.min())
-            rows = self._model.drift.history.rows(first - first % settings.window, int(times.max()) + 1)
+            rows = self._model.sampled_rows(first - first % settings.window, int(times.max()) + 1)
         features = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else {}
-        return Regressor.fit(reference, rows, features)
+        return Regressor.fit(labelled, rows, features)

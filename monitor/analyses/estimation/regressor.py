@@ -16,7 +16,7 @@ from monitor.common.values import to_categories, to_numbers
 from monitor.model.performance.cohorts import CohortContents
 from monitor.reference.data import ColumnKind, Rows
 from monitor.reference.drift import pick
-from monitor.reference.rows import FEATURE, OUTPUT, with_prefix
+from monitor.reference.rows import FEATURE, OUTPUT, RowFrame
 from monitor.state.frame import Frame
 from monitor.tasks.regression import RegressionTask
 
@@ -56,13 +56,13 @@ class Regressor(msgspec.Struct, frozen=True, tag="regressor"):
         rule = ConceptRule.fit(happened, usual, timeline, _MARGINS, settings.timezone)
         return cls(estimator, features, cuts, rule)
 
-    def tally(self, rows: Frame, weight: float = 1.0) -> tuple[Array, Frame]:
+    def summarise(self, rows: RowFrame, weight: float = 1.0) -> tuple[Array, Frame]:
         """Also returns the expected loss of each row that is like the reference's, for `compare`."""
         predictions = rows.column_or_missing(_PREDICTION)
-        raw = pick(with_prefix(rows, FEATURE), self.features, len(rows))
+        raw = pick(rows.features, self.features, len(rows))
         columns = _columns(predictions, raw, self.features)
         places, usable = self.estimator.locate(columns), ~np.isnan(predictions)
-        expected = Frame(rows.times, {"key": rows["key"], "loss": self.estimator.expected(places)})
+        expected = Frame(rows.times, {"key": rows.key, "loss": self.estimator.expected(places)})
         judged = usable & self.estimator.familiar(places)
         return self.estimator.tally(places[:, usable], weight), expected.take(judged)
 
@@ -72,7 +72,7 @@ class Regressor(msgspec.Struct, frozen=True, tag="regressor"):
         """On the rows that the window's and the cohort's samples share. Also returns sums for `describe`."""
         if (pairs := contents.sample) is None or expected is None:
             return None
-        _, own, theirs = np.intersect1d(expected["key"], pairs["key"], return_indices=True)
+        _, own, theirs = np.intersect1d(expected["key"], pairs.key, return_indices=True)
         if not (count := len(own)):
             return None
         payloads, outcomes = (pairs[name][theirs].tolist() for name in ("payload", "outcome"))

@@ -7,14 +7,14 @@ import msgspec
 from detectors.column import Array, Column
 from detectors.multivariate.rule import BLOCK_ROWS, Relation, RelationEvidence, RelationRule
 from monitor.common.values import to_categories, to_numbers
-from monitor.model.analysis import Analysis
+from monitor.model.analysis import Analysis, RowHooks
 from monitor.model.drift.history import Window
-from monitor.model.monitor import ModelMonitor
+from monitor.model.view import ModelView
 from monitor.reference.drift import DriftReference, pick
-from monitor.reference.rows import FEATURE, with_prefix
+from monitor.reference.rows import RowFrame
 from monitor.reference.versions import ReferenceVersion
-from monitor.state.frame import Frame
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from sinks.analyses.multivariate import MultivariateView
 
 ALERT = "multivariate_drift"
@@ -30,73 +30,65 @@ class MultivariateState(msgspec.Struct):
     furthest: list[Relation] = []
 
 
-def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return MultivariateAnalysis(model, space) if model.settings.multivariate else None
-
-
-class MultivariateAnalysis(Analysis):
+class MultivariateAnalysis(Analysis, RowHooks):
     alerts = (ALERT,)
 
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
-        self._state = space.load(_STATE, MultivariateState) or MultivariateState()
+        self._state = Stored(space, _STATE, MultivariateState, MultivariateState)
         self._rule = space.load(_RULE, RelationRule)
         self._kinds: dict[str, str] = {}
-        self._changed = False
 
-    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
+    def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         self._kinds = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else {}
-        wanted = (edition.version, self.settings.window) if edition and inputs else None
-        if wanted == self._state.fitted_for:
+        wanted = (reference.version, self.settings.window) if reference and inputs else None
+        if wanted == self._state.value.fitted_for:
             return
         self._rule = None
         self.space.delete(_RULE)
-        if edition and inputs and (rows := self.context.library.rows(edition)) is not None:
+        if reference and inputs and (rows := self.model.references.rows(reference)) is not None:
             columns = self._columns(rows.features, len(rows))
             self._rule = RelationRule.fit(columns, rows.times, self.settings.window)
         if self._rule is not None:
             self.space.save(_RULE, self._rule)
-        self._state = MultivariateState(wanted, self._rule.start() if self._rule else None)
-        self._changed = True
-        self.context.alerts.update(ALERT, (), self.model.drift.closed + self.settings.lateness)
+        self._state.value = MultivariateState(wanted, self._rule.start() if self._rule else None)
+        self.model.alerts.update(ALERT, (), self.model.rows_closed + self.settings.lateness)
 
-    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        state, rule, settings = self._state, self._rule, self.settings
+    def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        state, rule, settings = self._state.value, self._rule, self.settings
         if rule is None or state.evidence is None or window.sample is None:
             return
         if not state.block_rows:
             state.block_start = window.start
         state.block_rows += len(window.sample)
-        self._changed = True
         if state.block_rows < BLOCK_ROWS:
             return
         state.block_rows = 0
         if not state.evidence.wants_block():
             return
-        windows, period = self.model.drift.history.windows, (state.block_start, window.end)
-        block = Frame.concat([sample for key in windows.between(*period) if (sample := windows[key].sample)])
-        columns = self._columns(with_prefix(block, FEATURE), len(block))
+        windows, period = self.model.windows, (state.block_start, window.end)
+        block = RowFrame.concat(
+            [sample for key in windows.between(*period) if (sample := windows[key].sample)]
+        )
+        columns = self._columns(block.features, len(block))
         muted = {*settings.never_alert_on, *self._drifting()}
         state.furthest = rule.update(state.evidence, columns, period, settings.sensitivity, muted)
         if state.furthest:
             relations = msgspec.to_builtins(state.furthest)
-            self.context.reporter.emit_window("multivariate", *period, rows=len(block), relations=relations)
-        self.context.alerts.update(ALERT, rule.causes(state.evidence), window.end + settings.lateness)
+            self.model.reporter.emit_window("multivariate", *period, rows=len(block), relations=relations)
+        self.model.alerts.update(ALERT, rule.causes(state.evidence), window.end + settings.lateness)
 
     def save(self) -> None:
-        if self._changed:
-            self.space.save(_STATE, self._state)
-            self._changed = False
+        self._state.save()
 
     def view(self) -> MultivariateView | None:
-        if self._rule is None or not self._state.furthest:
+        if self._rule is None or not self._state.peek.furthest:
             return None
-        return MultivariateView(len(self._rule.centre), tuple(self._state.furthest))
+        return MultivariateView(len(self._rule.centre), tuple(self._state.peek.furthest))
 
     def _drifting(self) -> list[str]:
         """The columns that `input_drift` names, which need no second alert."""
-        standing = self.model.state.alerts.standing.get("input_drift")
-        return [cause.column for cause in standing.causes] if standing else []
+        return [cause.column for cause in self.model.alerts.causes("input_drift")]
 
     def _columns(self, features: Mapping[str, Array], rows: int) -> dict[str, Column]:
         return {

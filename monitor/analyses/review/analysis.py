@@ -12,10 +12,10 @@ from monitor.analyses.review.signals import read_signal
 from monitor.analyses.scorers.analysis import Scorers, Then
 from monitor.analyses.scorers.sampling import id_hashes, in_sample
 from monitor.common.units import BEFORE_TIME, SECOND, format_time
-from monitor.config.analyses.review import CONFIDENCE, REASON_FIELD, ReviewSettings
+from monitor.config.analyses.review import CONFIDENCE, REASON_FIELD
 from monitor.events.batch import Events
-from monitor.model.analysis import Analysis
-from monitor.model.monitor import ModelMonitor
+from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks
+from monitor.model.view import ModelView
 from monitor.state.frame import runs
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
@@ -55,15 +55,17 @@ class ReviewState(msgspec.Struct):
     shown: list[ShownCase] = []
 
 
-class Review(Analysis):
+class Review(Analysis, ArrivalHooks, LifecycleHooks):
     """A random case leaves at once. Of the others, only an open window's worst are kept."""
 
-    def __init__(self, model: ModelMonitor, space: Space, review: ReviewSettings) -> None:
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
+        review = self.settings.review
+        assert review is not None
         self._review = review
         self._state = space.load(_STATE, ReviewState) or ReviewState()
         self._shortlists = TimeTable(space.child("shortlists"), Shortlist)
-        self._fields = self.context.task.prediction_fields if review.fields is None else review.fields
+        self._fields = self.model.task.prediction_fields if review.fields is None else review.fields
         self._signal = review.worst_by or CONFIDENCE
         has_signal = review.worst_by is not None or self.settings.task in ("binary", "multiclass")
         self._most = review.worst_per_window if has_signal else 0
@@ -71,15 +73,15 @@ class Review(Analysis):
         high_is_bad = review.worst_is == "high" if review.worst_is else scorer and scorer.better == "lower"
         self._sign = -1 if high_is_bad else 1
         self._scorers: Scorers | None = None
-        scorers = model.analyses.get("scorers")
-        if self._most and scorer and scorer.in_worker and isinstance(scorers, Scorers):
+        scorers = model.needed(Scorers)
+        if self._most and scorer and scorer.in_worker and scorers:
             self._scorers = scorers
             scorers.followers[self._signal] = self._follow
         self._signal_checked = False
         if not review.show_cases:
             self._state.shown = []
 
-    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+    def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
         hashes = _hashes(events.ids)
         is_random = in_sample(hashes, self._review.random_share)
         for row in np.flatnonzero(kept & is_random).tolist():
@@ -87,7 +89,7 @@ class Review(Analysis):
             self._state.sent_random += 1
         if not self._most or self._scorers is not None:
             return
-        values = read_signal(self._signal, events, self.context)
+        values = read_signal(self._signal, events, self.model)
         if not self._signal_checked and np.isnan(values).all():
             log.warning(
                 "predictions lack the number that review.worst_by names",
@@ -102,25 +104,25 @@ class Review(Analysis):
             for row in rows[order[part][: self._most]].tolist():
                 self._offer(self._case(events, row), int(hashes[row]), float(values[row]))
 
-    def see_outcomes(self, events: Events) -> Sequence[int]:
+    def on_outcomes(self, events: Events) -> Sequence[int]:
         aside = ~in_sample(_hashes(events.ids), self._review.random_share)
         if self._review.other_outcomes:
             aside &= np.array([reason == "worst" for reason in events.fields[REASON_FIELD]], bool)
         self._state.set_aside += int(aside.sum())
         return list(map(int, np.flatnonzero(aside)))
 
-    def forget(self) -> None:
+    def on_reset(self) -> None:
         self._send_worst(None)
 
     def poll(self) -> None:
-        closed = self.model.state.closed if self._scorers is None else self._scorers.closed
+        closed = self.model.late_before if self._scorers is None else self._scorers.closed
         if (closed := closed - closed % self.settings.window) > self._state.closed:
             self._state.closed = closed
             self._send_worst(closed)
             oldest = (closed - self.settings.outcome_horizon) / SECOND
             self._state.shown = [case for case in self._state.shown if case.time >= oldest]
 
-    def finish(self) -> None:
+    def on_input_end(self) -> None:
         self._send_worst(None)
 
     def totals(self) -> Mapping[str, Any]:
@@ -178,7 +180,7 @@ class Review(Analysis):
 
     def _send(self, case: ReviewCase, reason: str, **why: Any) -> None:
         about = {"prediction_id": case.id} | ({"version": case.version} if case.version else {})
-        self.context.reporter.emit(
+        self.model.reporter.emit(
             "review",
             (case.id, case.version, case.time),
             **about,
@@ -187,10 +189,6 @@ class Review(Analysis):
             **why,
             case=case.content,
         )
-
-
-def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return None if model.settings.review is None else Review(model, space, model.settings.review)
 
 
 def _hashes(ids: Sequence[str | None]) -> Array:

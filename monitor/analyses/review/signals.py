@@ -6,16 +6,16 @@ from detectors.column import Array
 from monitor.common.values import to_numbers
 from monitor.config.analyses.review import CONFIDENCE
 from monitor.events.batch import Events
-from monitor.model.context import Context
+from monitor.model.view import ModelView
 
 
-def read_signal(name: str, events: Events, context: Context) -> Array:
+def read_signal(name: str, events: Events, model: ModelView) -> Array:
     """A number or NaN for each prediction: from a scorer's field, else a column of the task, else a field."""
-    if scorer := context.settings.scorers.get(name):
+    if scorer := model.settings.scorers.get(name):
         return to_numbers(events.fields[scorer.field])[0]
-    columns = context.task.read_predictions(events.fields).columns
-    if name == CONFIDENCE and context.settings.task in ("binary", "multiclass"):
-        return _confidence(columns, context.settings.threshold, len(events))
+    columns = model.task.read_predictions(events.fields).columns
+    if name == CONFIDENCE and model.settings.task in ("binary", "multiclass"):
+        return _confidence(columns, model.settings.threshold, len(events))
     return to_numbers(columns[name] if name in columns else events.fields.get(name, [None] * len(events)))[0]
 
 

@@ -1,4 +1,4 @@
-"""Decides when each alert is explained. Until one fires, it does nothing.
+"""Decides when to search for each alert's cause. It does nothing until an alert fires.
 
 An alert of the rows' lane waits for its window to close, since the open window's sample depends on batching.
 """
@@ -13,14 +13,15 @@ from monitor.analyses.root_cause.samples import Samples
 from monitor.analyses.root_cause.search import CauseSearch, Subject
 from monitor.analyses.root_cause.wording import explanation
 from monitor.common.units import SECOND, format_time
-from monitor.model.analysis import Analysis
+from monitor.model.analysis import AlertHooks, Analysis, PairHooks, RowHooks
 from monitor.model.drift.history import Window
-from monitor.model.monitor import ModelMonitor
 from monitor.model.performance.cohorts import Cohort
+from monitor.model.view import ModelView
 from monitor.reference.drift import DriftReference
 from monitor.reference.performance import PerformanceReference
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from sinks.analyses.root_cause import Explanation, RootCauseView
 
 _OF_ROWS: dict[str, Subject] = {
@@ -59,35 +60,28 @@ class RootCauseState(msgspec.Struct):
     cases: dict[str, ExplainedAlert] = {}
 
 
-def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return RootCauseAnalysis(model, space) if model.settings.root_cause else None
-
-
-class RootCauseAnalysis(Analysis):
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
-        self._state = space.load(_STATE, RootCauseState) or RootCauseState()
-        self._rows_edition: ReferenceVersion | None = None
-        self._pairs_edition: ReferenceVersion | None = None
+        self._state = Stored(space, _STATE, RootCauseState, RootCauseState)
+        self._rows_reference: ReferenceVersion | None = None
+        self._pairs_reference: ReferenceVersion | None = None
         self._samples: dict[tuple[int, int], Samples] = {}
-        self._changed = False
 
-    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
-        self._rows_edition = edition if inputs else None
-        if (version := edition.version if edition else None) != self._state.reference:
-            self._state.reference, self._changed = version, True
+    def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
+        self._rows_reference = reference if inputs else None
+        if (version := reference.version if reference else None) != self._state.value.reference:
+            self._state.value.reference = version
             self._samples.clear()
-            for alert, case in list(self._state.cases.items()):
+            for alert, case in list(self._state.value.cases.items()):
                 if alert in _OF_ROWS and not case.standing and not case.pause:
-                    del self._state.cases[alert]
+                    del self._state.value.cases[alert]
 
-    def follow_baseline(
-        self, edition: ReferenceVersion | None, baseline: PerformanceReference | None
-    ) -> None:
-        self._pairs_edition = edition if baseline else None
+    def on_baseline(self, reference: ReferenceVersion | None, baseline: PerformanceReference | None) -> None:
+        self._pairs_reference = reference if baseline else None
 
-    def explain(self, alert: str, causes: Sequence[Cause], time: int) -> None:
-        cases, inputs = self._state.cases, self.model.drift.inputs
+    def on_alert(self, alert: str, causes: Sequence[Cause], time: int) -> None:
+        cases, inputs = self._state.value.cases, self.model.inputs
         if alert == "data_quality" and causes:
             # A fault of volume or of a new column leaves no trace in the reference's columns.
             causes = [cause for cause in causes if inputs and cause.column in inputs.grid.kinds]
@@ -101,38 +95,34 @@ class RootCauseAnalysis(Analysis):
                 self._take_turn(alert, time - self.settings.lateness)
         elif before:
             before.standing = False
-        self._changed = True
 
-    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        for alert in self._state.cases:
+    def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        for alert in self._state.peek.cases:
             if alert in _OF_ROWS:
                 self._take_turn(alert, window.end)
 
-    def mature(self, cohort: Cohort, time: int) -> None:
-        for alert, case in self._state.cases.items():
+    def on_cohort_mature(self, cohort: Cohort, time: int) -> None:
+        for alert, case in self._state.peek.cases.items():
             just_explained = case.latest and case.latest.time == (time + self.settings.lateness) / SECOND
             if alert in _OF_PAIRS and not just_explained:
                 self._take_turn(alert, time)
 
     def save(self) -> None:
-        if self._changed:
-            self.space.save(_STATE, self._state)
-            self._changed = False
-            if not any(case.standing for case in self._state.cases.values()):
-                self._samples.clear()
+        self._state.save()
+        if not any(case.standing for case in self._state.peek.cases.values()):
+            self._samples.clear()
 
     def view(self) -> RootCauseView | None:
-        cases = sorted(self._state.cases.items())
+        cases = sorted(self._state.peek.cases.items())
         standing = tuple(case.latest for _, case in cases if case.latest and case.standing)
         ended = tuple(case.latest for _, case in cases if case.latest and not case.standing)
         awaited = tuple(alert for alert, case in cases if not case.pause)
         return RootCauseView(standing, ended, awaited) if standing or ended or awaited else None
 
     def _take_turn(self, alert: str, end: int) -> None:
-        case = self._state.cases[alert]
+        case = self._state.value.cases[alert]
         if case.pause and not case.standing:
             return
-        self._changed = True
         case.wait -= 1
         if case.wait <= 0:
             case.wait = case.pause = min(2 * case.pause or 1, _LONGEST_PAUSE)
@@ -140,40 +130,40 @@ class RootCauseAnalysis(Analysis):
 
     def _investigate(self, alert: str, case: ExplainedAlert, end: int) -> None:
         of_rows = alert in _OF_ROWS
-        samples = self._samples_for(self._rows_edition if of_rows else self._pairs_edition)
+        samples = self._samples_for(self._rows_reference if of_rows else self._pairs_reference)
         if (
             samples is None
             or (observed := samples.predictions(end) if of_rows else samples.pairs(end)) is None
         ):
             return
         subject = (_OF_ROWS | _OF_PAIRS)[alert]
-        inquiry = CauseSearch(
+        search = CauseSearch(
             subject, observed, samples.bins, samples.outputs, case.causes, self.settings.window
         )
-        if (found := inquiry.run(case.since)) is None:
+        if (found := search.run(case.since)) is None:
             return
         before = case.latest
         # An onset that is older than the windows read is remembered, since it cannot be found again.
         if before and case.pause > 1 and (onset := int(before.onset) * SECOND) < observed.recent.times[0]:
             found.onset = Onset(onset, before.shape)
         time = end + self.settings.lateness
-        case.latest = latest = explanation(alert, time, case.since, inquiry, found, self.context.task)
+        case.latest = latest = explanation(alert, time, case.since, search, found, self.model.task)
         fields = msgspec.to_builtins(latest) | {
             "time": format_time(time),
             "onset": format_time(int(latest.onset) * SECOND),
             "segment": latest.segment and dict(zip(("column", "value"), latest.segment, strict=True)),
         }
         defined = {name: value for name, value in fields.items() if value is not None}
-        self.context.reporter.emit("root_cause", (time, alert, case.causes, latest.rows), **defined)
+        self.model.reporter.emit("root_cause", (time, alert, case.causes, latest.rows), **defined)
 
-    def _samples_for(self, edition: ReferenceVersion | None) -> Samples | None:
-        if edition is None:
+    def _samples_for(self, reference: ReferenceVersion | None) -> Samples | None:
+        if reference is None:
             return None
-        key, library = (edition.version, edition.baseline), self.context.library
+        key, references = (reference.version, reference.baseline), self.model.references
         if (
             key not in self._samples
-            and (inputs := library.inputs(edition))
-            and (rows := library.rows(edition))
+            and (inputs := references.inputs(reference))
+            and (rows := references.rows(reference))
         ):
-            self._samples[key] = Samples(self.model, edition, inputs, rows)
+            self._samples[key] = Samples(self.model, reference, inputs, rows)
         return self._samples.get(key)

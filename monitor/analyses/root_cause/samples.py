@@ -10,13 +10,12 @@ from detectors.column import Array, Column
 from detectors.root_cause.bins import fit_bins
 from detectors.root_cause.sample import Sample
 from monitor.analyses.segments.tracked_values import VERSION, named
-from monitor.model.monitor import ModelMonitor
+from monitor.model.view import ModelView
 from monitor.reference.data import Rows
 from monitor.reference.drift import DriftReference, pick
-from monitor.reference.rows import FEATURE, OUTPUT, with_prefix
+from monitor.reference.rows import FEATURE, OUTPUT, RowFrame
 from monitor.reference.sample import SAMPLE_ROWS
 from monitor.reference.versions import ReferenceVersion
-from monitor.state.frame import Frame
 from monitor.tasks.interface import Errors
 
 _FEWEST_WINDOWS, _MOST_WINDOWS = 24, 96
@@ -37,9 +36,9 @@ class Samples:
     """Holds one reference's binned rows, for as long as there is an alert to explain."""
 
     def __init__(
-        self, model: ModelMonitor, edition: ReferenceVersion, inputs: DriftReference, rows: Rows
+        self, model: ModelView, reference: ReferenceVersion, inputs: DriftReference, rows: Rows
     ) -> None:
-        self._model, self._settings, self._edition, self._inputs = model, model.settings, edition, inputs
+        self._model, self._settings, self._version, self._inputs = model, model.settings, reference, inputs
         raw = {
             f"{prefix}{name}": column
             for prefix, part in ((FEATURE, rows.features), (OUTPUT, rows.outputs))
@@ -47,7 +46,7 @@ class Samples:
         }
         # Files tend to be in time order, so rows without times are spread over two weeks.
         times = np.linspace(0, 14 * DAY, len(rows), dtype=np.int64) if rows.times is None else rows.times
-        frame = Frame(times, raw)
+        frame = RowFrame(times, raw)
         columns = self._columns(frame)
         self.bins = {name: fit_bins(column) for name, column in columns.items()}
         self.outputs = inputs.outputs
@@ -60,19 +59,19 @@ class Samples:
 
     def predictions(self, end: int) -> Observed | None:
         """The samples of the windows up to `end`."""
-        table = self._model.drift.history.windows
+        table = self._model.windows
         windows = map(table.__getitem__, table.between(self._earliest(end), end)[-self._windows :])
         return self._observed(self._reference, [(each.sample, each.count) for each in windows if each.sample])
 
     def pairs(self, end: int) -> Observed | None:
         """The rows that are in the samples of both a mature cohort and its window."""
-        cohorts, windows = self._model.performance.cohorts, self._model.drift.history.windows
+        cohorts, windows = self._model.cohorts, self._model.windows
         mature = [cohort for cohort in cohorts.between(self._earliest(end), end) if cohort.mature]
         parts = []
         for cohort in mature[-self._windows :]:
             contents, window = cohorts.contents(cohort), windows.get(cohort.start)
             if contents and contents.sample and window and window.sample:
-                rows, pairs = _shared(window.sample["key"], contents.sample["key"])
+                rows, pairs = _shared(window.sample.key, contents.sample.key)
                 part = window.sample.take(rows)
                 part.columns |= {name: contents.sample[name][pairs] for name in ("payload", "outcome")}
                 parts.append((part, cohort.labelled))
@@ -85,37 +84,35 @@ class Samples:
         return end - max(self._settings.history // 2, self._settings.window)
 
     def _labelled_reference(self) -> tuple[Sample, Errors] | None:
-        if self._labelled is None and (pairs := self._model.context.library.pairs(self._edition)):
+        if self._labelled is None and (pairs := self._model.references.pairs(self._version)):
             keys = np.arange(len(pairs.payloads), dtype=np.uint64) if pairs.keys is None else pairs.keys
             rows, own = _shared(self._keys, keys)
             if len(rows):
-                errors = self._model.context.task.errors(
-                    pairs.payloads[own].tolist(), pairs.outcomes[own].tolist()
-                )
+                errors = self._model.task.errors(pairs.payloads[own].tolist(), pairs.outcomes[own].tolist())
                 self._labelled = self._reference.take(rows), errors
         return self._labelled
 
     def _observed(
-        self, reference: Sample, parts: Sequence[tuple[Frame, int]], normal_errors: Errors | None = None
+        self, reference: Sample, parts: Sequence[tuple[RowFrame, int]], normal_errors: Errors | None = None
     ) -> Observed | None:
         if not parts:
             return None
-        frame = Frame.concat([part for part, _ in parts])
+        frame = RowFrame.concat([part for part, _ in parts])
         weights = np.concatenate([np.full(len(part), max(1, count / len(part))) for part, count in parts])
-        order = np.lexsort((frame["key"], frame.times))
+        order = np.lexsort((frame.key, frame.times))
         frame, errors = frame.take(order), None
         if normal_errors is not None:
-            errors = self._model.context.task.errors(frame["payload"].tolist(), frame["outcome"].tolist())
+            errors = self._model.task.errors(frame["payload"].tolist(), frame["outcome"].tolist())
         recent = self._sample(frame, self._columns(frame), weights[order])
-        return Observed(reference, recent, frame["id"], normal_errors, errors)
+        return Observed(reference, recent, frame.id, normal_errors, errors)
 
-    def _columns(self, frame: Frame) -> dict[str, Column]:
+    def _columns(self, frame: RowFrame) -> dict[str, Column]:
         return self._inputs.convert(self._inputs.raw_columns(frame))[0]
 
     def _sample(
-        self, frame: Frame, columns: Mapping[str, Column], weights: Array, timed: bool = True
+        self, frame: RowFrame, columns: Mapping[str, Column], weights: Array, timed: bool = True
     ) -> Sample:
-        raw = pick(with_prefix(frame, FEATURE), dict.fromkeys(self._settings.segments), len(frame))
+        raw = pick(frame.features, dict.fromkeys(self._settings.segments), len(frame))
         raw[VERSION] = frame.column_or_missing(VERSION)
         bins = {name: self.bins[name].of(column) for name, column in columns.items()}
         segments = {name: named(values) for name, values in raw.items()}

@@ -18,37 +18,37 @@ _SHAPES = {
 
 
 def explanation(
-    alert: str, time: int, since: int, inquiry: CauseSearch, found: CauseFindings, task: Task
+    alert: str, time: int, since: int, search: CauseSearch, found: CauseFindings, task: Task
 ) -> Explanation:
     total = sum(shift.excess for shift in found.shifts)
     shifts = tuple(
         ColumnShare(
             shift.column,
             _rounded(shift.excess / total),
-            f"{percent(shift.now)} of values are {inquiry.bins[shift.column].words(shift.group)},"
+            f"{percent(shift.now)} of values are {search.bins[shift.column].words(shift.group)},"
             f" normally {percent(shift.normal)}",
         )
         for shift in found.shifts[:_LISTED]
     )
     columns, changed_inputs = shifts, tuple[ColumnShare, ...]()
-    if inquiry.subject in ("loss", "calibration"):
-        figure = _Figure(task, calibration=inquiry.subject == "calibration")
+    if search.subject in ("loss", "calibration"):
+        figure = _Figure(task, calibration=search.subject == "calibration")
         changed_inputs = shifts
         columns = tuple(
             ColumnShare(
                 name,
                 _rounded(part.share),
-                f"where it is {inquiry.bins[name].words(group)} ({percent(part.traffic)} of rows),"
+                f"where it is {search.bins[name].words(group)} ({percent(part.traffic)} of rows),"
                 f" {figure.words(part)}",
             )
             for name, group, part in found.slices[:_LISTED]
         )
         sentences = _about_errors(found, figure, columns)
     else:
-        sentences = _about_drift(found, shifts, inquiry)
+        sentences = _about_drift(found, shifts, search)
     onset, shape = (found.onset.time, found.onset.shape) if found.onset else (since, "unclear")
     sentences.append(_SHAPES[shape].format(f"{moment(onset // SECOND)} UTC"))
-    if inquiry.subject in ("loss", "calibration"):
+    if search.subject in ("loss", "calibration"):
         sentences.append(_about_inputs(shifts))
     suspects = columns if found.segment else (*columns, *changed_inputs)
     return Explanation(
@@ -80,12 +80,12 @@ class _Figure:
         return f"the {self._name} is {self._format(part.now)}, normally {self._format(part.normal)}"
 
 
-def _about_drift(found: CauseFindings, shifts: tuple[ColumnShare, ...], inquiry: CauseSearch) -> list[str]:
+def _about_drift(found: CauseFindings, shifts: tuple[ColumnShare, ...], search: CauseSearch) -> list[str]:
     if not shifts:
         return [f"No column stands out in the {found.rows:,} rows sampled.", *_about_segment(found, "change")]
     top = shifts[0]
     sentences = [f"{top.column} accounts for {percent(top.share)} of the change: {top.finding}."]
-    if top.column in inquiry.outputs:
+    if top.column in search.outputs:
         sentences.append("No feature has moved enough to explain that, so look at the model or its serving.")
     return sentences + _about_segment(found, "change")
 

@@ -20,8 +20,8 @@ from monitor.common.units import BEFORE_TIME
 from monitor.common.values import MAX_MAGNITUDE, to_numbers
 from monitor.config.analyses.scorers import ScorerSettings
 from monitor.events.batch import Events
-from monitor.model.analysis import Analysis
-from monitor.model.monitor import ModelMonitor
+from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks, RowHooks
+from monitor.model.view import ModelView
 from monitor.reference.drift import DriftReference
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
@@ -38,11 +38,11 @@ Then: TypeAlias = Callable[[float], None] | None
 class ScorersState(msgspec.Struct):
     closed: int = BEFORE_TIME
     """Every window before this is closed."""
-    tracks: dict[str, str] = {}
+    spaces: dict[str, str] = msgspec.field(name="tracks", default_factory=dict)
     """For each scorer, the name of its space, which changes with what its scores mean."""
     waiting: dict[str, int] = {}
     """Cases in the worker's queue, which is not stored."""
-    edition: tuple[int, int] | None = None
+    reference: tuple[int, int] | None = msgspec.field(name="edition", default=None)
     """The model's reference: its `version` and `baseline`."""
     deaths: int = 0
 
@@ -54,29 +54,29 @@ class PendingScore(NamedTuple):
     then: Then
 
 
-class Scorers(Analysis):
+class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
     alerts = (ALERT,)
 
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
         self._state = state = space.load(_STATE, ScorersState) or ScorersState()
         scorers = self.settings.scorers
         homes = {name: _home(name, scorer) for name, scorer in scorers.items()}
-        for name, home in state.tracks.items():
+        for name, home in state.spaces.items():
             if homes.get(name) != home:
                 log.warning("a change of a scorer resets its scores", model=model.name, scorer=name)
                 space.child(home).drop()
-        self._tracks = {
-            name: ScorerWindows(name, scorers[name], self.context, space.child(homes[name])) for name in homes
+        self._windows = {
+            name: ScorerWindows(name, scorers[name], self.model, space.child(homes[name])) for name in homes
         }
         self._pairings = {
             name: FieldJoin(space.child(homes[name]).child("pairing"), self.settings.outcome_horizon)
             for name, scorer in scorers.items()
             if scorer.in_worker and scorer.from_outcome
         }
-        for name in state.waiting.keys() & self._tracks.keys():
-            self._tracks[name].count("lost", state.waiting[name])
-        state.tracks, state.waiting = homes, {}
+        for name in state.waiting.keys() & self._windows.keys():
+            self._windows[name].count("lost", state.waiting[name])
+        state.spaces, state.waiting = homes, {}
         self._worker: Worker[PendingScore] = Worker(scorers)
         self._deaths_before = state.deaths
         self._logged: set[tuple[str, str]] = set()
@@ -89,9 +89,9 @@ class Scorers(Analysis):
     def closed(self) -> int:
         return self._state.closed
 
-    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
-        for name, track in self._tracks.items():
-            scorer = track.scorer
+    def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
+        for name, windows in self._windows.items():
+            scorer = windows.scorer
             if pairing := self._pairings.get(name):
                 for row, case in _sampled(events, kept, scorer.from_prediction, scorer.sample):
                     time, key = int(events.times[row]), _name(events, row)
@@ -105,44 +105,44 @@ class Scorers(Analysis):
                         name, _name(events, row), int(events.times[row]), events.versions[row], case, then
                     )
             elif scorer.side == "predictions":
-                self._read_field(track, events, kept & ~late)
+                self._read_field(windows, events, kept & ~late)
 
-    def see_outcomes(self, events: Events) -> Sequence[int]:
-        """An outcome that holds scorers' fields and none of the task's is ours alone."""
+    def on_outcomes(self, events: Events) -> Sequence[int]:
+        """An outcome that holds scorers' fields and none of the task's is not joined."""
         ours = np.zeros(len(events), bool)
-        for name, track in self._tracks.items():
-            if not (fields := track.scorer.from_outcome):
+        for name, windows in self._windows.items():
+            if not (fields := windows.scorer.from_outcome):
                 continue
             ours |= (present := _has_any(events, fields))
             if pairing := self._pairings.get(name):
-                for row, case in _sampled(events, present, fields, track.scorer.sample):
+                for row, case in _sampled(events, present, fields, windows.scorer.sample):
                     for met in pairing.add_outcome(_name(events, row), int(events.times[row]), case):
                         self._submit(name, _name(events, row), *met)
             else:
-                self._read_field(track, events, present)
+                self._read_field(windows, events, present)
         if not ours.any():
             return ()
-        return list(map(int, np.flatnonzero(ours & ~_has_any(events, self.context.task.outcome_fields))))
+        return list(map(int, np.flatnonzero(ours & ~_has_any(events, self.model.task.outcome_fields))))
 
-    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
-        """A new normal for the model is one for its scores. A mere refit changes only half of it."""
-        if edition is None:
+    def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
+        """The scores relearn their normal when the model gets a new reference, but not at a refit of it."""
+        if reference is None:
             return
-        known, self._state.edition = self._state.edition, (edition.version, edition.baseline)
-        if known is not None and known[0] != edition.version and known[1] != edition.baseline:
-            for track in self._tracks.values():
-                track.relearn_from(self.model.drift.closed)
+        known, self._state.reference = self._state.reference, (reference.version, reference.baseline)
+        if known is not None and known[0] != reference.version and known[1] != reference.baseline:
+            for windows in self._windows.values():
+                windows.relearn_from(self.model.rows_closed)
 
-    def forget(self) -> None:
-        for track in self._tracks.values():
-            track.forget_windows()
+    def on_reset(self) -> None:
+        for windows in self._windows.values():
+            windows.forget_windows()
 
     def poll(self) -> None:
         self._collect()
         model, window = self.model, self.settings.window
-        times = [model.state.closed, model.drift.closed]
+        times = [model.late_before, model.rows_closed]
         if self._reads_outcomes:
-            times.append(model.state.join.settled)
+            times.append(model.joined_until)
         if min(times) - min(times) % window <= self.closed:
             return
         # A window waits for its cases in the worker, which the queue bounds.
@@ -152,86 +152,90 @@ class Scorers(Analysis):
             self._state.closed = complete
             for pairing in self._pairings.values():
                 pairing.expire(complete)
-            for track in self._tracks.values():
-                track.age(complete)
+            for windows in self._windows.values():
+                windows.age(complete)
 
-    def finish(self) -> None:
+    def on_input_end(self) -> None:
         self.poll()
         self._close_windows(None)
 
     def totals(self) -> Mapping[str, Any]:
-        return {"scorers": {name: track.totals() for name, track in self._tracks.items()}}
+        return {"scorers": {name: windows.totals() for name, windows in self._windows.items()}}
 
     def save(self) -> None:
         self.poll()
         self._state.waiting = dict(Counter(ticket.scorer for ticket in self._worker.tickets))
         self._state.deaths = self._deaths_before + self._worker.deaths
-        parts: list[ScorerWindows | FieldJoin] = [*self._tracks.values(), *self._pairings.values()]
+        parts: list[ScorerWindows | FieldJoin] = [*self._windows.values(), *self._pairings.values()]
         for part in parts:
             part.save()
         self.space.save(_STATE, self._state)
 
     def view(self) -> ScorersView:
-        views = {name: track.view(self._state.waiting.get(name, 0)) for name, track in self._tracks.items()}
-        has_worker = any(track.scorer.in_worker for track in self._tracks.values())
+        views = {
+            name: windows.view(self._state.waiting.get(name, 0)) for name, windows in self._windows.items()
+        }
+        has_worker = any(windows.scorer.in_worker for windows in self._windows.values())
         return ScorersView(views, self._state.deaths if has_worker else None)
 
     def close(self) -> None:
         self._worker.close()
 
-    def _read_field(self, track: ScorerWindows, events: Events, wanted: Array) -> None:
-        sent = events.fields[track.scorer.field]
-        if dimensions := track.scorer.dimensions:
+    def _read_field(self, windows: ScorerWindows, events: Events, wanted: Array) -> None:
+        sent = events.fields[windows.scorer.field]
+        if dimensions := windows.scorer.dimensions:
             values = np.array([_vector(each, dimensions) for each in sent], np.float32)
             usable = ~np.isnan(values[:, 0])
-            invalid = ~usable & _has_any(events, [track.scorer.field])
+            invalid = ~usable & _has_any(events, [windows.scorer.field])
         else:
             values, invalid = to_numbers(sent)
             usable = ~np.isnan(values)
-        track.count("failed", int((wanted & invalid).sum()))
-        track.count("missing", int((wanted & ~usable & ~invalid).sum()))
+        windows.count("failed", int((wanted & invalid).sum()))
+        windows.count("missing", int((wanted & ~usable & ~invalid).sum()))
         rows = np.flatnonzero(wanted & usable)
         keys = _keys([(_name(events, row), events.versions[row]) for row in rows.tolist()])
-        track.add(events.times[rows], keys, values[rows], self.closed)
+        windows.add(events.times[rows], keys, values[rows], self.closed)
 
     def _submit(self, scorer: str, name: str, time: int, version: str, case: Case, then: Then = None) -> None:
         ticket = PendingScore(scorer, time, int(_keys([(name, version)])[0]), then)
         if not self._worker.submit(scorer, case, ticket):
-            self._tracks[scorer].count("skipped")
-        if self.context.backtest:
+            self._windows[scorer].count("skipped")
+        if self.model.backtest:
             self._collect()
 
     def _collect(self) -> None:
         """A backtest waits, so that its results are complete and repeatable."""
-        for ticket, reply in self._worker.replies(wait=self.context.backtest):
-            track = self._tracks[ticket.scorer]
-            values = np.array([reply.value], np.float32 if track.scorer.gives_vectors else float)
+        for ticket, reply in self._worker.replies(wait=self.model.backtest):
+            windows = self._windows[ticket.scorer]
+            values = np.array([reply.value], np.float32 if windows.scorer.gives_vectors else float)
             if reply.error is not None:
-                self._fail(track, reply)
+                self._fail(windows, reply)
             elif not (np.abs(values, dtype=float) <= MAX_MAGNITUDE).all():
-                track.count("missing")
+                windows.count("missing")
             else:
-                track.add(np.array([ticket.time]), np.array([ticket.key], np.uint64), values, self.closed)
+                windows.add(np.array([ticket.time]), np.array([ticket.key], np.uint64), values, self.closed)
                 if ticket.then is not None:
                     ticket.then(float(values[0]))
 
-    def _fail(self, track: ScorerWindows, reply: Reply) -> None:
-        if self.context.backtest and not reply.loaded:
-            raise InputError(f"the scorer {track.name} of {self.model.name} cannot be loaded: {reply.error}")
-        track.count("failed")
-        if (seen := (track.name, str(reply.error))) not in self._logged and len(
+    def _fail(self, windows: ScorerWindows, reply: Reply) -> None:
+        if self.model.backtest and not reply.loaded:
+            raise InputError(
+                f"the scorer {windows.name} of {self.model.name} cannot be loaded: {reply.error}"
+            )
+        windows.count("failed")
+        if (seen := (windows.name, str(reply.error))) not in self._logged and len(
             self._logged
         ) < _ERRORS_LOGGED:
             self._logged.add(seen)
             event = "a scorer failed on a case" if reply.loaded else "a scorer cannot be loaded"
-            log.warning(event, model=self.model.name, scorer=track.name, cause=reply.error)
+            log.warning(event, model=self.model.name, scorer=windows.name, cause=reply.error)
 
     def _close_windows(self, before: int | None) -> None:
         """In step, so that the alert does not depend on which scores came first. None ends the input."""
-        tracks = self._tracks.values()
-        for start in sorted({start for track in tracks for start in track.open_windows(before)}):
-            for track in tracks:
-                track.close_window(start)
+        scorers = self._windows.values()
+        for start in sorted({start for windows in scorers for start in windows.open_windows(before)}):
+            for windows in scorers:
+                windows.close_window(start)
             if before is not None:
                 self._alert(start + self.settings.window)
 
@@ -239,15 +243,11 @@ class Scorers(Analysis):
         silenced = self.settings.never_alert_on
         causes = [
             cause
-            for name, track in self._tracks.items()
-            for cause in track.state.causes
+            for name, windows in self._windows.items()
+            for cause in windows.state.peek.causes
             if name not in silenced and cause.column not in silenced
         ]
-        self.context.alerts.update(ALERT, causes, time + self.settings.lateness)
-
-
-def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return Scorers(model, space) if model.settings.scorers else None
+        self.model.alerts.update(ALERT, causes, time + self.settings.lateness)
 
 
 def _home(name: str, scorer: ScorerSettings) -> str:

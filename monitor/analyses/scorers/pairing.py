@@ -27,7 +27,7 @@ class FieldJoin:
 
     def __init__(self, space: Space, horizon: int) -> None:
         self._halves = space.child("halves")
-        self._expiries = TimeQueue(space.child("expiries"))
+        self._expiries = TimeQueue(space.child("expiries"), Frame)
         self._horizon = horizon
 
     def add_prediction(self, name: str, time: int, version: str, case: Case) -> list[Met]:

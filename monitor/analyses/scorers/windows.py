@@ -13,10 +13,11 @@ from detectors.scorers.standard import ScoreEvidence, Standard
 from detectors.scorers.topics import SAMPLE_SIZE
 from monitor.common.units import format_time
 from monitor.config.analyses.scorers import ScorerSettings
-from monitor.model.context import Context
+from monitor.model.view import ModelView
 from monitor.reference.sample import merge_sample
 from monitor.state.frame import Frame
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
 from sinks.analyses.scorers import CASE_STATES, ScorerView
 
@@ -54,31 +55,29 @@ class ScorerWindowsState(msgspec.Struct):
 class ScorerWindows:
     """Scores come in any order. A window keeps those of the lowest keys, and the latest of each key."""
 
-    def __init__(self, name: str, scorer: ScorerSettings, context: Context, space: Space) -> None:
+    def __init__(self, name: str, scorer: ScorerSettings, model: ModelView, space: Space) -> None:
         self.name, self.scorer = name, scorer
-        self._context, self._settings, self._space = context, context.settings, space
-        self.state = space.load(_STATE, ScorerWindowsState) or ScorerWindowsState()
-        self._standard = space.load(_STANDARD, Standard) if self.state.evidence else None
+        self._model, self._settings, self._space = model, model.settings, space
+        self.state = Stored(space, _STATE, ScorerWindowsState, ScorerWindowsState)
+        self._standard = space.load(_STANDARD, Standard) if self.state.peek.evidence else None
         self._open = TimeTable(space.child("open"), Frame)
-        self._lessons = TimeTable(space.child("lessons"), LearningWindow)
+        self._learning = TimeTable(space.child("lessons"), LearningWindow)
         self._recent = TimeTable(space.child("recent"), ClosedWindow, resident=True)
         self._figures: tuple[int, float | None, dict[str, dict[str, float]]] | None = None
-        self._changed = False
 
     def count(self, state: str, cases: int = 1) -> None:
         if cases:
-            self.state.cases[state] = self.state.cases.get(state, 0) + cases
-            self._changed = True
+            self.state.value.cases[state] = self.state.value.cases.get(state, 0) + cases
 
     def add(self, times: Array, keys: Array, values: Array, closed: int) -> None:
         """A score whose window is closed counts in the first open one."""
         if not len(values):
             return
-        if self.state.shape not in (None, values.shape[1:]):
+        if self.state.value.shape not in (None, values.shape[1:]):
             # Another model was put in the same folder.
             self.count("failed", len(values))
             return
-        self.state.shape = values.shape[1:]
+        self.state.value.shape = values.shape[1:]
         self.count("scored", len(values))
         rows = Frame(np.maximum(times, closed), {"key": keys, "revision": times, "value": values})
         starts = rows.times - rows.times % self._settings.window
@@ -87,11 +86,10 @@ class ScorerWindows:
             self._open[start] = merge_sample(self._open.get(start), rows.take(starts == start), size)
 
     def relearn_from(self, time: int) -> None:
-        self.state.relearn_at.append(time)
-        self._changed = True
+        self.state.value.relearn_at.append(time)
 
     def forget_windows(self) -> None:
-        for table in (self._open, self._lessons, self._recent):
+        for table in (self._open, self._learning, self._recent):
             table.drop_before(None)
         self._figures = None
 
@@ -104,12 +102,12 @@ class ScorerWindows:
             return
         self._open.drop_before(start + 1)
         self._follow_reference(start)
-        state, settings, values = self.state, self._settings, rows["value"]
+        state, settings, values = self.state.value, self._settings, rows["value"]
         end, mean = start + settings.window, None if values.ndim == 2 else float(values.mean())
         closed = ClosedWindow(len(rows), mean)
         if (standard := self._standard) is None or state.evidence is None:
             size = max(10, _TO_LEARN_FROM[self.scorer.gives_vectors] * settings.window // settings.learn_for)
-            self._lessons[start] = LearningWindow(len(rows), rows.take(slice(size)))
+            self._learning[start] = LearningWindow(len(rows), rows.take(slice(size)))
         else:
             columns = standard.columns(values)
             closed.mean = float(columns[self.name].mean())
@@ -120,10 +118,10 @@ class ScorerWindows:
         self._recent[start] = closed
         if closed.mean is not None:
             state.total, state.counted = state.total + closed.mean * len(rows), state.counted + len(rows)
-        self._figures, self._changed = None, True
+        self._figures = None
         figures: dict[str, Any] = {"count": len(rows), "mean": closed.mean, "columns": self._drift([closed])}
         heading = {"scorer": self.name, "start": format_time(start), "end": format_time(end)}
-        self._context.reporter.emit("score", (self.name, start, end), **heading, **_defined(figures))
+        self._model.reporter.emit("score", (self.name, start, end), **heading, **_defined(figures))
 
     def age(self, closed: int) -> None:
         """Gauges cover the last `quality_window`, and go when the scores stop."""
@@ -133,7 +131,7 @@ class ScorerWindows:
             self._figures = None
 
     def totals(self) -> dict[str, Any]:
-        mean = self.state.total / self.state.counted if self.state.counted else None
+        mean = self.state.peek.total / self.state.peek.counted if self.state.peek.counted else None
         return _defined(self._cases() | {"mean": mean})
 
     def view(self, waiting: int) -> ScorerView:
@@ -149,14 +147,12 @@ class ScorerWindows:
         )
 
     def save(self) -> None:
-        for table in (self._open, self._lessons, self._recent):
+        for table in (self._open, self._learning, self._recent):
             table.save()
-        if self._changed:
-            self._space.save(_STATE, self.state)
-            self._changed = False
+        self.state.save()
 
     def _cases(self) -> dict[str, int]:
-        return dict.fromkeys(CASE_STATES, 0) | self.state.cases
+        return dict.fromkeys(CASE_STATES, 0) | self.state.peek.cases
 
     def _drift(self, windows: list[ClosedWindow]) -> dict[str, dict[str, float]]:
         summaries = [each.summary for each in windows if each.summary is not None]
@@ -169,33 +165,33 @@ class ScorerWindows:
         return {name: column for name, column in scores.items() if column}
 
     def _follow_reference(self, time: int) -> None:
-        state, lessons, settings = self.state, self._lessons, self._settings
+        state, learning, settings = self.state.value, self._learning, self._settings
         if state.relearn_at and state.relearn_at[0] <= time:
             state.relearn_at = [later for later in state.relearn_at if later > time]
             self._standard, state.evidence, state.causes = None, None, ()
-            lessons.drop_before(None)
+            learning.drop_before(None)
             self._recent.drop_before(None)
         needed = max(settings.min_count, 3) * (2 if self.scorer.gives_vectors else 1)
-        starts = lessons.between()
+        starts = learning.between()
         while starts and starts[0] + settings.learn_for <= time:
-            first = lessons.between(None, starts[0] + settings.learn_for)
-            if sum(lessons[start].count for start in first) >= needed:
-                self._learn([lessons[start] for start in starts])
+            first = learning.between(None, starts[0] + settings.learn_for)
+            if sum(learning[start].count for start in first) >= needed:
+                self._learn([learning[start] for start in starts])
                 return
             # Too few, as when a stray old timestamp began the period: begin with the next window.
-            lessons.drop_before(starts.pop(0) + 1)
+            learning.drop_before(starts.pop(0) + 1)
 
-    def _learn(self, lessons: list[LearningWindow]) -> None:
-        rows = Frame.concat([lesson.rows for lesson in lessons])
-        weights = np.concatenate([np.full(len(each.rows), each.count / len(each.rows)) for each in lessons])
+    def _learn(self, learning: list[LearningWindow]) -> None:
+        rows = Frame.concat([window.rows for window in learning])
+        weights = np.concatenate([np.full(len(each.rows), each.count / len(each.rows)) for each in learning])
         # By a second hash, since quiet windows keep higher keys than busy ones.
         order = np.argsort(rows["key"].byteswap(), kind="stable")
         rows, better, zone = rows.take(order), self.scorer.better, self._settings.timezone
         self._standard = Standard.fit(self.name, rows["value"], rows.times, weights[order], better, zone)
-        self.state.evidence = self._standard.start()
+        self.state.value.evidence = self._standard.start()
         self._space.save(_STANDARD, self._standard)
-        self._lessons.drop_before(None)
-        log.info("a score's reference learned", model=self._context.name, scorer=self.name, rows=len(rows))
+        self._learning.drop_before(None)
+        log.info("a score's reference learned", model=self._model.name, scorer=self.name, rows=len(rows))
 
 
 def _defined(figures: dict[str, Any]) -> dict[str, Any]:

@@ -15,30 +15,30 @@ class SegmentAlertState(msgspec.Struct):
     causes: Sequence[Cause] = ()
     idle: int = 0
 
-    def old_news(self, said: Set[str]) -> Set[str]:
-        """The columns for which the whole model's alert was there first.
+    def already_alerted(self, alerted: Set[str]) -> Set[str]:
+        """The columns on which the whole model alerted before this segment did.
 
         They gather no evidence, or a segment would alert on the same break as that alert ends.
         """
-        return said - {cause.column for cause in self.causes}
+        return alerted - {cause.column for cause in self.causes}
 
     def miss(self, segment: Segment, patience: int) -> bool:
-        """Note a window without the segment. Returns whether it is gone, and so can never recover."""
+        """Count a window without the segment. Returns whether it has been absent long enough to forget."""
         self.idle += 1
         return self.idle >= (_WINDOWS_TO_ROLL_BACK if segment[0] == VERSION and self.causes else patience)
 
 
-def alert_causes(vigils: Mapping[Segment, SegmentAlertState], *, critical: bool) -> list[Cause]:
+def alert_causes(states: Mapping[Segment, SegmentAlertState], *, critical: bool) -> list[Cause]:
     """One for each segment, strongest first."""
     causes = [
         Cause(name, f"{name}: {cause.summary}", cause.since, critical, cause.strength)
-        for segment, vigil in vigils.items()
+        for segment, state in states.items()
         for name in ["=".join(segment)]
-        for cause in vigil.causes[:1]
+        for cause in state.causes[:1]
     ]
     return sorted(causes, key=lambda cause: (-cause.strength, cause.column))
 
 
 def most_segments(settings: ModelSettings) -> int:
-    """How many may share the budget of false pages."""
+    """The most segments that there can be. The allowed rate of false alerts is divided among them."""
     return (settings.max_segments + 1) * (len(segment_columns(settings)) + 1)

@@ -9,14 +9,15 @@ from detectors.segments import one_of_many
 from monitor.analyses.segments.alert_state import SegmentAlertState, alert_causes, most_segments
 from monitor.analyses.segments.slices import SegmentFits
 from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
-from monitor.model.context import Context
 from monitor.model.performance.cohorts import Cohort
+from monitor.model.view import ModelView
 from monitor.reference.performance import PerformanceReference
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.tasks.interface import CohortSummary
 
 ALERT = "segment_performance"
-# The causes that each of the whole model's alerts makes old news.
+# While the whole model has one of these alerts, a segment does not alert on the same causes.
 _COVERS = {"performance": ("loss", "score"), "calibration": ("score",)}
 
 
@@ -26,23 +27,20 @@ class SegmentEvidence(SegmentAlertState):
 
 
 class SegmentAlerter:
-    def __init__(self, space: Space, context: Context) -> None:
-        self._space = space
-        self._context = context
-        self._settings = context.settings
+    def __init__(self, space: Space, model: ModelView) -> None:
+        self._model = model
+        self._settings = model.settings
         self.slices: SegmentFits[PerformanceReference] = SegmentFits(
             space, dict[Segment, PerformanceReference]
         )
         self.whole: PerformanceReference | None = None
-        self.judged = space.load(b"judged", dict[Segment, SegmentEvidence]) or {}
+        self.judged = Stored(space, b"judged", dict[Segment, SegmentEvidence], dict)
         self._rules: dict[Segment | None, tuple[LossRule, CalibrationRule | None]] = {}
-        self._changed = False
 
     def start_afresh(self, time: int) -> None:
-        self.judged.clear()
+        self.judged.value.clear()
         self._rules.clear()
-        self._context.alerts.update(ALERT, (), time + self._settings.lateness)
-        self._changed = True
+        self._model.alerts.update(ALERT, (), time + self._settings.lateness)
 
     def baseline(self, segment: Segment) -> PerformanceReference | None:
         return self.whole if segment[0] == VERSION else self.slices.fits.get(segment)
@@ -54,27 +52,26 @@ class SegmentAlerter:
         predictions: Mapping[Segment, int],
         time: int,
     ) -> None:
-        if not summaries and not self.judged:
+        if not summaries and not self.judged.peek:
             return
-        settings, alerts = self._settings, self._context.alerts
+        settings, alerts = self._settings, self._model.alerts
         coverage = 1 if settings.missing_outcome == "negative" else settings.expected_coverage
-        said = {column for alert in alerts.standing() for column in _COVERS.get(alert, ())}
-        for segment in {*summaries, *self.judged}:
+        alerted = {column for alert in alerts.standing() for column in _COVERS.get(alert, ())}
+        for segment in {*summaries, *self.judged.value}:
             summary, baseline = summaries.get(segment), self.baseline(segment)
             if summary and baseline and summary.losses()[1].sum() > 0:
-                state = self.judged.setdefault(segment, SegmentEvidence())
+                state = self.judged.value.setdefault(segment, SegmentEvidence())
                 expected = coverage * predictions.get(segment, 0)
-                state.causes = self._update(segment, state, baseline, summary, expected, cohort, said)
+                state.causes = self._update(segment, state, baseline, summary, expected, cohort, alerted)
                 state.idle = 0
-            elif segment in self.judged and self.judged[segment].miss(segment, patience(settings)):
-                del self.judged[segment]
-        alerts.update(ALERT, alert_causes(self.judged, critical=True), time + settings.lateness)
-        self._changed = True
+            elif segment in self.judged.value and self.judged.value[segment].miss(
+                segment, patience(settings)
+            ):
+                del self.judged.value[segment]
+        alerts.update(ALERT, alert_causes(self.judged.value, critical=True), time + settings.lateness)
 
     def save(self) -> None:
-        if self._changed:
-            self._space.save(b"judged", self.judged)
-            self._changed = False
+        self.judged.save()
 
     def _update(
         self,
@@ -84,7 +81,7 @@ class SegmentAlerter:
         summary: CohortSummary,
         expected: float,
         cohort: Cohort,
-        said: set[str],
+        alerted: set[str],
     ) -> tuple[Cause, ...]:
         key = None if segment[0] == VERSION else segment
         if key not in self._rules:
@@ -95,7 +92,7 @@ class SegmentAlerter:
             )
         loss, calibration = self._rules[key]
         about = (expected, cohort.start, cohort.end, self._settings.sensitivity)
-        muted = state.old_news(said)
+        muted = state.already_alerted(alerted)
         causes: tuple[Cause, ...] = ()
         if "loss" not in muted:
             state.loss = state.loss or loss.start()

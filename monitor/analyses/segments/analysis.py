@@ -28,16 +28,25 @@ from monitor.analyses.segments.tracked_values import (
 from monitor.common.units import BEFORE_TIME, format_time
 from monitor.events.batch import Events
 from monitor.events.uniform import UniformFeatures
-from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.analysis import (
+    AlertHooks,
+    Analysis,
+    ArrivalHooks,
+    LifecycleHooks,
+    PairHooks,
+    RowHooks,
+    WindowRows,
+)
 from monitor.model.drift.history import Window
-from monitor.model.monitor import ModelMonitor
+from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import Cohort, merged
+from monitor.model.view import ModelView
 from monitor.reference.drift import BinnedRows, DriftReference, pick
 from monitor.reference.performance import PerformanceReference
-from monitor.reference.rows import FEATURE, with_prefix
 from monitor.reference.versions import ReferenceVersion
-from monitor.state.frame import Frame, boxed
+from monitor.state.frame import boxed
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.tasks.interface import CohortSummary
 from sinks.analyses.segments import Breakdown, Drift, SegmentsView, SegmentView
 
@@ -50,39 +59,32 @@ class SegmentsState(msgspec.Struct):
     shape: str
     since: int
     """Earlier cohorts were not followed from their start."""
-    rosters: dict[str, TrackedValues]
+    tracked_values: dict[str, TrackedValues] = msgspec.field(name="rosters")
     inputs: int | None = None
     baseline: int | None = None
-    said: set[str] = set()
+    alerted: set[str] = msgspec.field(name="said", default_factory=set)
     """The columns on which the whole model has alerted during the open window."""
 
 
-def create(model: ModelMonitor, space: Space) -> Analysis:
-    return Segments(model, space)
-
-
-class Segments(Analysis):
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, LifecycleHooks):
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
-        self._columns = segment_columns(self.settings)
+        self._columns = self.extra_features = segment_columns(self.settings)
         shape = repr((self._columns, self.settings.max_segments))
-        state = space.load(_STATE, SegmentsState)
-        self._changed = state is None or state.shape != shape
-        if state is None or self._changed:
-            if state is not None:
-                log.warning("a change of segments or max_segments resets the segments", model=model.name)
-                space.drop()
-            state = SegmentsState(
-                shape, model.drift.closed, {name: TrackedValues() for name in (*self._columns, VERSION)}
-            )
-        self._state, self._versions = state, state.rosters[VERSION]
-        self._drift = drift.SegmentDrift(space.child("drift"), self.context)
-        self._judge = alerter.SegmentAlerter(space.child("judge"), self.context)
-        self._cohorts = SplitCohorts(space, model, state.rosters)
+        if (stored := space.load(_STATE, SegmentsState)) and stored.shape != shape:
+            log.warning("a change of segments or max_segments resets the segments", model=model.name)
+            space.drop()
+        tracked = {name: TrackedValues() for name in (*self._columns, VERSION)}
+        self._state = Stored(
+            space, _STATE, SegmentsState, lambda: SegmentsState(shape, model.rows_closed, tracked)
+        )
+        self._drift = drift.SegmentDrift(space.child("drift"), self.model)
+        self._alerter = alerter.SegmentAlerter(space.child("judge"), self.model)
+        self._cohorts = SplitCohorts(space, model, self._state.peek.tracked_values)
         # Summaries from Spark have their negatives in them.
         fills = self.settings.missing_outcome == "negative" and not self.settings.spark
         self._negatives = Negatives(space.child("negatives"), model) if fills else None
-        kind: Any = self.context.task.summary_type
+        kind: Any = self.model.task.summary_type
         self._totals: dict[Segment, Any] = space.load(_TOTALS, dict[Segment, kind]) or {}
         self._breakdowns: dict[str, Breakdown] | None = None
         self._view: SegmentsView | None = None
@@ -93,30 +95,28 @@ class Segments(Analysis):
             return None
         return self._tags([named(_feature(events.features, column)) for column in self._columns], len(events))
 
-    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+    def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
         if self._negatives and (rows := np.flatnonzero(kept & late).tolist()):
             events = events.take(rows)
             self._negatives.add_late(events, _as_in_pairs(self.tags(events) or [None] * len(rows)))
 
-    def follow_inputs(self, edition: ReferenceVersion | None, inputs: DriftReference | None) -> None:
+    def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         self._drift.whole = inputs
-        if features := (inputs.features if inputs else self.settings.features):
-            self.model.drift.columns.expect([*features, *self._columns])
-        version = edition.version if edition and inputs else None
-        if version != self._state.inputs:
-            self._state.inputs, time = version, self.model.drift.closed
+        version = reference.version if reference and inputs else None
+        if version != self._state.value.inputs:
+            self._state.value.inputs, time = version, self.model.rows_closed
             self._drift.start_afresh(time)
-            if edition and inputs:
-                reference = SlicedReference(self.model, edition)
-                self._drift.slices.replace(reference.fit_inputs(inputs))
+            if reference and inputs:
+                sliced = SlicedReference(self.model, reference)
+                self._drift.slices.replace(sliced.fit_inputs(inputs))
                 for column in self._columns:
-                    values = reference.commonest.get(column, [])
-                    self._state.rosters[column].pin(values, time, self.settings.max_segments)
-            self._touch()
+                    values = sliced.commonest.get(column, [])
+                    self._state.value.tracked_values[column].pin(values, time, self.settings.max_segments)
+            self._breakdowns = self._view = None
 
-    def add_rows(self, rows: WindowRows) -> None:
-        frame, self._changed = rows.frame, True
-        versions, known = frame["version"].tolist(), self._versions.current()
+    def on_rows(self, rows: WindowRows) -> None:
+        frame = rows.frame
+        versions, known = frame.version.tolist(), self._versions.current()
         lone = known.get(versions[0] or ABSENT) if len(known) == 1 else None
         values = {}
         if lone and versions.count(versions[0]) == len(versions):
@@ -124,7 +124,7 @@ class Segments(Analysis):
         else:
             values[VERSION] = named(versions)
         if self._columns:
-            raw = pick(with_prefix(frame, FEATURE), dict.fromkeys(self._columns), len(frame))
+            raw = pick(frame.features, dict.fromkeys(self._columns), len(frame))
             values |= {column: named(raw[column]) for column in self._columns}
         for column, own in values.items():
             self._split_rows(rows, column, own)
@@ -135,7 +135,9 @@ class Segments(Analysis):
     def splitter(self, inputs: DriftReference) -> Splitter:
         pinned = {
             column: {
-                value for value, tenure in self._state.rosters[column].current().items() if tenure.pinned
+                value
+                for value, period in self._state.value.tracked_values[column].current().items()
+                if period.pinned
             }
             for column in self._columns
         }
@@ -146,14 +148,14 @@ class Segments(Analysis):
         self, step: int, arrivals: Mapping[Segment, tuple[int, int]], binned: Mapping[Segment, BinnedRows]
     ) -> None:
         """A whole step that a `Splitter` split. `arrivals` has each value's first time and its count."""
-        window, self._changed = step - step % self.settings.window, True
-        for column, roster in self._state.rosters.items():
+        window = step - step % self.settings.window
+        for column, tracked in self._state.value.tracked_values.items():
             firsts = sorted((first, value) for (own, value), (first, _) in arrivals.items() if own == column)
             values = Categories.of(value for _, value in firsts)
-            roster.admit(values, np.array([first for first, _ in firsts]), self.settings.max_segments)
+            tracked.admit(values, np.array([first for first, _ in firsts]), self.settings.max_segments)
             if (start := self._followed_from(column, window)) is None:
                 continue
-            placed = roster.current()
+            placed = tracked.current()
             for _, value in firsts:
                 segment = column, value if value in placed else POOLED
                 if own := binned.get((column, value)):
@@ -162,85 +164,83 @@ class Segments(Analysis):
                     self._cohorts.count(window, segment, arrivals[column, value][1])
 
     def add_pair_summaries(self, cohort: Cohort, summaries: Mapping[Segment, CohortSummary]) -> None:
-        if cohort.start >= self._state.since:
+        if cohort.start >= self._state.peek.since:
             self._cohorts.add_summaries(cohort, summaries)
             if cohort.mature:
                 self._breakdowns = self._view = None
 
-    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        for roster in self._state.rosters.values():
-            roster.close_window(window.end, patience(self.settings))
-        standing = self.context.alerts.views(()) if self._state.said or self._drift.followed else ()
+    def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        for tracked in self._state.value.tracked_values.values():
+            tracked.close_window(window.end, patience(self.settings))
+        standing = (
+            self.model.alerts.views(()) if self._state.value.alerted or self._drift.followed.peek else ()
+        )
         still = {cause.column for alert in standing if alert.name in _WHOLE_DRIFT for cause in alert.causes}
-        self._drift.close_window(window, self._state.said | still)
-        self._state.said = still
-        self._changed, self._view = True, None
+        self._drift.close_window(window, self._state.value.alerted | still)
+        self._state.value.alerted = still
+        self._view = None
 
-    def follow_baseline(
-        self, edition: ReferenceVersion | None, baseline: PerformanceReference | None
-    ) -> None:
-        self._judge.whole = baseline
-        version = edition.baseline if edition and baseline else None
-        if version != self._state.baseline:
-            self._state.baseline = version
-            timed = edition is not None and edition.effective != BEFORE_TIME
-            self._judge.start_afresh(
-                edition.effective if edition and timed else self.model.performance.closed
+    def on_baseline(self, reference: ReferenceVersion | None, baseline: PerformanceReference | None) -> None:
+        self._alerter.whole = baseline
+        version = reference.baseline if reference and baseline else None
+        if version != self._state.value.baseline:
+            self._state.value.baseline = version
+            timed = reference is not None and reference.effective != BEFORE_TIME
+            self._alerter.start_afresh(
+                reference.effective if reference and timed else self.model.pairs_closed
             )
-            fits = SlicedReference(self.model, edition).fit_baselines() if edition and baseline else {}
-            self._judge.slices.replace(fits)
-            self._touch()
+            fits = SlicedReference(self.model, reference).fit_baselines() if reference and baseline else {}
+            self._alerter.slices.replace(fits)
+            self._breakdowns = self._view = None
 
-    def add_pairs(self, cohort: Cohort, pairs: Frame) -> None:
-        if cohort.start >= self._state.since:
+    def on_pairs(self, cohort: Cohort, pairs: PairFrame) -> None:
+        if cohort.start >= self._state.peek.since:
             self._cohorts.add(cohort, pairs)
             if self._negatives:
                 self._cohorts.add(cohort, self._negatives.taken_back(pairs))
             if cohort.mature:
                 self._breakdowns = self._view = None
 
-    def mature(self, cohort: Cohort, time: int) -> None:
-        if cohort.start < self._state.since:
+    def on_cohort_mature(self, cohort: Cohort, time: int) -> None:
+        if cohort.start < self._state.peek.since:
             return
         for pairs in self._negatives.release(cohort) if self._negatives else ():
             self._cohorts.add(cohort, pairs)
             self._cohorts.summarise(cohort.start)
-        if self.model.performance.judge.judges(cohort):
+        if self.model.is_judged(cohort):
             summaries = self._cohorts.summaries(cohort, versions=self._cohorts.has_versions(cohort))
-            self._judge.weigh(cohort, summaries, self._cohorts.predictions(cohort), time)
+            self._alerter.weigh(cohort, summaries, self._cohorts.predictions(cohort), time)
         self._breakdowns = self._view = None
 
-    def close_cohort(self, cohort: Cohort) -> None:
+    def on_cohort_closed(self, cohort: Cohort) -> None:
         if self._negatives and not cohort.mature:
             # The engine assumed no negatives, so there are no figures to split.
             for _ in self._negatives.release(cohort):
                 pass
-        elif cohort.start >= self._state.since:
+        elif cohort.start >= self._state.peek.since:
             self._report(cohort)
         self._breakdowns = self._view = None
 
-    def explain(self, alert: str, causes: Sequence[Cause], time: int) -> None:
+    def on_alert(self, alert: str, causes: Sequence[Cause], time: int) -> None:
         if alert in _WHOLE_DRIFT:
-            self._state.said.update(cause.column for cause in causes)
-            self._changed = True
+            self._state.value.alerted.update(cause.column for cause in causes)
 
-    def forget(self) -> None:
-        self._state.since = self.model.drift.closed
+    def on_reset(self) -> None:
+        self._state.value.since = self.model.rows_closed
         self._cohorts.drop_before(None)
-        self._drift.start_afresh(self.model.drift.closed)
-        self._touch()
+        self._drift.start_afresh(self.model.rows_closed)
+        self._breakdowns = self._view = None
 
     def totals(self) -> Mapping[str, Any]:
         columns = {column: as_fields(each) for column, each in self._break_down(self._totals).items()}
         return {"segments": columns} if columns else {}
 
     def save(self) -> None:
-        if self._changed:
+        if self._state.changed:
             self._drop_old()
             self._declare_alerts()
-            self.space.save(_STATE, self._state)
-            self._changed = False
-        for part in (self._cohorts, self._drift, self._judge, self._negatives):
+            self._state.save()
+        for part in (self._cohorts, self._drift, self._alerter, self._negatives):
             if part:
                 part.save()
         if self._totals:
@@ -251,24 +251,25 @@ class Segments(Analysis):
             self._view = self._build_view()
         return self._view if self.alerts else None
 
-    def _touch(self) -> None:
-        self._changed, self._breakdowns, self._view = True, None, None
+    @property
+    def _versions(self) -> TrackedValues:
+        return self._state.value.tracked_values[VERSION]
 
     def _declare_alerts(self) -> None:
         names = (drift.ALERT, alerter.ALERT) if self.settings.has_outcomes else (drift.ALERT,)
-        self.alerts = names if self._columns or len(self._versions.tenures) > 1 else ()
+        self.alerts = names if self._columns or len(self._versions.periods) > 1 else ()
 
     def _tags(self, columns: list[Categories], count: int) -> list[Any]:
         texts = (boxed(each.names)[each.codes].tolist() for each in columns)
         return list(zip([self._cohorts.layout] * count, *texts, strict=True))
 
     def _split_rows(self, rows: WindowRows, column: str, values: Categories) -> None:
-        roster, times = self._state.rosters[column], rows.frame.times
-        roster.admit(values, times, self.settings.max_segments)
+        tracked, times = self._state.value.tracked_values[column], rows.frame.times
+        tracked.admit(values, times, self.settings.max_segments)
         window = int(times[0] - times[0] % self.settings.window)
         if (start := self._followed_from(column, window)) is None:
             return
-        for value, mask in roster.split(values, times).items():
+        for value, mask in tracked.split(values, times).items():
             if len(own := np.flatnonzero(mask & (times >= start))):
                 self._drift.add((column, value), rows.columns, own, start)
                 if self.settings.has_outcomes:
@@ -278,7 +279,7 @@ class Segments(Analysis):
         """Versions are followed only from the moment that there are two."""
         if column != VERSION:
             return window
-        arrivals = [tenure.since for tenure in self._versions.current().values()]
+        arrivals = [period.since for period in self._versions.current().values()]
         return max(window, arrivals[1]) if len(arrivals) > 1 else None
 
     def _report(self, cohort: Cohort) -> None:
@@ -289,34 +290,34 @@ class Segments(Analysis):
             if versions or column != VERSION:
                 period = {"start": format_time(cohort.start), "end": format_time(cohort.end)}
                 identity = (column, cohort.start, cohort.end)
-                self.context.reporter.emit(
+                self.model.reporter.emit(
                     "segment_performance", identity, **period, column=column, **as_fields(breakdown)
                 )
-        if self.context.backtest:
-            if versions and not totalling_versions and (so_far := self.model.performance.total):
+        if self.model.backtest:
+            if versions and not totalling_versions and (so_far := self.model.total):
                 totals[VERSION, self._cohorts.oldest_version(cohort)] = so_far
             for segment, summary in summaries.items():
                 totals[segment] = merged([totals.get(segment), summary])
 
     def _break_down(self, summaries: Mapping[Segment, CohortSummary]) -> dict[str, Breakdown]:
-        whole = self._judge.whole
+        whole = self._alerter.whole
         return break_down(summaries, self.settings, whole.naive_error if whole else None)
 
     def _shown_cohorts(self) -> list[Cohort]:
         """Those behind the whole model's gauges."""
-        performance, settings = self.model.performance, self.settings
-        cohorts = [each for each in performance.gauges.quality_window() if each.start >= self._state.since]
+        settings = self.settings
+        cohorts = [each for each in self.model.latest_cohorts() if each.start >= self._state.peek.since]
         reach = settings.outcome_horizon + max(settings.quality_window, settings.window)
-        return cohorts if cohorts and cohorts[-1].end + reach >= performance.closed else []
+        return cohorts if cohorts and cohorts[-1].end + reach >= self.model.pairs_closed else []
 
     def _drop_old(self) -> None:
-        if not self._columns and len(self._versions.tenures) < 2 and self._cohorts.is_empty():
+        if not self._columns and len(self._versions.periods) < 2 and self._cohorts.is_empty():
             return
-        oldest = self.model.performance.closed - self.settings.outcome_horizon - 2 * self.settings.window
+        oldest = self.model.pairs_closed - self.settings.outcome_horizon - 2 * self.settings.window
         oldest = min([oldest, *(cohort.start for cohort in self._shown_cohorts()[:1])])
         self._cohorts.drop_before(oldest)
-        for roster in self._state.rosters.values():
-            roster.forget_before(oldest)
+        for tracked in self._state.value.tracked_values.values():
+            tracked.forget_before(oldest)
 
     def _recent_breakdowns(self) -> dict[str, Breakdown]:
         cohorts = self._shown_cohorts()
@@ -330,7 +331,7 @@ class Segments(Analysis):
     def _build_view(self) -> SegmentsView:
         if self._breakdowns is None:
             self._breakdowns = self._recent_breakdowns()
-        columns, followed = self._breakdowns, self._drift.followed
+        columns, followed = self._breakdowns, self._drift.followed.peek
         performances = {
             (column, value): each
             for column, breakdown in columns.items()
@@ -347,9 +348,9 @@ class Segments(Analysis):
                 *segment, drifts.get(segment), performances.get(segment), normal.metrics if normal else {}
             )
             for segment in sorted({*performances, *drifts})
-            for normal in [self._judge.baseline(segment)]
+            for normal in [self._alerter.baseline(segment)]
         )
-        return SegmentsView(segments, columns, self.context.task.loss_name)
+        return SegmentsView(segments, columns, self.model.task.loss_name)
 
 
 def _feature(rows: Sequence[dict[str, Any]], column: str) -> list[Any]:

@@ -20,9 +20,9 @@ from monitor.analyses.segments.tracked_values import (
     named,
     segment_columns,
 )
-from monitor.model.monitor import ModelMonitor
+from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import Cohort, merged
-from monitor.state.frame import Frame
+from monitor.model.view import ModelView
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
 from monitor.tasks.interface import CohortSummary
@@ -39,18 +39,16 @@ class Split(msgspec.Struct, Generic[S]):
 
 
 class SplitCohorts:
-    def __init__(self, space: Space, model: ModelMonitor, rosters: Mapping[str, TrackedValues]) -> None:
+    def __init__(self, space: Space, model: ModelView, tracked_values: Mapping[str, TrackedValues]) -> None:
         self._model = model
-        self._rosters = rosters
+        self._tracked_values = tracked_values
         self._columns = segment_columns(model.settings)
         self.layout = crc32(repr(self._columns).encode()) % 65_536
         """Comes first in a tag, since predictions in the join outlive a change of `segments`."""
         kind: Any = Split
-        self._splits: TimeTable[Split[Any]] = TimeTable(
-            space.child("splits"), kind[model.context.task.summary_type]
-        )
+        self._splits: TimeTable[Split[Any]] = TimeTable(space.child("splits"), kind[model.task.summary_type])
         self._predictions = TimeTable(space.child("predictions"), dict[Segment, int])
-        self._gathered: dict[int, tuple[Cohort, list[Frame]]] = {}
+        self._gathered: dict[int, tuple[Cohort, list[PairFrame]]] = {}
 
     def count(self, start: int, segment: Segment, predictions: int) -> None:
         counts = self._predictions.get(start) or {}
@@ -61,15 +59,15 @@ class SplitCohorts:
         return self._predictions.get(cohort.start) or {}
 
     def oldest_version(self, cohort: Cohort) -> str:
-        for tenure in self._rosters[VERSION].tenures:
-            if tenure.until > cohort.start:
-                return tenure.value
+        for period in self._tracked_values[VERSION].periods:
+            if period.until > cohort.start:
+                return period.value
         return ABSENT
 
     def has_versions(self, cohort: Cohort) -> bool:
-        return len(self._rosters[VERSION].during(cohort.start, cohort.end)) > 1
+        return len(self._tracked_values[VERSION].during(cohort.start, cohort.end)) > 1
 
-    def add(self, cohort: Cohort, pairs: Frame) -> None:
+    def add(self, cohort: Cohort, pairs: PairFrame) -> None:
         if not self._columns:
             oldest = self.oldest_version(cohort)
             versions = pairs.columns["version"].tolist()
@@ -79,22 +77,18 @@ class SplitCohorts:
             self._gathered.setdefault(cohort.start, (cohort, []))[1].append(pairs)
 
     def add_summaries(self, cohort: Cohort, summaries: Mapping[Segment, CohortSummary]) -> None:
-        """They were made elsewhere, by value. Those of the values that have no place are pooled."""
+        """Add summaries from Spark, one for each value. Those of untracked values are pooled."""
         self._splits[cohort.start] = split = self._splits.get(cohort.start) or Split(every_version=True)
         for (column, value), summary in summaries.items():
-            if roster := self._rosters.get(column):
-                segment = column, value if value in roster.during(cohort.start, cohort.end) else POOLED
+            if tracked := self._tracked_values.get(column):
+                segment = column, value if value in tracked.during(cohort.start, cohort.end) else POOLED
                 split.summaries[segment] = merged([split.summaries.get(segment), summary])
 
     def summaries(self, cohort: Cohort, *, versions: bool) -> dict[Segment, CohortSummary]:
         self.summarise(cohort.start)
         split = self._splits.get(cohort.start) or Split()
         found = {key: each for key, each in split.summaries.items() if versions or key[0] != VERSION}
-        if (
-            versions
-            and not split.every_version
-            and (whole := self._model.performance.cohorts.summary(cohort))
-        ):
+        if versions and not split.every_version and (whole := self._model.cohorts.summary(cohort)):
             found[VERSION, self.oldest_version(cohort)] = merged([whole, split.less_newer_versions])
         return found
 
@@ -102,15 +96,15 @@ class SplitCohorts:
         if start not in self._gathered:
             return
         cohort, frames = self._gathered.pop(start)
-        pairs, split = Frame.concat(frames), self._splits.get(start) or Split()
+        pairs, split = PairFrame.concat(frames), self._splits.get(start) or Split()
         for column, values, rows in self._tagged(pairs):
             self._add(split, cohort, column, values, rows)
-        versions, oldest = named(pairs["version"]), self.oldest_version(cohort)
+        versions, oldest = named(pairs.version), self.oldest_version(cohort)
         newer = versions.codes != (versions.names.index(oldest) if oldest in versions.names else -1)
         if newer.any():
             rows = pairs.take(newer)
             self._add(split, cohort, VERSION, versions[newer], rows)
-            less = self._summary(cohort, rows, -rows["weight"])
+            less = self._summary(cohort, rows, -rows.weight)
             split.less_newer_versions = merged([split.less_newer_versions, less])
         self._splits[start] = split
 
@@ -127,8 +121,8 @@ class SplitCohorts:
         self._splits.save()
         self._predictions.save()
 
-    def _tagged(self, pairs: Frame) -> Sequence[tuple[str, Categories, Frame]]:
-        tags = [(each or {}).get(TAG) for each in pairs["tags"].tolist()] if self._columns else []
+    def _tagged(self, pairs: PairFrame) -> Sequence[tuple[str, Categories, PairFrame]]:
+        tags = [(each or {}).get(TAG) for each in pairs.tags.tolist()] if self._columns else []
         usable: Any = [row for row, tag in enumerate(tags) if tag and tag[0] == self.layout]
         rows = pairs.take(usable)
         return [
@@ -136,12 +130,14 @@ class SplitCohorts:
             for place, column in enumerate(self._columns, 1)
         ]
 
-    def _add(self, split: Split[Any], cohort: Cohort, column: str, values: Categories, pairs: Frame) -> None:
-        for value, mask in self._rosters[column].split(values, pairs["predicted"]).items():
+    def _add(
+        self, split: Split[Any], cohort: Cohort, column: str, values: Categories, pairs: PairFrame
+    ) -> None:
+        for value, mask in self._tracked_values[column].split(values, pairs.predicted).items():
             own = pairs.take(mask)
-            added = self._summary(cohort, own, own["weight"])
+            added = self._summary(cohort, own, own.weight)
             split.summaries[column, value] = merged([split.summaries.get((column, value)), added])
 
-    def _summary(self, cohort: Cohort, pairs: Frame, weights: Array) -> Any:
-        task = self._model.performance.cohorts.task_at(cohort.threshold)
-        return task.summarise(pairs["payload"].tolist(), pairs["outcome"].tolist(), weights)
+    def _summary(self, cohort: Cohort, pairs: PairFrame, weights: Array) -> Any:
+        task = self._model.cohorts.task_at(cohort.threshold)
+        return task.summarise(pairs.payload.tolist(), pairs.outcome.tolist(), weights)

@@ -14,10 +14,11 @@ from monitor.analyses.segments.alert_state import SegmentAlertState, alert_cause
 from monitor.analyses.segments.slices import SegmentFits, is_same
 from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
 from monitor.common.units import format_time
-from monitor.model.context import Context
 from monitor.model.drift.history import Window
+from monitor.model.view import ModelView
 from monitor.reference.drift import BinnedRows, DriftReference
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 
 ALERT = "segment_drift"
 
@@ -40,21 +41,18 @@ class SegmentDriftState(SegmentAlertState):
 
 
 class SegmentDrift:
-    def __init__(self, space: Space, context: Context) -> None:
-        self._space = space
-        self._context = context
-        self._settings = context.settings
+    def __init__(self, space: Space, model: ModelView) -> None:
+        self._model = model
+        self._settings = model.settings
         self.slices: SegmentFits[DriftReference] = SegmentFits(space, dict[Segment, DriftReference])
         self.whole: DriftReference | None = None
-        self.followed = space.load(b"followed", dict[Segment, SegmentDriftState]) or {}
+        self.followed = Stored(space, b"followed", dict[Segment, SegmentDriftState], dict)
         self._rules: dict[Segment | None, DriftRule] = {}
-        self._changed = False
 
     def start_afresh(self, time: int) -> None:
-        self.followed.clear()
+        self.followed.value.clear()
         self._rules.clear()
-        self._context.alerts.update(ALERT, (), time + self._settings.lateness)
-        self._changed = True
+        self._model.alerts.update(ALERT, (), time + self._settings.lateness)
 
     def add(self, segment: Segment, columns: Mapping[str, Column], rows: Array, start: int) -> None:
         """`rows` are positions in `columns`, all within one window."""
@@ -65,40 +63,37 @@ class SegmentDrift:
         self.add_binned(segment, BinnedRows.of(own, grid, self._rule(segment)), start)
 
     def add_binned(self, segment: Segment, binned: BinnedRows, start: int) -> None:
-        state = self.followed.setdefault(segment, SegmentDriftState())
+        state = self.followed.value.setdefault(segment, SegmentDriftState())
         if state.summary is None:
             state.start, state.summary = start, binned.summary
         else:
             state.summary = Summary.merge([state.summary, binned.summary])
         if binned.counts is not None:
             state.counts = binned.counts if state.counts is None else state.counts + binned.counts
-        state.seen = self._changed = True
+        state.seen = True
 
-    def close_window(self, window: Window, said: set[str]) -> None:
-        """`said` are the columns on which the whole model alerted at any time in the window."""
-        if self.whole is None or not self.followed:
+    def close_window(self, window: Window, alerted: set[str]) -> None:
+        """`alerted` are the columns on which the whole model alerted at any time in the window."""
+        if self.whole is None or not self.followed.peek:
             return
-        alerts = self._context.alerts
-        for segment, state in sorted(self.followed.items()):
+        alerts = self._model.alerts
+        for segment, state in sorted(self.followed.value.items()):
             if state.seen:
                 self._score(segment, state, self.whole, window.end)
-                self._weigh(segment, state, window, said)
+                self._weigh(segment, state, window, alerted)
             elif state.miss(segment, patience(self._settings)):
-                del self.followed[segment]
+                del self.followed.value[segment]
                 self._rules.pop(segment, None)
             state.seen, state.counts = False, None
         alerts.update(
-            ALERT, alert_causes(self.followed, critical=False), window.end + self._settings.lateness
+            ALERT, alert_causes(self.followed.value, critical=False), window.end + self._settings.lateness
         )
-        self._changed = True
 
     def save(self) -> None:
-        if self._changed:
-            self._space.save(b"followed", self.followed)
-            self._changed = False
+        self.followed.save()
 
     def _rule(self, segment: Segment) -> DriftRule | None:
-        """None for a value without a slice: that it is unlike the whole is no news."""
+        """None if the reference lacks this segment: comparing it with all traffic would always show drift."""
         key = None if segment[0] == VERSION else segment
         inputs = self.whole if key is None else self.slices.fits.get(key)
         if inputs is not None and key not in self._rules:
@@ -114,7 +109,7 @@ class SegmentDrift:
         scores = inputs.grid.scores(state.summary, self._settings.min_count, others)
         psi = {name: own["psi"] for name, own in scores.items() if "psi" in own}
         state.scored, state.summary = SegmentScores(int(state.summary.count), psi, inputs is not whole), None
-        self._context.reporter.emit(
+        self._model.reporter.emit(
             "segment_drift",
             (column, value, state.start, end),
             start=format_time(state.start),
@@ -126,10 +121,10 @@ class SegmentDrift:
             columns=scores,
         )
 
-    def _weigh(self, segment: Segment, state: SegmentDriftState, window: Window, said: set[str]) -> None:
+    def _weigh(self, segment: Segment, state: SegmentDriftState, window: Window, alerted: set[str]) -> None:
         state.idle = 0
         if (rule := self._rule(segment)) and state.counts is not None:
-            muted = {*state.old_news(said), *self._settings.never_alert_on}
+            muted = {*state.already_alerted(alerted), *self._settings.never_alert_on}
             watched = np.array([name not in muted for name in rule.names], bool)
             counts = state.counts * watched.repeat(BINS)
             state.evidence = state.evidence or rule.start()

@@ -11,7 +11,7 @@ from detectors.column import Array, Categories
 from monitor.analyses.segments.tracked_values import POOLED, Segment, named, segment_columns
 from monitor.common.errors import InputError
 from monitor.files.reference import read_reference
-from monitor.model.monitor import ModelMonitor
+from monitor.model.view import ModelView
 from monitor.reference.data import Labelled, Rows
 from monitor.reference.drift import DriftReference, pick
 from monitor.reference.performance import PerformanceReference
@@ -41,12 +41,12 @@ class SegmentFits(Generic[T]):
 
 
 class SlicedReference:
-    def __init__(self, model: ModelMonitor, edition: ReferenceVersion) -> None:
+    def __init__(self, model: ModelView, reference: ReferenceVersion) -> None:
         self._model = model
-        self._edition = edition
+        self._reference = reference
         self._settings = model.settings
         columns = segment_columns(model.settings)
-        self._rows = (model.context.library.rows(edition) if columns else None) or Rows({}, {})
+        self._rows = (model.references.rows(reference) if columns else None) or Rows({}, {})
         self._keys = np.arange(len(self._rows)) if self._rows.keys is None else self._rows.keys
         self._values = {
             column: named(values)
@@ -70,7 +70,7 @@ class SlicedReference:
         return fits
 
     def fit_baselines(self) -> dict[Segment, PerformanceReference]:
-        pairs = self._model.context.library.pairs(self._edition) if self._values else None
+        pairs = self._model.references.pairs(self._reference) if self._values else None
         if pairs is None or pairs.keys is None:
             return {}
         fits = {}
@@ -99,8 +99,8 @@ class SlicedReference:
         if any(is_same(name, column) for name in features):
             return pick(features, {column: None}, len(self._rows))[column]
         problem = "it is not among the reference's columns"
-        # The library keeps only the columns that are scored.
-        if path and self._edition.origin == "config" and not self._model.reference_problem:
+        # A stored reference has only the columns that are scored.
+        if path and self._reference.origin == "config" and self._model.reference_is_readable:
             alone = self._settings.model_copy(update={"features": {column: "categorical"}})
             try:
                 values: Array = read_reference(path, alone).rows.features[column][self._keys]

@@ -1,6 +1,6 @@
-"""Summaries by segment value, made away from the daemon and so without its rosters.
+"""Summaries by segment value, made on Spark, which does not know what values the daemon tracks.
 
-Each value that could have a place is kept apart, and the daemon pools those that have none.
+So every value that might be tracked gets a summary of its own, and the daemon pools the untracked ones.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,9 +11,10 @@ import numpy as np
 
 from detectors.column import Array, Categories, Column
 from monitor.analyses.segments.tracked_values import POOLED, VERSION, Segment, named
+from monitor.model.pairs import PairFrame
 from monitor.reference.drift import BinnedRows, DriftReference, pick
-from monitor.reference.rows import FEATURE, with_prefix
-from monitor.state.frame import Frame, boxed
+from monitor.reference.rows import RowFrame
+from monitor.state.frame import boxed
 
 MAX_NEW_VALUES = 200
 """In one chunk of messages. More are taken for ids, and pooled."""
@@ -22,13 +23,13 @@ MAX_NEW_VALUES = 200
 @dataclass(frozen=True)
 class Splitter:
     pinned: dict[str, set[str]]
-    """For each of the `segments` columns, the values that the reference gives a place."""
+    """For each of the `segments` columns, the values that are always tracked, since the reference has them."""
     cap: int
     layout: int
     whole: DriftReference
     slices: dict[Segment, DriftReference]
 
-    def tags(self, rows: Frame) -> list[Any]:
+    def tags(self, rows: RowFrame) -> list[Any]:
         """What the join keeps with each prediction, so that a correction finds the same segments."""
         values = self._values(rows)
         pooled_versions = POOLED in values.pop(VERSION).names
@@ -37,13 +38,13 @@ class Splitter:
         texts = (boxed(each.names)[each.codes].tolist() for each in values.values())
         return list(zip([self.layout] * len(rows), [pooled_versions] * len(rows), *texts, strict=True))
 
-    def split_rows(self, rows: Frame) -> Iterator[tuple[Segment, Array]]:
+    def split_rows(self, rows: RowFrame) -> Iterator[tuple[Segment, Array]]:
         for column, values in self._values(rows).items():
             yield from _places(column, values)
 
-    def split_pairs(self, pairs: Frame) -> Iterator[tuple[Segment, Array]]:
-        tags = pairs["tags"].tolist()
-        versions = pairs["version"].copy()
+    def split_pairs(self, pairs: PairFrame) -> Iterator[tuple[Segment, Array]]:
+        tags = pairs.tags.tolist()
+        versions = pairs.version.copy()
         versions[[row for row, tag in enumerate(tags) if tag and tag[1]]] = POOLED
         yield from _places(VERSION, named(versions))
         # Predictions in the join outlive a change of `segments`.
@@ -61,8 +62,8 @@ class Splitter:
         own = {name: columns[name][rows] for name in inputs.grid.axes}
         return BinnedRows.of(own, inputs.grid, inputs.rule if watched else None)
 
-    def _values(self, rows: Frame) -> dict[str, Categories]:
-        raw = pick(with_prefix(rows, FEATURE), self.pinned, len(rows)) | {VERSION: rows["version"]}
+    def _values(self, rows: RowFrame) -> dict[str, Categories]:
+        raw = pick(rows.features, self.pinned, len(rows)) | {VERSION: rows.version}
         return {column: self._pool(column, named(values)) for column, values in raw.items()}
 
     def _pool(self, column: str, values: Categories) -> Categories:

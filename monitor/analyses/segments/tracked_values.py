@@ -1,6 +1,6 @@
 """Which values of a column have a segment of their own, and when.
 
-Only the rows' lane changes a roster. The pairs' lane asks about a prediction's own time, so the answer
+Only the rows' lane changes `TrackedValues`. The pairs' lane asks about a prediction's own time, so the answer
 does not depend on how far ahead the rows are, and a correction finds the segment of what it corrects.
 """
 
@@ -54,48 +54,48 @@ class TrackedPeriod(msgspec.Struct):
 
 
 class TrackedValues(msgspec.Struct):
-    tenures: list[TrackedPeriod] = []
+    periods: list[TrackedPeriod] = msgspec.field(name="tenures", default_factory=list)
     """Oldest first."""
 
     def current(self) -> dict[str, TrackedPeriod]:
-        return {each.value: each for each in self.tenures if each.until == END_OF_TIME}
+        return {each.value: each for each in self.periods if each.until == END_OF_TIME}
 
     def during(self, start: int, end: int) -> list[str]:
-        return [each.value for each in self.tenures if each.since < end and each.until > start]
+        return [each.value for each in self.periods if each.since < end and each.until > start]
 
     def pin(self, values: Sequence[str], time: int, cap: int) -> None:
-        """Make room for a reference's values, which stay for as long as it does."""
+        """Track a reference's values for as long as it is in use, dropping others if there is no room."""
         current = self.current()
-        for tenure in current.values():
-            tenure.pinned = tenure.value in values
-        for tenure in [each for each in current.values() if not each.pinned][cap - len(values) :]:
-            tenure.until = time
-        self.tenures += [TrackedPeriod(value, time, pinned=True) for value in values if value not in current]
+        for period in current.values():
+            period.pinned = period.value in values
+        for period in [each for each in current.values() if not each.pinned][cap - len(values) :]:
+            period.until = time
+        self.periods += [TrackedPeriod(value, time, pinned=True) for value in values if value not in current]
 
     def admit(self, values: Categories, times: Array, cap: int) -> None:
-        """Free places go to the values that come first."""
+        """Start tracking new values, in order of arrival, until there are `cap` of them."""
         current = self.current()
         for value in current.keys() & values.names:
             current[value].idle = -1
         if len(current) < cap and not current.keys() >= set(values.names):
             new = [each for each in by_arrival(values, times) if each[1] not in current and each[1] != POOLED]
-            self.tenures += [TrackedPeriod(value, time) for time, value in new[: cap - len(current)]]
+            self.periods += [TrackedPeriod(value, time) for time, value in new[: cap - len(current)]]
 
     def close_window(self, end: int, patience: int) -> None:
-        for tenure in self.current().values():
-            tenure.idle += 1
-            if tenure.idle >= patience and not tenure.pinned:
-                tenure.until = end
+        for period in self.current().values():
+            period.idle += 1
+            if period.idle >= patience and not period.pinned:
+                period.until = end
 
     def forget_before(self, time: int) -> None:
-        self.tenures = [each for each in self.tenures if each.until > time]
+        self.periods = [each for each in self.periods if each.until > time]
 
     def split(self, values: Categories, times: Array) -> dict[str, Array]:
         """A mask of rows for each segment that has any."""
         code_of = {name: code for code, name in enumerate(values.names)}
         masks: dict[str, Array] = {}
         pooled = np.ones(len(times), bool)
-        for each in self.tenures:
+        for each in self.periods:
             if each.value in code_of:
                 own = (values.codes == code_of[each.value]) & (times >= each.since) & (times < each.until)
                 masks[each.value] = own | masks.get(each.value, False)

@@ -12,10 +12,16 @@ from monitor.analyses.serving.steps import gap_steps, served_steps
 from monitor.common.units import BEFORE_TIME, SECOND
 from monitor.events.batch import Events
 from monitor.events.serving import ServingMeasures, read_serving
-from monitor.model.analysis import Analysis, WindowRows
+from monitor.model.analysis import (
+    Analysis,
+    ArrivalHooks,
+    RowHooks,
+    WindowRows,
+)
 from monitor.model.drift.history import Window
-from monitor.model.monitor import ModelMonitor
+from monitor.model.view import ModelView
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
 from sinks.analyses.serving import TIMINGS, ServingView
 
@@ -32,79 +38,69 @@ class ServingState(msgspec.Struct):
     """Only in a backtest."""
 
 
-def create(model: ModelMonitor, space: Space) -> Analysis | None:
-    return (
-        ServingAnalysis(model, space) if model.settings.serving or model.context.task.reads_traffic else None
-    )
-
-
-class ServingAnalysis(Analysis):
-    def __init__(self, model: ModelMonitor, space: Space) -> None:
+class ServingAnalysis(Analysis, ArrivalHooks, RowHooks):
+    def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
         self._serving = model.settings.serving
-        self._task = model.context.task
-        self._state = space.load(_STATE, ServingState) or ServingState()
-        self._memory = space.load(_MEMORY, self._task.traffic_memory) or self._task.traffic_memory()
+        self._task = model.task
+        self._state = Stored(space, _STATE, ServingState, ServingState)
+        self._memory = Stored(space, _MEMORY, self._task.traffic_memory, self._task.traffic_memory)
         self._steps = TimeTable(space.child("steps"), Served)
         self._reading: ServingMeasures | None = None
         self._view: ServingView | None = None
-        self._changed = self._remembered = False
 
     def output_columns(self, events: Events) -> Mapping[str, Array]:
-        columns = self._task.traffic_columns(events.ids, events.times, events.fields, self._memory)
-        self._remembered |= bool(columns)
+        columns = self._task.traffic_columns(events.ids, events.times, events.fields, self._memory.value)
         if self._serving:
             self._reading = read_serving(events.fields, self._serving)
             columns |= self._reading.columns
         return columns
 
-    def see_predictions(self, events: Events, kept: Array, late: Array) -> None:
+    def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
         """Single gaps fit in no column, so they go to their steps at once."""
         reading, self._reading = self._reading, None
         if reading is None:
             return
         for name, invalid in reading.invalid.items():
             if count := int((invalid & kept).sum()):
-                self.context.tally.count_invalid(name, count)
+                self.model.count_invalid(name, count)
         for start, gaps in gap_steps(reading, events.times, kept & ~late, self.settings.step):
             self._merge(start, gaps)
 
-    def add_rows(self, rows: WindowRows) -> None:
+    def on_rows(self, rows: WindowRows) -> None:
         for start, served in served_steps(rows, self._task, self._serving):
             self.add_step(start, served)
 
     def add_step(self, start: int, served: Served) -> None:
         self._merge(start, served)
-        state = self._state
+        state = self._state.value
         state.first = start if state.first is None else state.first
-        state.last, self._changed = start + self.settings.step, True
+        state.last = start + self.settings.step
 
-    def close_rows(self, time: int) -> None:
-        self._state.closed, self._view, self._changed = time, None, True
+    def on_rows_closed(self, time: int) -> None:
+        self._state.value.closed, self._view = time, None
 
-    def close_window(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        state, served = self._state, self._between(window.start, window.end)
+    def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
+        state, served = self._state.value, self._between(window.start, window.end)
         end = window.end if state.closed >= window.end else state.last
         figures = self._figures(served, window.start, end)
-        self.context.reporter.emit_window("serving", window.start, window.end, count=served.count, **figures)
-        if self.context.backtest:
+        self.model.reporter.emit_window("serving", window.start, window.end, count=served.count, **figures)
+        if self.model.backtest:
             state.whole_run = Served.merge([state.whole_run, served])
 
     def totals(self) -> Mapping[str, Any]:
-        figures = self._figures(self._state.whole_run, BEFORE_TIME, self._state.last)
+        figures = self._figures(self._state.peek.whole_run, BEFORE_TIME, self._state.peek.last)
         return {name: own for name, own in figures.items() if own}
 
     def save(self) -> None:
-        if self._changed:
-            self._steps.drop_before(self._state.closed - self.settings.window)
-            self.space.save(_STATE, self._state)
-        if self._remembered:
-            self.space.save(_MEMORY, self._memory)
+        if self._state.changed:
+            self._steps.drop_before(self._state.value.closed - self.settings.window)
+            self._state.save()
+        self._memory.save()
         self._steps.save()
-        self._changed = self._remembered = False
 
     def view(self) -> ServingView | None:
-        end, first = self._state.closed, self._state.first
+        end, first = self._state.peek.closed, self._state.peek.first
         if self._view is None and first is not None and first < end:
             start = end - self.settings.window
             served = self._between(start, end)
@@ -119,7 +115,7 @@ class ServingAnalysis(Analysis):
         return Served.merge([self._steps[key] for key in self._steps.between(start, end)])
 
     def _figures(self, served: Served, start: int, end: int) -> dict[str, dict[str, float]]:
-        first = end if self._state.first is None else self._state.first
+        first = end if self._state.peek.first is None else self._state.peek.first
         seconds = (end - max(start, first)) / SECOND
         return {
             "serving": _serving_figures(served, seconds) if self._serving else {},

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from detectors.text.patterns import compile_pattern
 from monitor.common.settings import Settings, Text, fold_case
+from monitor.config.analyses.declaration import Declaration
 
 Check: TypeAlias = Literal[
     "required",
@@ -78,3 +79,12 @@ class DataQualityKeys(Settings):
         if value is False:
             return None
         return {} if value is True or value is None else value
+
+
+ANALYSIS = Declaration(
+    name="data_quality",
+    keys=DataQualityKeys,
+    factory="monitor.analyses.data_quality.analysis:DataQualityAnalysis",
+    enabled=lambda model: model.data_quality,
+    works_on_spark=True,
+)

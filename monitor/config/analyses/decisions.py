@@ -3,6 +3,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from monitor.common.settings import Settings
+from monitor.config.analyses.declaration import Declaration
 
 Cost = Annotated[float, Field(gt=0, le=1e15)]
 
@@ -32,3 +33,16 @@ class DecisionKeys(Settings):
     intervals: bool = True
     costs: Costs | None = None
     review_capacity: Capacity | None = None
+
+
+ANALYSIS = Declaration(
+    name="decisions",
+    keys=DecisionKeys,
+    factory="monitor.analyses.decisions.analysis:Decisions",
+    enabled=lambda model: (
+        model.has_outcomes
+        and model.task in ("binary", "multiclass", "regression")
+        and (model.intervals or model.costs or model.review_capacity)
+    ),
+    works_on_spark=True,
+)

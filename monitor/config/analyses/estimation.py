@@ -1,5 +1,15 @@
 from monitor.common.settings import Settings
+from monitor.config.analyses.declaration import Declaration
 
 
 class EstimationKeys(Settings):
     estimate_performance: bool = True
+
+
+ANALYSIS = Declaration(
+    name="estimation",
+    keys=EstimationKeys,
+    factory="monitor.analyses.estimation.analysis:Estimation",
+    enabled=lambda model: model.estimate_performance and model.task in ("binary", "multiclass", "regression"),
+    works_on_spark=True,
+)

@@ -3,6 +3,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from monitor.common.settings import Settings, fold_case
+from monitor.config.analyses.declaration import Declaration
 from monitor.config.analyses.scorers import Name, ScorerSettings
 
 CONFIDENCE = "confidence"
@@ -68,3 +69,12 @@ def _check_signal(review: ReviewSettings, scorer: ScorerSettings | None, task: s
         scorer.better == "neither" if scorer else not (signal == CONFIDENCE and is_classifier)
     ):
         raise ValueError(f"review: say whether a low or a high {signal} is bad, with worst_is")
+
+
+ANALYSIS = Declaration(
+    name="review",
+    keys=ReviewKeys,
+    factory="monitor.analyses.review.analysis:Review",
+    enabled=lambda model: model.review,
+    needs=("scorers",),
+)

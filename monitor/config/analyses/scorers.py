@@ -16,6 +16,7 @@ from pydantic import (
 from monitor.common.settings import Duration, Settings, fold_case
 from monitor.common.units import MINUTE
 from monitor.common.values import Side
+from monitor.config.analyses.declaration import Declaration
 
 PLUGIN_GROUP = "tidegauge.scorers"
 _EXTRA_MODULES = ("huggingface_hub", "safetensors", "tokenizers")
@@ -128,3 +129,11 @@ class ScorerKeys(Settings):
             if scorer.gives_vectors and f"{name}_topic" in self.scorers:
                 raise ValueError(f"scorers: {name}_topic is a column of {name}; choose another name")
         return self
+
+
+ANALYSIS = Declaration(
+    name="scorers",
+    keys=ScorerKeys,
+    factory="monitor.analyses.scorers.analysis:Scorers",
+    enabled=lambda model: model.scorers,
+)

@@ -1,8 +1,18 @@
 from pydantic import Field
 
 from monitor.common.settings import Settings, Text
+from monitor.config.analyses.declaration import Declaration
 
 
 class SegmentKeys(Settings):
     segments: tuple[Text, ...] = Field((), max_length=10)
     max_segments: int = Field(20, ge=2, le=200)
+
+
+ANALYSIS = Declaration(
+    name="segments",
+    keys=SegmentKeys,
+    factory="monitor.analyses.segments.analysis:Segments",
+    enabled=lambda model: True,  # Versions are segments too, and one may appear at any time.
+    works_on_spark=True,
+)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from monitor.common.settings import Settings, fold_case
+from monitor.config.analyses.declaration import Declaration
 
 FIELDS = (
     "latency", "time_to_first_token", "inter_token_latency", "input_tokens", "output_tokens", "cost", "error",
@@ -40,3 +41,12 @@ class ServingKeys(Settings):
     @classmethod
     def _serving_switch(cls, value: Any) -> Serving | Literal[False]:
         return value is not False and Serving.model_validate({} if value is True or value is None else value)
+
+
+ANALYSIS = Declaration(
+    name="serving",
+    keys=ServingKeys,
+    factory="monitor.analyses.serving.analysis:ServingAnalysis",
+    enabled=lambda model: model.serving or model.create_task().reads_traffic,
+    works_on_spark=True,
+)

@@ -13,8 +13,7 @@ from detectors.drift.summary import Summary
 from monitor.common.units import SECOND
 from monitor.model.context import MAX_POINTS, Context
 from monitor.reference.data import Rows
-from monitor.reference.rows import FEATURE, OUTPUT, with_prefix
-from monitor.state.frame import Frame
+from monitor.reference.rows import RowFrame
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
 from sinks.snapshot import DriftPoint
@@ -25,7 +24,7 @@ class Window(msgspec.Struct):
     end: int
     sample_size: int
     count: int = 0
-    sample: Frame | None = None
+    sample: RowFrame | None = None
     reference: int | None = None
     """The version of the reference on whose grid `summary` lies."""
     summary: Summary | None = None
@@ -34,7 +33,7 @@ class Window(msgspec.Struct):
         """The model version of most of the window's predictions."""
         if self.sample is None or "version" not in self.sample.columns:
             return None
-        [(version, rows)] = Counter(self.sample["version"].tolist()).most_common(1)
+        [(version, rows)] = Counter(self.sample.version.tolist()).most_common(1)
         return version if isinstance(version, str) and version and 2 * rows > len(self.sample) else None
 
 
@@ -74,18 +73,14 @@ class History:
         samples = [(window.sample, window.count) for window in windows if window.sample is not None]
         if not samples:
             return Rows({}, {})
-        frame = Frame.concat([sample for sample, _ in samples])
+        frame = RowFrame.concat([sample for sample, _ in samples])
         weights = np.concatenate([np.full(len(sample), count / len(sample)) for sample, count in samples])
         # Which empty columns a sample has, and in what order, depends on batching.
         features, outputs = (
-            {
-                name: column
-                for name, column in sorted(with_prefix(frame, prefix).items())
-                if _has_values(column)
-            }
-            for prefix in (FEATURE, OUTPUT)
+            {name: column for name, column in sorted(part.items()) if _has_values(column)}
+            for part in (frame.features, frame.outputs)
         )
-        return Rows(features, outputs, frame.times, None if (weights == 1).all() else weights, frame["key"])
+        return Rows(features, outputs, frame.times, None if (weights == 1).all() else weights, frame.key)
 
     def points(self) -> tuple[DriftPoint, ...]:
         return tuple(self._points.values())

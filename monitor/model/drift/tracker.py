@@ -9,15 +9,19 @@ from detectors.column import Array
 from detectors.drift.summary import Summary
 from monitor.common.units import BEFORE_TIME, format_time, has_begun
 from monitor.model.alerts import plain_cause
-from monitor.model.analysis import WindowRows
+from monitor.model.analysis import (
+    RowHooks,
+    WindowRows,
+)
 from monitor.model.context import Context
 from monitor.model.drift.history import History, Window
 from monitor.reference.drift import BinnedRows, DriftReference
-from monitor.reference.rows import FeatureColumns
+from monitor.reference.rows import FeatureColumns, RowFrame
 from monitor.reference.sample import merge_sample, sample_size
 from monitor.reference.versions import ReferenceVersion
-from monitor.state.frame import Frame, runs
+from monitor.state.frame import runs
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
 from sinks.snapshot import DriftView
 
@@ -47,51 +51,48 @@ class DriftTracker:
     """Takes rows in order of time. What it reports depends on the rows alone, not on how they are cut."""
 
     def __init__(self, space: Space, context: Context) -> None:
-        self._space = space
         self._context = context
         self._settings = context.settings
         self._step = context.settings.step
-        self._state = space.load(_STATE, DriftState) or DriftState()
+        self._state = Stored(space, _STATE, DriftState, DriftState)
         self._steps = TimeTable(space.child("steps"), Summary)
         self.history = History(space, context)
         self.columns = FeatureColumns()
         self.inputs: DriftReference | None = None
         self._view: DriftView | None = None
-        self._changed = False
 
     @property
     def closed(self) -> int:
-        return self._state.closed
+        return self._state.peek.closed
 
     def follow_reference(self) -> None:
-        """Take up the library's current reference. Summaries and evidence do not carry over to another."""
-        state, edition = self._state, self._context.library.current
-        self.inputs = self._context.library.inputs(edition) if edition else None
-        self.columns.expect(self.inputs.features if self.inputs else self._settings.features)
-        version = edition.version if edition else None
+        """Switch to the current reference. Summaries and evidence do not carry over to another."""
+        state, reference = self._state.value, self._context.references.current
+        self.inputs = self._context.references.inputs(reference) if reference else None
+        features = self.inputs.features if self.inputs else self._settings.features
+        self.columns.expect([*features, *self._context.analyses.extra_features] if features else features)
+        version = reference.version if reference else None
         if version != state.reference:
             state.reference, state.evidence = version, None
-            state.learn_from = edition.start if edition else BEFORE_TIME
+            state.learn_from = reference.start if reference else BEFORE_TIME
             self.forget_steps()
             for name in DRIFT_ALERTS:
                 self._context.alerts.update(name, (), state.closed + self._settings.lateness)
         if self.inputs and state.evidence is None:
             state.evidence = self.inputs.rule.start()
-        for analysis in self._context.analyses:
-            analysis.follow_inputs(edition, self.inputs)
+        self._context.analyses.send(RowHooks.on_reference, reference, self.inputs)
 
     def forget_steps(self, *, and_window: bool = False) -> None:
         self._steps.drop_before(None)
-        self._state.step = self._view = None
+        self._state.value.step = self._view = None
         if and_window:
-            self._state.window = None
-        self._changed = True
+            self._state.value.window = None
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: RowFrame) -> None:
         for rows in runs(frame.times // self._settings.window):
             self._add_within_window(frame.take(rows))
 
-    def add_step(self, start: int, count: int, sample: Frame, binned: BinnedRows | None) -> None:
+    def add_step(self, start: int, count: int, sample: RowFrame, binned: BinnedRows | None) -> None:
         """A whole step that was summarised elsewhere; without `binned`, on another reference."""
         self._add_to_window(start, count, sample)
         if binned is not None and binned.counts is not None:
@@ -99,34 +100,32 @@ class DriftTracker:
 
     def close(self, time: int) -> None:
         """No more rows will come before `time`."""
-        state = self._state
-        if time <= state.closed:
+        if time <= self.closed:
             return
+        state = self._state.value
         if state.window is not None and state.window.end < time:
             # Whatever the jump, the analyses see a window's steps close, then the window, then later steps.
             self.close(state.window.end)
-        for analysis in self._context.analyses:
-            analysis.close_rows(time)
+        self._context.analyses.send(RowHooks.on_rows_closed, time)
         if state.step is not None and state.step.end <= time:
             self._close_step(state.step)
         if state.window is not None and state.window.end <= time:
             self._close_window(state.window)
         state.closed = time
-        if self.inputs is None and (edition := self._context.library.current):
-            self._learn(edition)
+        if self.inputs is None and (reference := self._context.references.current):
+            self._learn(reference)
         self._view = None
-        self._changed = True
 
     def finish(self) -> None:
         """The input has ended: report the last window as far as it got."""
-        state = self._state
+        state = self._state.value
         if state.window is not None:
             self.close(state.step.end if state.step else state.closed)
         if state.window is not None:
             self._close_window(state.window)
 
     def learning_ends(self) -> int | None:
-        state = self._state
+        state = self._state.peek
         first = self.history.windows.first_from(state.learn_from)
         if first is None and state.window is not None:
             first = state.window.start
@@ -143,7 +142,7 @@ class DriftTracker:
         """As many closed windows as it takes to hold `rows` predictions."""
         chosen: list[tuple[Window, Summary]] = []
         for window in map(self.history.windows.__getitem__, reversed(self.history.windows.between())):
-            if rows <= 0 or window.summary is None or window.reference != self._state.reference:
+            if rows <= 0 or window.summary is None or window.reference != self._state.peek.reference:
                 break
             chosen.append((window, window.summary))
             rows -= window.count
@@ -153,16 +152,15 @@ class DriftTracker:
         return self.inputs.view(summary, chosen[-1][0].start, chosen[0][0].end, self._settings.min_count)
 
     def save(self) -> None:
-        if self._changed:
+        if self._state.changed:
             self._steps.drop_before(self.closed - self._settings.window)
-            self._space.save(_STATE, self._state)
-            self._changed = False
+            self._state.save()
         self._steps.save()
         self.history.save()
 
-    def _add_to_window(self, step: int, count: int, rows: Frame) -> None:
+    def _add_to_window(self, step: int, count: int, rows: RowFrame) -> None:
         """`rows` are all that `count` counts, or a sample of them."""
-        state, settings = self._state, self._settings
+        state, settings = self._state.value, self._settings
         self.close(step)
         if state.window is None:
             start = step - step % settings.window
@@ -170,9 +168,8 @@ class DriftTracker:
             state.window = Window(start, start + settings.window, size)
         state.window.count += count
         state.window.sample = merge_sample(state.window.sample, rows, state.window.sample_size)
-        self._changed = True
 
-    def _add_within_window(self, frame: Frame) -> None:
+    def _add_within_window(self, frame: RowFrame) -> None:
         steps = frame.times - frame.times % self._step
         self._add_to_window(int(steps[0]), len(frame), frame)
         if self.inputs is None:
@@ -181,7 +178,7 @@ class DriftTracker:
 
         columns, invalid = self.inputs.convert(self.inputs.raw_columns(frame))
         for name, mask in invalid.items():
-            self._context.tally.count_invalid(name, int(mask.sum()))
+            self._context.counts.count_invalid(name, int(mask.sum()))
         parts = list(runs(steps))
         numbers = np.repeat(np.arange(len(parts)), [part.stop - part.start for part in parts])
         located = self.inputs.grid.locate(columns)
@@ -190,7 +187,7 @@ class DriftTracker:
             self._add_to_step(int(steps[part.start]), self.inputs.grid.summarise(located[part]), counts)
 
     def _add_to_step(self, start: int, summary: Summary, counts: Array) -> None:
-        state = self._state
+        state = self._state.value
         self.close(start)
         if state.step is None:
             # After a change of `step`, the first one may begin before what is already closed.
@@ -200,11 +197,10 @@ class DriftTracker:
             state.step.counts = state.step.counts + counts
 
     def _share(self, rows: WindowRows) -> None:
-        for analysis in self._context.analyses:
-            analysis.add_rows(rows)
+        self._context.analyses.send(RowHooks.on_rows, rows)
 
     def _close_step(self, step: OpenStep) -> None:
-        state, settings, alerts = self._state, self._settings, self._context.alerts
+        state, settings, alerts = self._state.value, self._settings, self._context.alerts
         state.step = None
         self._steps[step.start] = step.summary
         if self.inputs is None or state.evidence is None:
@@ -240,39 +236,43 @@ class DriftTracker:
         self._context.alerts.update("drift_threshold", list(causes.values()), step.end + settings.lateness)
 
     def _close_window(self, window: Window) -> None:
-        self._state.window = None
+        self._state.value.window = None
         scores: dict[str, dict[str, float]] = {}
         if self.inputs is not None:
-            window.reference, window.summary = self._state.reference, self._summary(window.start, window.end)
+            window.reference, window.summary = (
+                self._state.value.reference,
+                self._summary(window.start, window.end),
+            )
             if window.summary.count:
                 scores = self.inputs.grid.scores(window.summary, self._settings.min_count)
             self._context.reporter.emit_window(
                 "drift", window.start, window.end, count=window.count, columns=scores
             )
         self.history.add(window, scores)
-        for analysis in self._context.analyses:
-            analysis.close_window(window, scores)
+        self._context.analyses.send(RowHooks.on_window_closed, window, scores)
         if self._settings.on_new_version == "relearn":
             self._notice_version(window)
 
     def _notice_version(self, window: Window) -> None:
-        library, version = self._context.library, window.main_version()
-        if version is None or library.current is None or window.count < self._settings.min_count:
+        references, version = self._context.references, window.main_version()
+        if version is None or references.current is None or window.count < self._settings.min_count:
             return
-        if library.current.model_version not in (None, version):
+        if references.current.model_version not in (None, version):
             log.info("learning a reference for a new version", model=self._context.name, version=version)
-            library.add("stream", "the stream", window.end).effective = window.end
-            self._state.closed = window.end
+            references.add("stream", "the stream", window.end).effective = window.end
+            self._state.value.closed = window.end
             self.follow_reference()
-        library.current.model_version = version
+        references.current.model_version = version
 
-    def _learn(self, edition: ReferenceVersion) -> None:
-        state, settings = self._state, self._settings
+    def _learn(self, reference: ReferenceVersion) -> None:
+        state, settings = self._state.value, self._settings
         while (end := self.learning_ends()) is not None and end <= state.closed:
             rows = self.history.rows(state.learn_from, end)
             if len(rows) >= max(settings.min_count, 3) and rows.times is not None:
-                edition.source = f"the stream from {format_time(int(rows.times.min()))} to {format_time(end)}"
-                inputs = self._context.library.fit_inputs(edition, rows)
+                reference.source = (
+                    f"the stream from {format_time(int(rows.times.min()))} to {format_time(end)}"
+                )
+                inputs = self._context.references.fit_inputs(reference, rows)
                 log.info("reference learned", model=self._context.name, rows=inputs.rows)
                 if inputs.rule.warning:
                     log.warning(inputs.rule.warning, model=self._context.name)

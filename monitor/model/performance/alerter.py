@@ -1,11 +1,14 @@
 """Holds mature cohorts against the labelled reference, learning that first where there is none."""
 
+from collections.abc import Callable
+
 import msgspec
 import structlog
 
 from detectors.alerting.calibration import CalibrationEvidence
 from detectors.alerting.loss import LossEvidence
 from monitor.common.units import BEFORE_TIME
+from monitor.model.analysis import PairHooks
 from monitor.model.context import Context
 from monitor.model.performance.cohorts import Cohort, Cohorts
 from monitor.model.performance.error_stream import ErrorStream
@@ -26,33 +29,38 @@ class PerformanceAlerterState(msgspec.Struct):
 
 class PerformanceAlerter:
     def __init__(
-        self, state: PerformanceAlerterState, context: Context, cohorts: Cohorts, errors: ErrorStream
+        self,
+        state: Callable[[], PerformanceAlerterState],
+        context: Context,
+        cohorts: Cohorts,
+        errors: ErrorStream,
     ) -> None:
+        """`state` gives its part of the tracker's state, which then counts as changed."""
         self._state = state
         self._context = context
         self._cohorts = cohorts
         self._errors = errors
-        self._edition: ReferenceVersion | None = None
+        self._reference: ReferenceVersion | None = None
         self.baseline: PerformanceReference | None = None
 
     def follow_reference(self, time: int) -> None:
         """Take up the reference that was in force at `time`."""
-        context, state = self._context, self._state
-        edition = context.library.at(time)
-        if edition is self._edition:
+        context, state = self._context, self._state()
+        reference = context.references.at(time)
+        if reference is self._reference:
             return
-        self._edition = edition
-        self.baseline = context.library.baseline(edition) if edition else None
-        if edition is not None and edition.baseline != state.baseline:
-            state.baseline, state.start = edition.baseline, edition.start
-            self._start_afresh(edition.end if self.baseline else None)
-            since = time if edition.effective == BEFORE_TIME else edition.effective
+        self._reference = reference
+        self.baseline = context.references.baseline(reference) if reference else None
+        if reference is not None and reference.baseline != state.baseline:
+            state.baseline, state.start = reference.baseline, reference.start
+            self._start_afresh(reference.end if self.baseline else None)
+            since = time if reference.effective == BEFORE_TIME else reference.effective
             for name in ("performance", "calibration"):
                 context.alerts.update(name, (), since + context.settings.lateness)
         self._share()
 
     def weigh(self, cohort: Cohort, time: int) -> None:
-        state, settings, baseline = self._state, self._context.settings, self.baseline
+        state, settings, baseline = self._state(), self._context.settings, self.baseline
         summary = self._cohorts.summary(cohort)
         if baseline is None or summary is None or not self.judges(cohort):
             return
@@ -71,13 +79,15 @@ class PerformanceAlerter:
 
     def learn(self, time: int) -> None:
         """Fit the baseline once the period to learn from has enough of its labels."""
-        edition, state, settings = self._edition, self._state, self._context.settings
-        while self.baseline is None and edition is not None:
+        reference, state, settings = self._reference, self._state(), self._context.settings
+        while self.baseline is None and reference is not None:
             first = self._cohorts.table.first_from(state.start)
             if first is None:
                 return
             end = (
-                edition.end if edition.end is not None and first < edition.end else first + settings.learn_for
+                reference.end
+                if reference.end is not None and first < reference.end
+                else first + settings.learn_for
             )
             if time < end:
                 return
@@ -87,7 +97,7 @@ class PerformanceAlerter:
                 return
             pairs = self._cohorts.labelled_sample([cohort for cohort in period if cohort.mature])
             if pairs is not None and len(pairs.payloads) >= max(settings.min_count, 3):
-                self.baseline = self._context.library.fit_baseline(edition, pairs)
+                self.baseline = self._context.references.fit_baseline(reference, pairs)
             if self.baseline is None:
                 state.start = first + 1
             else:
@@ -98,14 +108,13 @@ class PerformanceAlerter:
     def judges(self, cohort: Cohort) -> bool:
         """Whether a cohort may be held against the baseline: it is later, and under the same threshold."""
         same_threshold = cohort.threshold == self._context.settings.threshold
-        return self.baseline is not None and cohort.start >= self._state.start and same_threshold
+        return self.baseline is not None and cohort.start >= self._state().start and same_threshold
 
     def _share(self) -> None:
-        for analysis in self._context.analyses:
-            analysis.follow_baseline(self._edition, self.baseline)
+        self._context.analyses.send(PairHooks.on_baseline, self._reference, self.baseline)
 
     def _start_afresh(self, start: int | None) -> None:
-        state, baseline = self._state, self.baseline
+        state, baseline = self._state(), self.baseline
         state.start = state.start if start is None else start
         state.loss = baseline.loss_rule.start() if baseline else None
         state.calibration = (

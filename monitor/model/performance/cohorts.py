@@ -11,9 +11,9 @@ from detectors.column import Array
 from monitor.common.units import SECOND
 from monitor.config.model import ModelSettings
 from monitor.model.context import Context
+from monitor.model.pairs import PairFrame
 from monitor.reference.data import Labelled
 from monitor.reference.sample import merge_sample
-from monitor.state.frame import Frame
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
 from monitor.tasks.interface import CohortSummary, Task
@@ -47,7 +47,7 @@ class CohortContents(msgspec.Struct, Generic[S]):
     summary: S | None = None
     unanswered: S | None = None
     """With `missing_outcome: negative`: the predictions that have no outcome yet, as negatives."""
-    sample: Frame | None = None
+    sample: PairFrame | None = None
 
 
 class CohortAddition(msgspec.Struct, Generic[S]):
@@ -55,24 +55,24 @@ class CohortAddition(msgspec.Struct, Generic[S]):
 
     summary: S | None = None
     unanswered: S | None = None
-    sample: Frame | None = None
+    sample: PairFrame | None = None
     delays: Array | None = None
 
 
-def added_by_pairs(task: Task, pairs: Frame, *, answering: bool) -> CohortAddition[Any]:
+def added_by_pairs(task: Task, pairs: PairFrame, *, answering: bool) -> CohortAddition[Any]:
     """`answering` takes back the negatives that their predictions were assumed to be."""
-    first = pairs["first"]
-    sampled = Frame(pairs["predicted"], {name: pairs[name] for name in _SAMPLED})
-    bins = np.searchsorted(_DELAY_EDGES[:-1], pairs["delay"][first] / SECOND)
+    first = pairs.first
+    sampled = PairFrame(pairs.predicted, {name: pairs[name] for name in _SAMPLED})
+    bins = np.searchsorted(_DELAY_EDGES[:-1], pairs.delay[first] / SECOND)
     return CohortAddition(
-        task.summarise(pairs["payload"].tolist(), pairs["outcome"].tolist(), pairs["weight"]),
-        as_negatives(task, pairs["payload"][first], -pairs["weight"][first]) if answering else None,
-        sampled.take(pairs["revision"] > 0),
-        np.bincount(bins, pairs["weight"][first], len(_DELAY_EDGES)).astype(np.int32),
+        task.summarise(pairs.payload.tolist(), pairs.outcome.tolist(), pairs.weight),
+        as_negatives(task, pairs.payload[first], -pairs.weight[first]) if answering else None,
+        sampled.take(pairs.revision > 0),
+        np.bincount(bins, pairs.weight[first], len(_DELAY_EDGES)).astype(np.int32),
     )
 
 
-def added_by_assuming(task: Task, predictions: Frame) -> CohortAddition[Any]:
+def added_by_assuming(task: Task, predictions: PairFrame) -> CohortAddition[Any]:
     """With `missing_outcome: negative`, a prediction is a negative until its outcome comes."""
     count = len(predictions)
     assumed = {
@@ -80,8 +80,8 @@ def added_by_assuming(task: Task, predictions: Frame) -> CohortAddition[Any]:
         "revision": np.zeros(count, np.int64),
     }
     return CohortAddition(
-        unanswered=as_negatives(task, predictions["payload"], np.ones(count, np.int64)),
-        sample=Frame(predictions.times, predictions.columns | assumed),
+        unanswered=as_negatives(task, predictions.payload, np.ones(count, np.int64)),
+        sample=PairFrame(predictions.times, predictions.columns | assumed),
     )
 
 
@@ -99,7 +99,7 @@ class Cohorts:
         self._contents: TimeTable[CohortContents[Any]] = TimeTable(
             space.child("contents"), kind[context.task.summary_type]
         )
-        self._gathered: dict[int, list[Frame]] = {}
+        self._gathered: dict[int, list[PairFrame]] = {}
         self._gathered_pairs = 0
         self.task_at = tasks_by_threshold(context.settings, context.task)
         self.fills_missing = context.settings.missing_outcome == "negative"
@@ -107,7 +107,7 @@ class Cohorts:
     def between(self, start: int | None = None, stop: int | None = None) -> Iterator[Cohort]:
         return map(self.table.__getitem__, self.table.between(start, stop))
 
-    def gather(self, cohort: Cohort, pairs: Frame, sample_size: int) -> None:
+    def gather(self, cohort: Cohort, pairs: PairFrame, sample_size: int) -> None:
         if cohort.start not in self._gathered and cohort.start not in self._contents:
             self._contents[cohort.start] = CohortContents(sample_size)
         self._gathered_pairs += len(pairs)
@@ -124,7 +124,7 @@ class Cohorts:
         self._contents[cohort.start] = contents
         self.table[cohort.start] = cohort
 
-    def fill_missing(self, cohort: Cohort) -> Frame | None:
+    def fill_missing(self, cohort: Cohort) -> PairFrame | None:
         """Count the unanswered predictions as negatives from now on. Returns the cohort's sample."""
         contents = self.contents(cohort)
         if contents is None:
@@ -138,7 +138,7 @@ class Cohorts:
         contents = self._contents.get(cohort.start)
         if contents is not None and (gathered := self._gathered.pop(cohort.start, None)):
             task, answering = self.task_at(cohort.threshold), contents.unanswered is not None
-            added = added_by_pairs(task, Frame.concat(gathered), answering=answering)
+            added = added_by_pairs(task, PairFrame.concat(gathered), answering=answering)
             self.add(cohort, added, contents.sample_size)
         return contents
 
@@ -154,14 +154,14 @@ class Cohorts:
         ]
         if not samples:
             return None
-        frame = Frame.concat([sample for sample, _ in samples])
+        frame = PairFrame.concat([sample for sample, _ in samples])
         weights = np.concatenate([np.full(len(each), max(1, count / len(each))) for each, count in samples])
         return Labelled(
-            frame["payload"],
-            frame["outcome"],
+            frame.payload,
+            frame.outcome,
             frame.times,
             None if (weights == 1).all() else weights,
-            frame["key"],
+            frame.key,
         )
 
     def drop_before(self, stop: int | None, *, keep_counts: bool = False) -> None:

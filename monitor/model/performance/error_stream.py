@@ -8,9 +8,11 @@ from detectors.sequential.interface import SequentialDetector
 from detectors.sequential.registry import create, restore
 from monitor.common.units import format_time
 from monitor.model.context import Context
+from monitor.model.pairs import PairFrame
 from monitor.reference.performance import LossScale
 from monitor.state.frame import Frame, runs
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.tasks.interface import Task
 
 _STATE = b"errors"
@@ -31,29 +33,26 @@ class ErrorStreamState(msgspec.Struct):
 
 class ErrorStream:
     def __init__(self, space: Space, context: Context) -> None:
-        self._space = space
         self._context = context
-        self._state = space.load(_STATE, ErrorStreamState) or ErrorStreamState()
+        self._state = Stored(space, _STATE, ErrorStreamState, ErrorStreamState)
         self._detectors: dict[str, SequentialDetector] = {}
         for name, settings in context.settings.detectors.items():
-            saved = self._state.detectors.get(name)
+            saved = self._state.value.detectors.get(name)
             unchanged = saved is not None and saved.settings == _digest(settings)
             self._detectors[name] = (
                 restore(name, saved.state) if saved and unchanged else create(name, settings)
             )
-        self._pairs: list[Frame] = []
-        self._changed = False
+        self._pairs: list[PairFrame] = []
 
     def rescale(self, scale: LossScale | None) -> None:
         """Detectors whose input depends on the scale start again."""
         self.flush()
-        self._state.scale, self._state.held = scale, None
+        self._state.value.scale, self._state.value.held = scale, None
         for name, detector in self._detectors.items():
             if self._needs_scale(detector):
                 self._detectors[name] = create(name, self._context.settings.detectors[name])
-        self._changed = True
 
-    def add(self, pairs: Frame) -> None:
+    def add(self, pairs: PairFrame) -> None:
         """A column `loss` may stand in for the payloads and outcomes."""
         if self._detectors:
             self._pairs.append(pairs)
@@ -61,14 +60,14 @@ class ErrorStream:
     def flush(self) -> None:
         if not self._pairs:
             return
-        pairs, self._pairs = _first_outcomes(Frame.concat(self._pairs)), []
+        pairs, self._pairs = _first_outcomes(PairFrame.concat(self._pairs)), []
         losses = pairs["loss"] if "loss" in pairs.columns else losses_of(self._context.task, pairs)
         errors = Frame(pairs.times, {"loss": losses}).take(~np.isnan(losses))
-        scaled = self._ready_to_scale(errors)
+        scaled = self._ready_to_scale(errors)  # This takes the state, so the detectors are saved too.
         for name, detector in self._detectors.items():
             if not self._needs_scale(detector):
                 self._feed(name, errors["loss"], errors.times)
-            elif scaled is not None and (scale := self._state.scale) is not None:
+            elif scaled is not None and (scale := self._state.value.scale) is not None:
                 loss = scaled["loss"]
                 values = (
                     1.0 * (loss > scale.large)
@@ -76,24 +75,22 @@ class ErrorStream:
                     else (loss - scale.mean) / scale.deviation
                 )
                 self._feed(name, values, scaled.times)
-        self._changed = True
 
     def save(self) -> None:
         self.flush()
-        if self._changed:
+        if self._state.changed:
             settings = self._context.settings.detectors
-            self._state.detectors = {
+            self._state.value.detectors = {
                 name: SavedDetector(_digest(settings[name]), detector.save())
                 for name, detector in self._detectors.items()
             }
-            self._space.save(_STATE, self._state)
-            self._changed = False
+            self._state.save()
 
     def _needs_scale(self, detector: SequentialDetector) -> bool:
         return not (detector.binary_input and self._context.task.loss_is_binary)
 
     def _ready_to_scale(self, errors: Frame) -> Frame | None:
-        state = self._state
+        state = self._state.value
         if state.scale is not None:
             return errors
         errors = errors if state.held is None else Frame.concat([state.held, errors])
@@ -105,7 +102,7 @@ class ErrorStream:
         return errors
 
     def _feed(self, name: str, values: Array, times: Array) -> None:
-        counts = self._context.tally.changes.setdefault(name, {})
+        counts = self._context.counts.changes.setdefault(name, {})
         for signal in self._detectors[name].update(values) if len(values) else ():
             counts[signal.level] = number = counts.get(signal.level, 0) + 1
             time = format_time(int(times[signal.index]))
@@ -113,13 +110,13 @@ class ErrorStream:
             self._context.reporter.emit("change", identity, time=time, detector=name, level=signal.level)
 
 
-def losses_of(task: Task, pairs: Frame) -> Array:
-    return task.errors(pairs["payload"].tolist(), pairs["outcome"].tolist()).losses
+def losses_of(task: Task, pairs: PairFrame) -> Array:
+    return task.errors(pairs.payload.tolist(), pairs.outcome.tolist()).losses
 
 
-def _first_outcomes(pairs: Frame) -> Frame:
+def _first_outcomes(pairs: PairFrame) -> PairFrame:
     """In order, and without those that were taken back before their step closed."""
-    pairs = pairs.take(pairs["first"]).in_time_order()
+    pairs = pairs.take(pairs.first).in_time_order()
     tied = pairs.times[1:] == pairs.times[:-1]
     if tied.any():
         places = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
@@ -133,9 +130,9 @@ def _first_outcomes(pairs: Frame) -> Frame:
         order = np.arange(len(pairs))
         order[places] = [key[-1] for key in sorted(keys)]
         pairs = pairs.take(order)
-    if (pairs["weight"] > 0).all():
+    if (pairs.weight > 0).all():
         return pairs
-    standing = [part.stop - 1 for part in runs(pairs.times, pairs["key"]) if pairs["weight"][part].sum() > 0]
+    standing = [part.stop - 1 for part in runs(pairs.times, pairs.key) if pairs.weight[part].sum() > 0]
     return pairs.take(np.array(standing, np.int64))
 
 

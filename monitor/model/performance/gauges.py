@@ -11,11 +11,11 @@ from sinks.snapshot import ColumnView, Distribution, PerformancePoint, Performan
 
 
 class Gauges:
-    def __init__(self, context: Context, cohorts: Cohorts, judge: PerformanceAlerter) -> None:
+    def __init__(self, context: Context, cohorts: Cohorts, alerter: PerformanceAlerter) -> None:
         self._context = context
         self._settings = context.settings
         self._cohorts = cohorts
-        self._judge = judge
+        self._alerter = alerter
         self._revised: set[int] = set()
         self._points: dict[int, PerformancePoint] = {}
         self._view: tuple[object, PerformanceView] | None = None
@@ -29,7 +29,7 @@ class Gauges:
             self._revised.add(cohort.start)
 
     def report(self, summary: CohortSummary | None, *, curves: bool) -> Report:
-        baseline = self._judge.baseline
+        baseline = self._alerter.baseline
         naive_error = baseline.naive_error if baseline else None
         return summary.report(self._settings.beta, naive_error, curves) if summary else Report()
 
@@ -65,7 +65,7 @@ class Gauges:
         if labelled < settings.min_count:
             needed = f"figures need {settings.min_count:,} (min_count)"
             return f"Only {labelled:,} labels in the mature windows of quality_window; {needed}."
-        if self._view is None or self._view[0] is not self._judge.baseline:
+        if self._view is None or self._view[0] is not self._alerter.baseline:
             summary = merged([self._cohorts.summary(cohort) for cohort in cohorts])
             view = PerformanceView(
                 cohorts[0].start / SECOND,
@@ -75,7 +75,7 @@ class Gauges:
                 self.report(summary, curves=True),
                 self.label_drift(summary),
             )
-            self._view = (self._judge.baseline, view)
+            self._view = (self._alerter.baseline, view)
         return self._view[1]
 
     def open_cohorts(self, closed: int) -> list[Cohort]:
@@ -98,9 +98,9 @@ class Gauges:
         return tuple(self._points.values())
 
     def label_drift(self, summary: CohortSummary | None) -> ColumnView | None:
-        if summary is None or self._judge.baseline is None:
+        if summary is None or self._alerter.baseline is None:
             return None
-        grid = self._judge.baseline.labels
+        grid = self._alerter.baseline.labels
         labels, counts = summary.labels()
         counted = grid.summarise(grid.locate({LABEL: labels}), counts)
         if not counted.count:
@@ -110,9 +110,9 @@ class Gauges:
 
     def _why_unknown(self, closed: int) -> str:
         horizon = format_duration(self._settings.outcome_horizon)
-        if not self._context.tally.outcomes:
+        if not self._context.counts.outcomes:
             return "Performance is unknown: no outcome has arrived yet."
-        if not self._context.tally.matched:
+        if not self._context.counts.matched:
             return "Performance is unknown: no outcome has matched a prediction. Check their ids."
         if self._cohorts.fills_missing:
             return (

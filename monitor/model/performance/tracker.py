@@ -11,15 +11,18 @@ from detectors.column import Array
 from monitor.common.units import BEFORE_TIME
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import plain_cause
+from monitor.model.analysis import PairHooks
 from monitor.model.context import MAX_POINTS, Context
+from monitor.model.pairs import PairFrame
 from monitor.model.performance.alerter import PerformanceAlerter, PerformanceAlerterState
 from monitor.model.performance.cohorts import Cohort, CohortAddition, Cohorts, added_by_assuming, merged
 from monitor.model.performance.error_stream import ErrorStream
 from monitor.model.performance.gauges import Gauges
 from monitor.reference.performance import positives
 from monitor.reference.sample import sample_size
-from monitor.state.frame import Frame, runs, totals_by
+from monitor.state.frame import runs, totals_by
 from monitor.state.store import Space
+from monitor.state.stored import Stored
 from monitor.tasks.interface import CohortSummary
 
 _STATE = b"state"
@@ -31,26 +34,26 @@ class PerformanceState(msgspec.Struct):
     closed: int = BEFORE_TIME
     step_end: int = BEFORE_TIME
     """The end of the step whose pairs were added last."""
-    judge: PerformanceAlerterState = msgspec.field(default_factory=PerformanceAlerterState)
+    alerter: PerformanceAlerterState = msgspec.field(name="judge", default_factory=PerformanceAlerterState)
 
 
 class PerformanceTracker:
     """Takes pairs in order of time. What it reports depends on the pairs alone, not on how they are cut."""
 
     def __init__(self, space: Space, context: Context) -> None:
-        self._space = space
         self._context = context
         self._settings = context.settings
         if context.settings.has_outcomes:
             context.task.prepare()
-        self._state = space.load(_STATE, PerformanceState) or PerformanceState()
+        self._state = Stored(space, _STATE, PerformanceState, PerformanceState)
         self.cohorts = Cohorts(space, context)
         self._errors = ErrorStream(space, context)
-        self.judge = PerformanceAlerter(self._state.judge, context, self.cohorts, self._errors)
-        self.gauges = Gauges(context, self.cohorts, self.judge)
+        self.alerter = PerformanceAlerter(
+            lambda: self._state.value.alerter, context, self.cohorts, self._errors
+        )
+        self.gauges = Gauges(context, self.cohorts, self.alerter)
         self.total: CohortSummary | None = None
         """The cohorts that have been reported, in a backtest."""
-        self._changed = False
         self._due: list[tuple[int, int]] = []
         for cohort in self.cohorts.between():
             if not cohort.expired:
@@ -59,18 +62,17 @@ class PerformanceTracker:
 
     @property
     def closed(self) -> int:
-        return self._state.closed
+        return self._state.peek.closed
 
     def follow_reference(self) -> None:
-        self.judge.follow_reference(self.closed)
+        self.alerter.follow_reference(self.closed)
         self.gauges.invalidate()
-        self._changed = True
 
     def forget_cohorts(self) -> None:
         self.cohorts.drop_before(None)
         self._due.clear()
 
-    def count_predictions(self, predictions: Frame) -> None:
+    def count_predictions(self, predictions: PairFrame) -> None:
         """Of open cohorts, in any order, as they arrive."""
         starts = predictions.times - predictions.times % self._settings.window
         for start, count in totals_by(starts).items():
@@ -97,9 +99,9 @@ class PerformanceTracker:
                 cohort.matched += count
                 self._touch(cohort)
 
-    def add(self, pairs: Frame) -> None:
+    def add(self, pairs: PairFrame) -> None:
         pairs, steps, starts = by_step_and_cohort(pairs, self._settings)
-        labelled = np.append(0, np.cumsum(pairs["weight"] * pairs["first"]))
+        labelled = np.append(0, np.cumsum(pairs.weight * pairs.first))
         whole_steps = {part.start: part for part in runs(steps)}
         for part in runs(steps, starts):
             if part.start in whole_steps:
@@ -112,16 +114,14 @@ class PerformanceTracker:
             own = pairs.take(part)
             cohort.labelled += int(labelled[part.stop] - labelled[part.start])
             self.cohorts.gather(cohort, own, self._sample_size())
-            for analysis in self._context.analyses:
-                analysis.add_pairs(cohort, own)
+            self._context.analyses.send(PairHooks.on_pairs, cohort, own)
             self._touch(cohort)
             self._schedule_if_covered(cohort)
         self._errors.flush()
         self.cohorts.summarise_if_many()
-        self._changed = True
 
     def add_step(
-        self, start: int, errors: Frame | None, parts: Mapping[int, tuple[int, CohortAddition[Any]]]
+        self, start: int, errors: PairFrame | None, parts: Mapping[int, tuple[int, CohortAddition[Any]]]
     ) -> list[Cohort]:
         """A whole step that was summarised elsewhere. Returns those of its cohorts that are open.
 
@@ -138,7 +138,6 @@ class PerformanceTracker:
             self.cohorts.add(cohort, added, self._sample_size())
             self._touch(cohort)
             self._schedule_if_covered(cohort)
-        self._changed = True
         return cohorts
 
     def close(self, time: int) -> None:
@@ -147,7 +146,7 @@ class PerformanceTracker:
             return
         while self._due and self._due[0][0] <= time:
             due, start = heapq.heappop(self._due)
-            self.judge.follow_reference(due)
+            self.alerter.follow_reference(due)
             cohort = self.cohorts.table.get(start)
             if cohort is None or cohort.expired:
                 continue
@@ -155,14 +154,13 @@ class PerformanceTracker:
                 self._expire(cohort, due)
             elif not cohort.mature and self._is_covered(cohort, _MATURE_COVERAGE):
                 self._mature(cohort, due)
-            self.judge.learn(due)
-        self.judge.follow_reference(time)
-        self._state.closed = time
-        self._changed = True
+            self.alerter.learn(due)
+        self.alerter.follow_reference(time)
+        self._state.value.closed = time
 
     def finish(self) -> None:
         """The input has ended: report the cohorts as far as they got."""
-        self.close(self._state.step_end)
+        self.close(self._state.value.step_end)
         for cohort in self.cohorts.between():
             if not cohort.expired:
                 if not cohort.mature and not self.cohorts.fills_missing:
@@ -175,13 +173,11 @@ class PerformanceTracker:
         self._drop_old_cohorts()
         self.cohorts.save()
         self._errors.save()
-        if self._changed:
-            self._space.save(_STATE, self._state)
-            self._changed = False
+        self._state.save()
 
     def _begin_step(self, start: int) -> None:
         self.close(start)
-        self._state.step_end = start + self._settings.step
+        self._state.value.step_end = start + self._settings.step
 
     def _deadline(self, cohort: Cohort) -> int:
         return cohort.end + self._settings.outcome_horizon
@@ -196,13 +192,13 @@ class PerformanceTracker:
             and not self.cohorts.fills_missing
             and self._is_covered(cohort, _MATURE_COVERAGE)
         ):
-            due = max(cohort.end, self._state.step_end)
+            due = max(cohort.end, self._state.value.step_end)
             if self._context.task.awaits_stragglers and not self._is_covered(cohort, 1):
                 due = cohort.matures_by = cohort.matures_by or due + self._settings.window
             heapq.heappush(self._due, (min(due, self._deadline(cohort)), cohort.start))
 
     def _sample_size(self) -> int:
-        return sample_size(self._settings, learning=self.judge.baseline is None)
+        return sample_size(self._settings, learning=self.alerter.baseline is None)
 
     def _touch(self, cohort: Cohort) -> None:
         self.cohorts.table[cohort.start] = cohort
@@ -211,17 +207,18 @@ class PerformanceTracker:
     def _mature(self, cohort: Cohort, time: int) -> None:
         cohort.mature = True
         self._touch(cohort)
-        self.judge.weigh(cohort, time)
+        self.alerter.weigh(cohort, time)
         self._apply_thresholds(time)
-        for analysis in self._context.analyses:
-            analysis.mature(cohort, time)
+        self._context.analyses.send(PairHooks.on_cohort_mature, cohort, time)
 
     def _expire(self, cohort: Cohort, time: int) -> None:
         if self.cohorts.fills_missing:
             if self._has_usual_positives(cohort):
                 if (sample := self.cohorts.fill_missing(cohort)) is not None:
                     ones = np.ones(len(sample), np.int64)
-                    self._errors.add(Frame(ones * time, sample.columns | {"weight": ones, "first": ones > 0}))
+                    self._errors.add(
+                        PairFrame(ones * time, sample.columns | {"weight": ones, "first": ones > 0})
+                    )
                 self._mature(cohort, time)
         elif not cohort.mature and self._is_covered(cohort, _COVERAGE_AT_HORIZON):
             self._mature(cohort, time)
@@ -230,8 +227,8 @@ class PerformanceTracker:
         self._touch(cohort)
 
     def _has_usual_positives(self, cohort: Cohort) -> bool:
-        """Too few means that the label feed failed, which must not be taken for a failure of the model."""
-        baseline, summary = self.judge.baseline, self.cohorts.summary(cohort)
+        """Far fewer positives than usual mean that labels were lost, which is no fault of the model."""
+        baseline, summary = self.alerter.baseline, self.cohorts.summary(cohort)
         usual = baseline.positive_share * cohort.predictions if baseline else 0
         return (positives(summary) if summary else 0) >= self._settings.min_positives * usual
 
@@ -246,8 +243,7 @@ class PerformanceTracker:
             mature=cohort.mature,
             metrics=self.gauges.report(summary, curves=False).metrics,
         )
-        for analysis in self._context.analyses:
-            analysis.close_cohort(cohort)
+        self._context.analyses.send(PairHooks.on_cohort_closed, cohort)
         if self._context.backtest:
             self.total = merged([self.total, summary])
 
@@ -278,13 +274,13 @@ class PerformanceTracker:
             self.cohorts.drop_before(min(oldest, starts[-MAX_POINTS]))
 
 
-def by_step_and_cohort(pairs: Frame, settings: ModelSettings) -> tuple[Frame, Array, Array]:
+def by_step_and_cohort(pairs: PairFrame, settings: ModelSettings) -> tuple[PairFrame, Array, Array]:
     """The pairs in that order, then the start of each one's step and of its cohort."""
     steps = pairs.times - pairs.times % settings.step
-    cohorts = pairs["predicted"] - pairs["predicted"] % settings.window
+    cohorts = pairs.predicted - pairs.predicted % settings.window
     order = np.lexsort((cohorts, steps))
     return pairs.take(order), steps[order], cohorts[order]
 
 
-def matches_by_cohort(pairs: Frame, window: int) -> dict[int, int]:
-    return totals_by(pairs["predicted"] - pairs["predicted"] % window, pairs["weight"] * pairs["first"])
+def matches_by_cohort(pairs: PairFrame, window: int) -> dict[int, int]:
+    return totals_by(pairs.predicted - pairs.predicted % window, pairs.weight * pairs.first)

@@ -1,0 +1,24 @@
+"""Pairs, each a prediction with an outcome, as a frame."""
+
+from monitor.reference.rows import PredictionFrame
+from monitor.state.frame import FrameColumn
+
+
+class PairFrame(PredictionFrame):
+    """`times` are those at which both halves were known. A sample of pairs has only some of the columns."""
+
+    predicted = FrameColumn()
+    """The prediction's time."""
+    delay = FrameColumn()
+    """From the prediction to its outcome."""
+    payload = FrameColumn()
+    """What the task kept of the prediction."""
+    outcome = FrameColumn()
+    tags = FrameColumn()
+    """None, or what `ArrivalHooks.tags` returned, by the name of the analysis."""
+    weight = FrameColumn()
+    """1, or -1 to take back a pair whose outcome has been corrected."""
+    first = FrameColumn()
+    """Whether the pair is about the prediction's first outcome."""
+    revision = FrameColumn()
+    """Of two pairs of one prediction, the one with the higher revision stands."""
