@@ -14,8 +14,8 @@ from monitor.common.units import DAY
 from monitor.config.load import load_config
 from monitor.daemon.state import DaemonState
 from monitor.model.arrivals import digests_of
+from monitor.model.pairs import PairFrame
 from monitor.state.directory import StateDirectory
-from monitor.state.frame import Frame
 from tests.support.daemon import Daemon
 
 _START_MICROS = int(START.astype(np.int64)) * 1000
@@ -41,7 +41,7 @@ def store_predictions(daemon, traffic):
         times = _START_MICROS - random.integers(1, 5 * DAY, count)
         digests = digests_of([name_of(-1 - n) for n in range(count)])
         model.join.add_predictions(digests, times, [""] * count, [0.3] * count, [None] * count)
-        model.performance.count_predictions(Frame(times, {}))
+        model.performance.count_predictions(PairFrame(times, {}))
         prefixes = sorted({key[:-16] for key in model.entries.changed})
         values = [msgspec.msgpack.encode(entry) for entry in model.entries.changed.values()]
         ledger.commit()

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, StringConstraints, ValidationInfo
 
 from monitor.common.settings import Duration, Secret, Settings, TopicName
 from monitor.common.units import SECOND
+from monitor.config.analyses.registry import ANALYSES
 
 if TYPE_CHECKING:
     from monitor.config.model import ModelSettings
@@ -33,16 +34,17 @@ class SparkSettings(Settings):
 def unsupported(model: "ModelSettings") -> Iterator[str]:
     """Each setting that needs something which summaries cannot give, with the reason."""
     fixed = "the job cannot learn a reference, so it needs a reference file"
-    single = "it needs single events, and the daemon gets only summaries"
+    single = "needs single events, and the daemon gets only summaries"
     if model.reference is None:
         yield f"a model without reference: {fixed}"
     if model.on_new_version == "relearn":
         yield f"on_new_version: relearn: {fixed}"
     if obstacle := model.abilities.spark_obstacle:
         yield f"task: {model.task}: {obstacle}"
-    for key in ("champion", "challenger", "scorers", "review"):
-        if getattr(model, key):
-            yield f"{key}: {single}"
+    for analysis in ANALYSES:
+        if not analysis.works_on_spark and analysis.enabled(model):
+            keys = [key for key in analysis.keys.model_fields if key in model.model_fields_set]
+            yield f"{' and '.join(keys) or analysis.name}: the {analysis.name} analysis {single}"
     if "kserve" in (model.predictions.preset, model.outcomes.preset):
         yield "preset: kserve: its requests and responses are paired in the daemon's state"
     for key in ("minPartitions", "maxRecordsPerPartition"):

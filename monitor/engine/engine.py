@@ -15,6 +15,7 @@ from monitor.engine.views import model_snapshot
 from monitor.events.batch import Reject
 from monitor.events.decoder import Decoder
 from monitor.events.records import Records
+from monitor.files.corpus import read_column
 from monitor.model.monitor import ModelMonitor
 from monitor.spark_merge.batch import Batch, Inbox, Unreadable, read_piece
 from monitor.spark_merge.monitor import SummaryMonitor
@@ -61,7 +62,9 @@ class Engine:
         """Raises `InputError`, with nothing changed, if a layout cannot be used. Commit first."""
         for settings in config.models.values():
             if settings.has_outcomes:
-                settings.create_task().prepare()
+                task = settings.create_task()
+                task.prepare()
+                task.load_files(read_column)
         read_here = config.daemon_topics
         self._decoders = {
             topic: Decoder(readers, config.schema_registry, self._store.space("decoders").child(topic))

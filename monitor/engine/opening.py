@@ -10,6 +10,7 @@ from monitor.common.errors import InputError
 from monitor.config.analyses.registry import ANALYSES
 from monitor.config.model import ModelSettings
 from monitor.engine.views import alert_names
+from monitor.files.corpus import read_column
 from monitor.files.reference import read_reference
 from monitor.model.alerts import plain_cause
 from monitor.model.monitor import STATE, ModelMonitor, ModelState
@@ -79,6 +80,8 @@ def open_model(
 
     monitor = SummaryMonitor if settings.spark else ModelMonitor
     model = monitor(name, settings, space, state, sink, backtest=backtest)
+    if settings.has_outcomes:
+        model.context.task.load_files(read_column)
     for alert in model.context.alerts.standing() if afresh else ():
         model.context.alerts.update(alert, (), closed + settings.lateness)
     _open_analyses(model, space.child("analyses"))

@@ -22,10 +22,10 @@ from monitor.events.batch import Events, Reject
 from monitor.events.records import Records
 from monitor.model.arrivals import digests_of, identities, prediction_digests, usable_outcomes
 from monitor.model.watermark import in_brief
+from monitor.reference.rows import RowFrame
 from monitor.spark.plan import Plan
 from monitor.spark.records import split_by_partition
 from monitor.spark.shuffle import Chunk, DriverReport, Predictions, first_letters
-from monitor.state.frame import Frame
 
 SCHEMA = "id binary, expiry long, event binary, arrival long, chunk binary"
 NEVER = 250_000_000_000_000_000
@@ -84,7 +84,7 @@ class _Partition:
     def _predictions(self, events: Events, chunk: Chunk) -> pa.RecordBatch:
         payloads = self._task.read_predictions(events.fields).payloads
         digests = prediction_digests(events, payloads)
-        rows = Frame(events.times, identities(events, digests) | self._plan.features.read(events.features))
+        rows = RowFrame(events.times, identities(events, digests) | self._plan.features.read(events.features))
         if self._plan.settings.has_outcomes:
             stored = events.versions, payloads, self._plan.summariser.splitter.tags(rows)
             keyed, unjoined = self._keyed(events, digests, *stored)

@@ -17,6 +17,7 @@ from monitor.common.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
 from monitor.model.arrivals import condense, digests_of, pair_frame
 from monitor.model.entries import Entry
 from monitor.model.join import Join, Joined, JoinState, kept_rows
+from monitor.model.pairs import PairFrame
 from monitor.model.performance.tracker import matches_by_cohort
 from monitor.spark.clock import Times
 from monitor.spark.decoding import NEVER, StoredEvent
@@ -63,7 +64,7 @@ class _Task:
         self._plan, self._times, self._batch = plan, times, batch
         self._report = DriverReport()
         self._kept: list[Frame] = []
-        self.pairs: list[Frame] = []
+        self.pairs: list[PairFrame] = []
 
     def join_generation(self, expiry: int, groups: pa.RecordBatch) -> None:
         settings, settled = self._plan.settings, self._times.settled
@@ -105,7 +106,7 @@ class _Task:
             kept = Frame.concat(self._kept).in_time_order()
             for part in runs(kept.times):
                 yield load(Lane.CHUNKS, int(kept.times[part.start]), 0, Kept(kept["row"][part]))
-        if self.pairs and len(pairs := Frame.concat(self.pairs)):
+        if self.pairs and len(pairs := PairFrame.concat(self.pairs)):
             condense(summariser.task, pairs)
             counts.matches = matches_by_cohort(pairs, self._plan.settings.window)
             counts.events.matched = sum(counts.matches.values())

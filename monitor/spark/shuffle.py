@@ -14,8 +14,8 @@ from monitor.common.merging import merge_by_key
 from monitor.common.units import END_OF_TIME
 from monitor.common.values import Side
 from monitor.kafka.interface import Outgoing
+from monitor.reference.rows import RowFrame
 from monitor.spark_merge.parts import ArrivalCounts
-from monitor.state.frame import Frame
 
 KEY = ("lane", "place", "cohort")
 SCHEMA = "lane long, place long, cohort long, value binary"
@@ -60,7 +60,7 @@ class DriverReport(msgspec.Struct):
 class Predictions(msgspec.Struct):
     """Those of one chunk. They pass the join by, and wait for its word on which are repeats."""
 
-    rows: Frame
+    rows: RowFrame
     """`key`, `id`, `version` and the features."""
     fields: dict[str, list[Any]]
     unjoined: Array

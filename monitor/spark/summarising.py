@@ -13,13 +13,14 @@ from detectors.serving import Served
 from monitor.analyses.serving.steps import gap_steps
 from monitor.events.serving import read_serving
 from monitor.model.join import deadline_of
+from monitor.model.pairs import PairFrame
 from monitor.model.watermark import Watermark
 from monitor.reference.rows import OUTPUT
 from monitor.spark.clock import Times
 from monitor.spark.plan import Plan
 from monitor.spark.shuffle import Cargo, Chunk, DriverReport, Kept, Key, Lane, Predictions, load
 from monitor.spark_merge.parts import ArrivalCounts, CohortPart, ErrorPart, RowPart
-from monitor.state.frame import Frame, boxed, totals_by
+from monitor.state.frame import boxed, totals_by
 
 _MERGED_AT_ONCE = 16
 
@@ -97,6 +98,6 @@ def _summarise(
         if settings.missing_outcome == "negative":
             about = {name: rows[name] for name in ("key", "id", "version")}
             about |= {"payload": boxed(outputs.payloads), "tags": boxed(summariser.splitter.tags(rows))}
-            assumed = Frame(np.maximum(rows.times, times.settled), about | {"predicted": rows.times})
+            assumed = PairFrame(np.maximum(rows.times, times.settled), about | {"predicted": rows.times})
             for step, cohort, negatives in summariser.negatives(assumed.take(is_open), times.threshold_of):
                 yield load(Lane.COHORTS, step, cohort, negatives)

@@ -42,7 +42,7 @@ class Classifier(msgspec.Struct, frozen=True, tag="classifier"):
         if scored.sum() < settings.min_count:
             return None
         reference, scores, hits = reference.take(scored), errors.confidences[scored], errors.hits[scored]
-        binary = settings.task == "binary"
+        binary = settings.abilities.has_threshold
         threshold = settings.threshold if binary else 0.0
         flagged, context = scores >= threshold, (reference.weights(), reference.windows())
         confidence = Calibrator.fit(scores, flagged, hits, *context)

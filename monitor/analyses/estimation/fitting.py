@@ -57,7 +57,7 @@ class Fits:
 
     def _fit(self, reference: ReferenceVersion, labelled: Reference) -> Method | None:
         settings, times = self._model.settings, labelled.pairs.times
-        if settings.task != "regression":
+        if settings.abilities.has_confidence:
             return Classifier.fit(labelled)
         inputs, rows = self._references.inputs(reference), self._references.rows(reference) or Rows({}, {})
         if times is not None and len(matching(labelled, rows)[0]) < settings.min_count:

@@ -67,7 +67,7 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
         self._shortlists = TimeTable(space.child("shortlists"), Shortlist)
         self._fields = self.model.task.prediction_fields if review.fields is None else review.fields
         self._signal = review.worst_by or CONFIDENCE
-        has_signal = review.worst_by is not None or self.settings.task in ("binary", "multiclass")
+        has_signal = review.worst_by is not None or model.task.abilities.has_confidence
         self._most = review.worst_per_window if has_signal else 0
         scorer = self.settings.scorers.get(self._signal)
         high_is_bad = review.worst_is == "high" if review.worst_is else scorer and scorer.better == "lower"

@@ -14,7 +14,7 @@ def read_signal(name: str, events: Events, model: ModelView) -> Array:
     if scorer := model.settings.scorers.get(name):
         return to_numbers(events.fields[scorer.field])[0]
     columns = model.task.read_predictions(events.fields).columns
-    if name == CONFIDENCE and model.settings.task in ("binary", "multiclass"):
+    if name == CONFIDENCE and model.task.abilities.has_confidence:
         return _confidence(columns, model.settings.threshold, len(events))
     return to_numbers(columns[name] if name in columns else events.fields.get(name, [None] * len(events)))[0]
 

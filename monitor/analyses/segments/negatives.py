@@ -1,6 +1,6 @@
 """With `missing_outcome: negative`, the pairs that the engine assumes and so never passes on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from monitor.state.frame import boxed
 from monitor.state.store import Space
 from monitor.state.time_queue import TimeQueue
 from monitor.tasks.binary import BinaryTask
+from monitor.tasks.interface import Payload
 
 _TASK = BinaryTask()
 
@@ -51,7 +52,9 @@ class Negatives:
     def save(self) -> None:
         self._queue.save()
 
-    def _push(self, times: Array, ids: Array, versions: Array, payloads: list[object], tags: Array) -> None:
+    def _push(
+        self, times: Array, ids: Array, versions: Array, payloads: Sequence[Payload], tags: Array
+    ) -> None:
         self._queue.push(
             PairFrame(times, {"id": ids, "version": versions, "payload": boxed(payloads), "tags": tags})
         )

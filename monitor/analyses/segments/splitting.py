@@ -23,7 +23,7 @@ MAX_NEW_VALUES = 200
 @dataclass(frozen=True)
 class Splitter:
     pinned: dict[str, set[str]]
-    """For each of the `segments` columns, the values that are always tracked, since the reference has them."""
+    """For each of the `segments` columns, the values that the reference has, which are always tracked."""
     cap: int
     layout: int
     whole: DriftReference

@@ -41,7 +41,7 @@ ANALYSIS = Declaration(
     factory="monitor.analyses.decisions.analysis:Decisions",
     enabled=lambda model: (
         model.has_outcomes
-        and model.task in ("binary", "multiclass", "regression")
+        and model.abilities.has_intervals
         and (model.intervals or model.costs or model.review_capacity)
     ),
     works_on_spark=True,

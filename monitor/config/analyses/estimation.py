@@ -10,6 +10,8 @@ ANALYSIS = Declaration(
     name="estimation",
     keys=EstimationKeys,
     factory="monitor.analyses.estimation.analysis:Estimation",
-    enabled=lambda model: model.estimate_performance and model.task in ("binary", "multiclass", "regression"),
+    enabled=lambda model: (
+        model.estimate_performance and (model.abilities.has_confidence or model.abilities.predicts_number)
+    ),
     works_on_spark=True,
 )

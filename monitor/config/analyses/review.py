@@ -5,6 +5,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from monitor.common.settings import Settings, fold_case
 from monitor.config.analyses.declaration import Declaration
 from monitor.config.analyses.scorers import Name, ScorerSettings
+from monitor.tasks.registry import TASKS
 
 CONFIDENCE = "confidence"
 REASON_FIELD = "review"
@@ -58,7 +59,7 @@ class ReviewKeys(Settings):
 
 
 def _check_signal(review: ReviewSettings, scorer: ScorerSettings | None, task: str) -> None:
-    signal, is_classifier = review.worst_by, task in ("binary", "multiclass")
+    signal, is_classifier = review.worst_by, TASKS[task].abilities.has_confidence
     if signal is None:
         asks_for_worst = "worst_per_window" in review.model_fields_set and review.worst_per_window
         if not is_classifier and (asks_for_worst or review.worst_is):

@@ -3,12 +3,14 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from monitor.common.errors import InputError
+from monitor.config.analyses.registry import ANALYSES
 from tests.support.engine import DAY, HOUR, Bench, assert_same, by_id, outcome, prediction
 
 
 @pytest.fixture(autouse=True)
 def without_other_analyses(monkeypatch):
-    monkeypatch.setattr("monitor.engine.opening.ANALYSES", ("comparison",))
+    wanted = [each for each in ANALYSES if each.name in ("comparison",)]
+    monkeypatch.setattr("monitor.engine.opening.ANALYSES", wanted)
 
 
 def shadow(labels, scores, seconds, field="score"):

@@ -80,7 +80,7 @@ def test_results_and_gauges_do_not_depend_on_cuts_or_restarts(bench):
 
 
 def test_it_can_be_turned_off(bench):
-    assert "decisions" not in bench(intervals=False).model.analyses
+    assert "decisions" not in bench(intervals=False).model.analyses.running
 
 
 @pytest.mark.parametrize(

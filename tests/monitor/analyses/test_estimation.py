@@ -77,7 +77,7 @@ def bench(tmp_path):
 def test_a_change_of_inputs_is_followed_and_is_not_concept_drift(bench, task):
     model = bench(task).play(*stream(task, 4000, 4, shift=1.0))
     view, totals = model.snapshot().analyses["estimation"], model.finish()
-    realised, normal = totals["metrics"], model.model.performance.judge.baseline.metrics
+    realised, normal = totals["metrics"], model.model.performance.alerter.baseline.metrics
     assert len(totals["estimated_metrics"]) == (2 if task == "regression" else 5)
     assert totals["estimated_metrics"] == pytest.approx(
         {name: realised[name] for name in totals["estimated_metrics"]}, rel=0.06
@@ -113,7 +113,7 @@ def test_with_labels_learned_from_the_stream_every_later_window_is_estimated(ben
     assert [line["start"] for line in whole.lines("estimate")] == [at(6 * HOUR * n) for n in range(4, 12)]
     assert_same(by_id(cut.lines("estimate")), by_id(whole.lines("estimate")))
     if task == "regression":
-        assert whole.model.analyses["estimation"]._fit.method.features == {"x": "numeric"}
+        assert whole.model.analyses.running["estimation"]._fit.method.features == {"x": "numeric"}
 
 
 def test_never_alert_on_silences_it(bench):

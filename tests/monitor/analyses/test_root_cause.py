@@ -169,6 +169,6 @@ def test_a_change_in_all_rows_is_not_blamed_on_the_segment_that_alerted_first(tm
     predictions, _ = events(broken("age", lambda x: x + 100, hours=7)[0])
     bench = open_bench(tmp_path).play(predictions[: 6 * RATE])
     cause = plain_cause("region=east", "age has moved", (START + ONSET) * 1_000_000)
-    bench.model.analyses["root_cause"].explain("drift_threshold", [cause], cause.since)
+    bench.model.analyses.running["root_cause"].on_alert("drift_threshold", [cause], cause.since)
     line = bench.play(predictions[6 * RATE :]).lines("root_cause", alert="drift_threshold")[0]
     assert (line["column"], line.get("segment")) == ("age", None)

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import ks_2samp
 from sklearn.metrics import brier_score_loss, confusion_matrix, roc_auc_score
 
+from monitor.config.analyses.registry import ANALYSES
 from tests.support.data import FLIGHTS
 from tests.support.engine import DAY, HOUR, Bench, assert_same, at, by_id, outcome, prediction
 
@@ -16,7 +17,8 @@ SHOPS = {"big": 0.6, "mid": 0.36, "small": 0.04}
 
 @pytest.fixture(autouse=True)
 def without_other_analyses(monkeypatch):
-    monkeypatch.setattr("monitor.engine.opening.ANALYSES", ("segments", "comparison"))
+    wanted = [each for each in ANALYSES if each.name in ("segments", "comparison")]
+    monkeypatch.setattr("monitor.engine.opening.ANALYSES", wanted)
 
 
 def traffic(hours, rate, seed=0, first_hour=0):
@@ -222,7 +224,7 @@ def test_missing_outcomes_count_as_negatives_in_their_segments(tmp_path):
     predictions.insert(200, predictions.pop(10))  # Too late for the rows' lane.
     bench = Bench(tmp_path, segments=["shop"], missing_outcome="negative", outcome_horizon="1h")
     bench.play(predictions, [each for each in outcomes if each["label"]]).finish()
-    assert bench.model.state.tally.late == 1
+    assert bench.model.state.counts.late == 1
     for column in ("shop", "version"):
         assert_counts(bench.lines("segment_performance", column=column)[0], rows[:100], column)
 

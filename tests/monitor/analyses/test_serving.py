@@ -112,7 +112,7 @@ def test_odd_values_cost_only_themselves(tmp_path):
 
 def test_it_is_off_unless_asked_for(tmp_path):
     bench = Bench(tmp_path, outcomes_topic=None)
-    assert "serving" not in bench.model.analyses
+    assert "serving" not in bench.model.analyses.running
     assert "latency" not in bench.model.settings.extra_fields("predictions")
     with pytest.raises(InputError, match=r"serving\.time_unit"):
         Bench(tmp_path / "bad", serving={"time_unit": "minutes"})

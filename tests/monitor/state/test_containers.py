@@ -69,7 +69,7 @@ def test_a_table_behaves_as_a_dict_across_saves(store, seed):
 def test_a_queue_releases_every_row_once_in_order_and_in_bounded_parts(store, monkeypatch, seed):
     monkeypatch.setattr(time_queue, "_RELEASE_VALUES", 100)
     monkeypatch.setattr(time_queue, "_CHUNK_VALUES", 25)
-    random, queue, pushed, released = np.random.default_rng(seed), TimeQueue(store.space("q")), [], []
+    random, queue, pushed, released = np.random.default_rng(seed), TimeQueue(store.space("q"), Frame), [], []
     for until in [*range(0, 1000, 50), 10_000]:
         times = until + random.integers(0, 600, 200 * (until < 10_000))
         queue.push(Frame(times, {"double": 2 * times}))
@@ -82,5 +82,5 @@ def test_a_queue_releases_every_row_once_in_order_and_in_bounded_parts(store, mo
         if random.random() < 0.5:
             queue.save()
             store.commit()
-            queue = TimeQueue(store.space("q"))
+            queue = TimeQueue(store.space("q"), Frame)
     assert released == [2 * time for time in sorted(pushed)]

@@ -98,7 +98,7 @@ def test_each_pair_is_scored_once(tmp_path, monkeypatch):
         [outcome(row, row * 60 + 5, references="text") for row in range(300)],
     )
     bench.finish()
-    assert bench.model.performance.judge.baseline is not None
+    assert bench.model.performance.alerter.baseline is not None
     assert len(calls) == 300
 
 
@@ -108,7 +108,7 @@ def test_no_text_is_shown_or_outlives_the_join(tmp_path):
     page = render_report(bench.engine.snapshot(NOW.wall))
     assert all(word in page for word in ("chrF", "Self consistency", "text_length"))
     assert "quokka" not in page + json.dumps(bench.results)
-    cohorts, library = bench.model.performance.cohorts, bench.model.context.library
+    cohorts, library = bench.model.performance.cohorts, bench.model.context.references
     kept = [cohorts.contents(each) for each in cohorts.between()]
     kept += [library.pairs(library.current), library.rows(library.current)]
     assert b"chrf" in codec.encode(kept)
