@@ -12,6 +12,7 @@ from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from pkgutil import iter_modules
+from textwrap import dedent
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -24,6 +25,7 @@ import sinks.analyses
 from monitor.cli import cli
 from monitor.common.settings import Secret
 from monitor.common.units import format_duration, parse_duration
+from monitor.config.analyses.registry import ANALYSES
 from monitor.config.schema import Address, Config
 from sinks.prometheus.declaration import Metric, Rank
 from sinks.prometheus.metrics import METRICS
@@ -75,7 +77,7 @@ def commands(parent: click.Context | None = None) -> Iterator[str]:
 def attribute_docstrings(owner: type) -> dict[str, str]:
     """Read here rather than by pydantic, which would parse the source at every start of the program."""
     try:
-        definition = ast.parse(inspect.getsource(owner)).body[0]
+        definition = ast.parse(dedent(inspect.getsource(owner))).body[0]
     except (OSError, TypeError):  # A class that is built at run time has no source.
         return {}
     assert isinstance(definition, ast.ClassDef)
@@ -179,6 +181,8 @@ class ConfigReference:
 
 
 def metrics() -> Iterator[str]:
+    for analysis in ANALYSES:
+        analysis.load()  # An analysis may declare its metrics in its own module.
     analysis_of = {
         each: name.replace("_", " ")
         for _, name, _ in iter_modules(sinks.analyses.__path__)

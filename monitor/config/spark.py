@@ -24,11 +24,17 @@ def _url_or_beside_config(place: str, info: ValidationInfo) -> str:
 
 class SparkSettings(Settings):
     summaries_topic: TopicName
+    """The topic on which the job sends its summaries to the daemon. Models may share one."""
     checkpoint: Annotated[str, StringConstraints(min_length=1), AfterValidator(_url_or_beside_config)]
+    """A URL that every executor can write to, or on one machine a folder. Each model needs its own."""
     batch_interval: Duration = 10 * SECOND
+    """How often a batch starts, even when the topics are silent."""
     batch_events: int = Field(2_000_000, ge=1)
+    """The most messages in a batch. It must exceed the traffic of one `batch_interval`."""
     conf: Options = Field(default_factory=dict)
+    """Spark's own settings. Under `spark-submit`, give those of the driver's JVM as flags instead."""
     source_options: Options = Field(default_factory=dict)
+    """Options of Spark's Kafka source, which gets `kafka.tls` and `kafka.sasl` but not `kafka.properties`."""
 
 
 def unsupported(model: "ModelSettings") -> Iterator[str]:

@@ -7,7 +7,11 @@ from sinks.prometheus.declaration import METRICS, Rank, declare
 
 # Models
 MODEL_INFO = declare("model_info", "model task", "Always 1. Also carries the model's own labels.")
-MODEL_STATUS = declare("model_status", "model status", "1 for the model's present status, otherwise 0.")
+MODEL_STATUS = declare(
+    "model_status",
+    "model status",
+    "1 for the model's present status (learning, monitoring or disabled), and 0 for the others.",
+)
 WINDOW = declare("window_seconds", "model", "Length of the drift window.")
 OUTCOMES_EXPECTED = declare("outcomes_expected", "model", "1 if the model has an outcomes topic.")
 
@@ -28,18 +32,29 @@ OUTCOME_WATERMARK = declare(
 PENDING = declare("pending_predictions", "model", "Predictions within the horizon that await an outcome.")
 LABEL_COVERAGE = declare("label_coverage_ratio", "model", "Share of predictions that have an outcome.")
 LABEL_DELAY = declare(
-    "label_delay_seconds", "model percentile", "Time from a prediction to its outcome.", Rank.HEADLINE
+    "label_delay_seconds",
+    "model percentile",
+    "Time from a prediction to its outcome, at the percentiles 50, 90 and 99.",
+    Rank.HEADLINE,
 )
 
 # Alerts
-ALERT_FIRING = declare("alert_firing", "model alert severity", "1 while the alert fires, otherwise 0.")
+ALERT_FIRING = declare(
+    "alert_firing",
+    "model alert severity",
+    "1 while the alert fires, otherwise 0. Each alert has one series, at its present severity.",
+)
 ALERT_CAUSE = declare("alert_cause", "model alert column", "1 for each column behind a firing alert.")
 ALERT_CAUSE_START = declare(
     "alert_cause_start_timestamp_seconds",
     "model alert severity column summary",
-    "When a cause began. Also carries the model's own labels.",
+    "When each of an alert's newest 50 causes began. Also carries the model's own labels.",
 )
-CHANGES = declare("changes_total", "model detector level", "Signals of sequential detectors.")
+CHANGES = declare(
+    "changes_total",
+    "model detector level",
+    "Signals of DDM, Page-Hinkley and the other sequential detectors.",
+)
 
 # Drift
 DRIFT_PREDICTIONS = declare("drift_window_predictions", "model", "Predictions in the drift window.")
@@ -56,22 +71,41 @@ LABEL_DRIFT_SCORE = declare(
 PERFORMANCE = declare(
     "performance", "model metric", "Quality of the mature cohorts in the quality window.", Rank.HEADLINE
 )
-PERFORMANCE_PREDICTIONS = declare("performance_window_predictions", "model", "Predictions in those cohorts.")
-PERFORMANCE_LABELLED = declare("performance_window_labelled", "model", "Matched pairs in those cohorts.")
-PERFORMANCE_END = declare("performance_window_end_timestamp_seconds", "model", "End of those cohorts.")
-CLASS_PERFORMANCE = declare("class_performance", "model class metric", "Quality of one class.", Rank.DETAIL)
+PERFORMANCE_PREDICTIONS = declare(
+    "performance_window_predictions", "model", "Predictions in the mature cohorts of the quality window."
+)
+PERFORMANCE_LABELLED = declare(
+    "performance_window_labelled", "model", "Matched pairs in the mature cohorts of the quality window."
+)
+PERFORMANCE_END = declare(
+    "performance_window_end_timestamp_seconds", "model", "End of the mature cohorts of the quality window."
+)
+CLASS_PERFORMANCE = declare(
+    "class_performance",
+    "model class metric",
+    "One class's support, precision, recall, f1 and roc_auc.",
+    Rank.DETAIL,
+)
 CONFUSION = declare("confusion_pairs", "model actual predicted", "A cell of the confusion matrix.", Rank.CELL)
 RELIABILITY_PAIRS = declare(
     "reliability_pairs", "model bin", "Matched pairs in a score bin, named by its upper edge.", Rank.CELL
 )
-RELIABILITY_PREDICTED = declare("reliability_predicted_ratio", "model bin", "A bin's mean score.", Rank.CELL)
-RELIABILITY_OBSERVED = declare("reliability_observed_ratio", "model bin", "A bin's true rate.", Rank.CELL)
+RELIABILITY_PREDICTED = declare(
+    "reliability_predicted_ratio", "model bin", "The mean score in a score bin.", Rank.CELL
+)
+RELIABILITY_OBSERVED = declare(
+    "reliability_observed_ratio", "model bin", "The true rate in a score bin.", Rank.CELL
+)
 
 # Spark
 SPARK_LAST_BATCH = declare(
-    "spark_last_batch_timestamp_seconds", "model", "When the job made the last batch taken in; 0 before any."
+    "spark_last_batch_timestamp_seconds",
+    "model",
+    "When the Spark job began the last batch that was taken in; 0 before any.",
 )
-SPARK_LAG = declare("spark_lag_offsets", "model", "Offsets that the job had left to read.")
+SPARK_LAG = declare(
+    "spark_lag_offsets", "model", "Offsets that the Spark job had left to read at its last batch."
+)
 
 # Reference
 REFERENCE_VERSION = declare("reference_version", "model", "Version of the reference in use.")
@@ -91,10 +125,14 @@ TOPIC_MISSING = declare("topic_missing", "topic", "1 for each configured topic t
 DATA_LOSSES = declare("data_losses_total", "topic reason", "Times that input was lost before being read.")
 LOST_OFFSETS = declare("lost_offsets_total", "topic", "Offsets lost before being read.")
 LAST_COMMIT = declare("last_commit_timestamp_seconds", "", "When state was last saved.")
-COMMIT_DURATION = declare("last_commit_duration_seconds", "", "How long that took.")
+COMMIT_DURATION = declare("last_commit_duration_seconds", "", "How long the last save of the state took.")
 STATE_CREATED = declare("state_created_timestamp_seconds", "", "When the state was begun from nothing.")
-LAST_READ = declare("last_read_timestamp_seconds", "", "When a record was last taken in.")
-LONGEST_PAUSE = declare("longest_pause_seconds", "", "The longest time between two reads from Kafka.")
+LAST_READ = declare(
+    "last_read_timestamp_seconds", "", "When a record was last taken in. Absent until one has been."
+)
+LONGEST_PAUSE = declare(
+    "longest_pause_seconds", "", "The longest time between two reads from Kafka since the start."
+)
 STATE_SIZE = declare("state_bytes", "", "Size of the state on disk.")
 OUTPUT_BACKLOG = declare("output_backlog_messages", "", "Messages waiting for an output topic.")
 OUTPUT_DROPPED = declare("output_dropped_total", "", "Messages dropped from a full output backlog.")

@@ -8,7 +8,10 @@ from monitor.config.analyses.declaration import Declaration
 
 class ComparisonKeys(Settings):
     champion: Text | None = None
+    """The version that others are compared with. By default it is the busiest of the last window, or at first
+    the earliest."""
     challenger: Text | None = None
+    """The only version to compare with the champion. By default all are, four at a time."""
 
     @model_validator(mode="after")
     def _two_versions(self) -> Self:

@@ -36,7 +36,9 @@ class Range(Settings):
     """Both ends are allowed values. With neither, the column has no range, not even the default one."""
 
     min: float | None = None
+    """The least allowed value."""
     max: float | None = None
+    """The greatest allowed value."""
 
     @model_validator(mode="before")
     @classmethod
@@ -54,12 +56,17 @@ class Range(Settings):
 
 class DataQuality(Settings):
     required: dict[Text, Share] = Field(default={}, max_length=MAX_RULES)
-    """For each field, the share of predictions that may lack it."""
+    """For each field, the share of predictions that may lack it. A list of names allows none."""
     formats: dict[Text, Pattern] = Field(default={}, max_length=MAX_RULES)
+    """For each field, an RE2 pattern that its whole value must match."""
     ranges: dict[Text, Range] = Field(default={}, max_length=MAX_RULES)
+    """For each field, its allowed range, also written `[min, max]`. `null` drops the default range."""
     max_invalid: Share = 0.01
+    """The allowed share of values that have a wrong type or format, or are out of range."""
     max_duplicates: Share = 0.05
+    """The allowed share of repeated predictions."""
     skip: tuple[Annotated[Check, BeforeValidator(fold_case)], ...] = ()
+    """The checks to switch off."""
 
     @field_validator("required", mode="before")
     @classmethod
@@ -71,6 +78,7 @@ class DataQuality(Settings):
 
 class DataQualityKeys(Settings):
     data_quality: DataQuality | None = DataQuality()
+    """Rules that the predictions must meet. Write `false` to turn every check off."""
 
     @field_validator("data_quality", mode="before")
     @classmethod

@@ -4,6 +4,7 @@ from monitor.config.analyses.declaration import Declaration
 
 class EstimationKeys(Settings):
     estimate_performance: bool = True
+    """Whether to estimate performance before labels arrive, and to watch for concept drift."""
 
 
 ANALYSIS = Declaration(

@@ -4,6 +4,7 @@ from monitor.config.analyses.declaration import Declaration
 
 class MultivariateKeys(Settings):
     multivariate: bool = True
+    """Whether to watch the relations between features."""
 
 
 ANALYSIS = Declaration(

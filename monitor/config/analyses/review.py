@@ -13,18 +13,29 @@ REASON_FIELD = "review"
 
 class ReviewSettings(Settings):
     random_share: float = Field(0.02, gt=0, le=1)
+    """The share of predictions sent at random, chosen by a hash of the id. 2% to 5% is usual."""
     answered: float = Field(1.0, gt=0, le=1)
+    """The share of the random cases that people answer."""
     other_outcomes: bool = False
+    """Whether outcomes also come from somewhere other than the review."""
     worst_per_window: int = Field(10, ge=0, le=1000)
+    """How many of each window's worst cases are sent, besides the random ones."""
     worst_by: Name | None = None
+    """What ranks the cases: a scorer that needs no outcome, an output column, or a numeric field. For a
+    classifier the default is `confidence`."""
     worst_is: Annotated[Literal["low", "high"], BeforeValidator(fold_case)] | None = None
+    """Which end of `worst_by` is bad. A column or a field needs it; a scorer has its own."""
     fields: tuple[Name, ...] | None = Field(None, max_length=50)
+    """The prediction's fields that a case carries. By default they are those of the task."""
     features: bool = True
+    """Whether a case also carries the features."""
     show_cases: bool = False
+    """Whether the page shows the latest 10 worst cases, cut to 300 characters a field."""
 
 
 class ReviewKeys(Settings):
     review: ReviewSettings | None = None
+    """Sends cases to `kafka.review_topic` for people to label. Write `true` for the defaults."""
 
     def predictions_fields(self) -> tuple[str, ...]:
         if self.review is None:

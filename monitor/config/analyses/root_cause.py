@@ -4,6 +4,7 @@ from monitor.config.analyses.declaration import Declaration
 
 class RootCauseKeys(Settings):
     root_cause: bool = True
+    """Whether to explain each alert by column, segment and onset."""
 
 
 ANALYSIS = Declaration(

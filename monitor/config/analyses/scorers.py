@@ -46,18 +46,33 @@ _SECOND_FIELD = {"answer_relevance": "input", "faithfulness": "context"}
 
 class ScorerSettings(Settings):
     type: Annotated[ScorerType, BeforeValidator(fold_case)] = "field"
+    """Where the score comes from."""
     field: Name = "text"
+    """The field to read. `field` and `vector` scorers must name it, and plug-ins do not take it."""
     side: Annotated[Side, BeforeValidator(fold_case)] = "predictions"
+    """For `field`: which event carries the score. An outcome that carries one needs no label."""
     better: Annotated[Literal["higher", "lower", "neither"], BeforeValidator(fold_case)] = "higher"
+    """For `field` and `plugin`: the good direction. Only the other alerts; with `neither`, both do."""
     dimensions: int | None = Field(None, ge=2, le=8192)
+    """Required for `vector`: the vectors' length. One of another length counts as `failed`."""
     sample: float = Field(1.0, gt=0, le=1)
+    """Required for built-in models and plug-ins: the share of predictions to score, chosen by a hash of the
+    id. A smaller sample lies within a larger one."""
     timeout: Duration = Field(MINUTE, gt=0)
+    """For built-in models and plug-ins: how long one case may take."""
     model: Annotated[str, StringConstraints(min_length=1)] | None = None
+    """For built-in models: a folder beside the config, or else a name on Hugging Face."""
     layer: int | None = Field(None, ge=1)
+    """For `bertscore`: the layer whose vectors are matched. For a model that you name, the default is its
+    last."""
     plugin: Name | None = None
+    """Required for `plugin`: the name of its entry point in the group `tidegauge.scorers`."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    """For `plugin`: the keyword arguments with which it is created."""
     fields: tuple[Name, ...] = Field(("text", "input", "context"), max_length=20)
+    """For `plugin`: the prediction's fields that it is given."""
     outcome_fields: tuple[Name, ...] = Field((), max_length=20)
+    """For `plugin`: the outcome's fields that it is given. A case waits for an outcome with one of them."""
 
     @property
     def in_worker(self) -> bool:
@@ -114,6 +129,7 @@ class ScorerSettings(Settings):
 
 class ScorerKeys(Settings):
     scorers: dict[Name, ScorerSettings] = Field({}, max_length=_MOST_SCORERS)
+    """Further scores of each prediction, each under its name."""
 
     def predictions_fields(self) -> tuple[str, ...]:
         return tuple(field for scorer in self.scorers.values() for field in scorer.from_prediction)

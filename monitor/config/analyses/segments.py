@@ -6,7 +6,10 @@ from monitor.config.analyses.declaration import Declaration
 
 class SegmentKeys(Settings):
     segments: tuple[Text, ...] = Field((), max_length=10)
+    """Keys of an event's `features` whose values are followed separately. They need not be among the scored
+    `features`."""
     max_segments: int = Field(20, ge=2, le=200)
+    """How many values are followed in each segment column, and how many versions."""
 
 
 ANALYSIS = Declaration(

@@ -15,13 +15,16 @@ Price = Annotated[float, Field(ge=0, le=1e12)]
 
 class Serving(Settings):
     time_unit: Annotated[Literal["s", "ms", "us", "ns"], BeforeValidator(fold_case)] = "s"
+    """The unit of the events' timings. Everything is reported in seconds."""
     input_price: Price | None = None
+    """The price of 1,000 input tokens, for events that state no `cost`."""
     output_price: Price | None = None
-    """For 1,000 tokens. The prices give the cost of an event that does not state one."""
+    """The price of 1,000 output tokens, for events that state no `cost`."""
 
 
 class ServingKeys(Settings):
     chosen_serving: Serving | Literal[False] | None = Field(None, alias="serving")
+    """Turns on figures for latency, tokens, errors and cost. Write `true` for the defaults."""
 
     @property
     def serving(self) -> Serving | None:

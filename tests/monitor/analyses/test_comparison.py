@@ -147,6 +147,7 @@ def test_missing_outcomes_count_as_negatives(tmp_path):
 
 
 @pytest.mark.parametrize("settings", [{}, {"missing_outcome": "negative"}])
+@pytest.mark.slow
 def test_results_do_not_depend_on_cuts_or_restarts(tmp_path, settings):
     labels, scores = scored(700, {"v1": 1.5, "v2": 0.6, "v3": 1.5})
     predictions, outcomes = shadow(labels, scores, range(0, 28_000, 40))

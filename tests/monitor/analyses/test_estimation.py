@@ -91,6 +91,7 @@ def test_a_change_of_inputs_is_followed_and_is_not_concept_drift(bench, task):
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_a_new_concept_warns_and_clears_however_the_input_is_cut(bench, task):
     parts = stream(task, 1600, 2, concept=2.0), stream(task, 2400, 4, first_day=2)
     events = [first + second for first, second in zip(*parts, strict=True)]
@@ -158,6 +159,7 @@ def test_a_regression_model_without_error_is_estimated_to_have_none(tmp_path):
     model.close()
 
 
+@pytest.mark.slow
 def test_on_tilted_flights_it_errs_under_half_as_much_as_assuming_no_change():
     errors = benchmark.errors(
         FLIGHTS / "reference.csv.gz", benchmark.tilted(benchmark.read_stream(FLIGHTS), 0)

@@ -133,6 +133,7 @@ def test_an_ended_alert_keeps_its_explanation_and_loses_its_gauges(tmp_path):
 
 
 @pytest.mark.parametrize("settings", [{}, {"reference": None, "learn_for": "3h"}])
+@pytest.mark.slow
 def test_results_do_not_depend_on_cuts_or_restarts(tmp_path, settings):
     rows, _ = broken("label", lambda x: 1 - x, "region != 'west'")
     rows.loc[rows.time > 6.2 * HOUR, "amount"] = np.nan

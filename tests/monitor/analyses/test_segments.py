@@ -114,6 +114,7 @@ def test_real_flights_agree_with_pandas_and_scikit_learn(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_fault_in_a_small_segment_alerts_and_clears_while_the_whole_stays_silent(tmp_path, reference):
     rows = traffic(40, 300)
     faulty = (rows.shop == "small") & rows.second.between(2 * HOUR, 14 * HOUR)
@@ -152,6 +153,7 @@ def test_nor_is_one_that_comes_and_goes_within_a_window(tmp_path, reference):
     assert alerts(bench) == [("input_drift", state, "x") for state in ("firing", "resolved")]
 
 
+@pytest.mark.slow
 def test_a_bad_canary_alerts_until_it_is_rolled_back(tmp_path, reference):
     rows = traffic(16, 400)
     canary = (rows.index % 33 == 0) & rows.second.between(1.5 * HOUR, 10 * HOUR)
@@ -194,6 +196,7 @@ def test_a_value_that_has_gone_gives_up_its_place(tmp_path):
 @pytest.mark.parametrize(
     "settings", [{}, {"missing_outcome": "negative"}, {"reference": None, "learn_for": "2h"}]
 )
+@pytest.mark.slow
 def test_results_do_not_depend_on_cuts_or_restarts(tmp_path, reference, settings):
     rows = traffic(8, 150)
     rows["shop"] = np.where(rows.index % 7 == 0, rows.index.astype(str), rows.shop)

@@ -217,6 +217,7 @@ def test_files_keep_texts_as_they_are_and_init_reads_them(tmp_path, kind):
     assert all(word in run("replay", config, *files) for word in ("chrf", "text_empty", "latency_p95"))
 
 
+@pytest.mark.slow
 def test_without_the_extra_only_references_are_refused(tmp_path):
     (tmp_path / "config.yaml").write_text("models: {m: {task: text}}")
     (tmp_path / "events.jsonl").write_text(json.dumps(prediction(1, 0, text="hi", references=["hi"])))
