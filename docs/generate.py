@@ -22,6 +22,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 import sinks.analyses
+from docs.generate_http import routes
 from monitor.cli import cli
 from monitor.common.settings import Secret
 from monitor.common.units import format_duration, parse_duration
@@ -205,9 +206,14 @@ def _metric_row(metric: Metric) -> tuple[str, ...]:
     return f"`{metric.name.removeprefix('tidegauge_')}`", code(metric.labels), metric.help, drop
 
 
+def http() -> Iterator[str]:
+    return (block if isinstance(block, str) else table(block[0], block[1:]) for block in routes())
+
+
 PAGES: dict[str, Callable[[], Iterable[str]]] = {
     "commands.md": commands,
     "config.md": ConfigReference,
+    "http.md": http,
     "metrics.md": metrics,
 }
 

@@ -172,6 +172,7 @@ class ModelSnapshot:
 class DaemonView:
     """The health of the process; a replay has none."""
 
+    uses_kafka: bool = True
     connected: bool = False
     lag: Mapping[tuple[str, int], int] = field(default_factory=dict)
     """By topic and partition."""
@@ -190,6 +191,8 @@ class DaemonView:
     output_dropped: int = 0
     config_reload_ok: bool = True
     registry_ok: bool = True
+    writes: Mapping[int, int] = field(default_factory=dict)
+    """Requests to write since the process started, by status; empty unless it accepts events."""
 
 
 @dataclass(frozen=True, slots=True)

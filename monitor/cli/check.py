@@ -8,6 +8,7 @@ import click
 
 from monitor.checking.findings import CheckOutput, as_count, as_seen
 from monitor.checking.model import ModelCheck
+from monitor.checking.posting import check_posting
 from monitor.common.errors import InputError, ServiceError
 from monitor.config.load import load_config
 from monitor.engine.routes import subscriptions
@@ -27,18 +28,25 @@ _SAMPLED_MESSAGES = 1000
 def check(path: Path, offline: bool, timeout: float) -> None:
     """Validate a config, and show how its references and topics would be read."""
     config = load_config(path)
-    decoders = {topic: Decoder(each, config.schema_registry) for topic, each in subscriptions(config).items()}
+    readers = subscriptions(config) if config.kafka else {}
+    decoders = {topic: Decoder(each, config.schema_registry) for topic, each in readers.items()}
     report = CheckOutput()
+    if config.server.accept_events:
+        check_posting(report, config)
     topics: dict[str, tuple[TopicSample, Decoded]] = {}
     outage = None
     try:
-        if not offline:
+        if config.kafka and not offline:
             samples = sample_topics(config.kafka, config.topics, _SAMPLED_MESSAGES, timeout)
             for topic, decoder in decoders.items():
                 report.heading(f"topic {topic}")
                 if sample := samples.get(topic):
                     topics[topic] = sample, decoder.decode(sample.records, time.time_ns() // 1000)
                     _check_topic(report, *topics[topic])
+                elif config.server.accept_events:
+                    report.fact(
+                        "absent", "it does not exist, or may not be read; only posted events would count"
+                    )
                 else:
                     report.warning("it does not exist, or may not be read; `run` would wait for it")
     except ServiceError as error:

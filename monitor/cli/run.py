@@ -11,9 +11,10 @@ from monitor.daemon.process import Daemon
 @click.command()
 @config_argument
 def run(config_path: Path) -> None:
-    """Monitor the configured Kafka topics.
+    """Monitor the configured Kafka topics, or events that are posted over HTTP.
 
-    Serves /metrics, /healthz, /readyz and a page at /. SIGTERM commits and exits; SIGHUP reloads CONFIG.
+    Serves /metrics, /healthz, /readyz, /api/v1 and a page at /.
+    SIGTERM commits and exits; SIGHUP reloads CONFIG.
     """
     configure_logs(as_json=not sys.stderr.isatty())
     Daemon(config_path).run()

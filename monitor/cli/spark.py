@@ -39,8 +39,9 @@ def spark(config_path: Path, model: str | None, master: str | None) -> None:
     configure_logs(as_json=not sys.stderr.isatty())
     plan, settings = Plan(config, name), config.models[name].spark
     assert settings is not None
-    options = source_options(config.kafka, settings, plan.topics)
-    found = sample_topics(config.kafka, [settings.summaries_topic, *plan.topics], 0, _KAFKA_SECONDS)
+    kafka = config.require_kafka("spark")
+    options = source_options(kafka, settings, plan.topics)
+    found = sample_topics(kafka, [settings.summaries_topic, *plan.topics], 0, _KAFKA_SECONDS)
     if settings.summaries_topic not in found:
         raise InputError(
             f"the topic {settings.summaries_topic} does not exist; create it, with one partition"
@@ -48,7 +49,7 @@ def spark(config_path: Path, model: str | None, master: str | None) -> None:
     for topic in set(plan.topics) - found.keys():
         log.warning("a topic does not exist yet", topic=topic)
     with (
-        closing(open_producer(config.kafka)) as producer,
+        closing(open_producer(kafka)) as producer,
         open_session(name, settings, master) as session,
         until_stopped() as stop,
     ):

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import structlog
 import yaml
 from pydantic import BaseModel, ValidationError
 
@@ -15,7 +16,9 @@ from monitor.common.errors import InputError
 from monitor.config.kafka import KafkaSettings
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
+from monitor.config.server import ServerSettings
 
+log = structlog.get_logger()
 T = TypeVar("T", bound=BaseModel)
 MAX_CONFIG_BYTES = 16 << 20
 _TOPIC_KEYS = {"predictions_topic", "outcomes_topic"}
@@ -67,6 +70,16 @@ def build_config(document: Mapping[str, Any], path: Path) -> Config:
     if "reference" in defaults and isinstance(defaults["reference"], str):
         defaults["reference"] = path.absolute().parent / Path(defaults["reference"]).expanduser()
     defaults = top["kafka"].model_dump(include=_TOPIC_KEYS) | defaults
+    if "kafka" in document and document["kafka"] is None:
+        server = _validated(ServerSettings, _mapping(top.get("server"), path, "server"), path, ("server",))
+        if server.accept_events:
+            top["kafka"] = None
+        elif not kafka:
+            # An empty section is null too, and configs that have one rely on the default broker.
+            log.warning(
+                f"{path}: kafka is empty, so the broker is {top['kafka'].servers}; "
+                "to run without Kafka, also set server.accept_events"
+            )
     models: dict[str, ModelSettings] = {}
     for source, declared in [(path, top.get("models")), *_included(includes, path)]:
         for name, own in _mapping(declared, source, "models").items():

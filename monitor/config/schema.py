@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from monitor.common.errors import InputError
 from monitor.common.limits import MAX_MODELS
 from monitor.common.settings import ConfigPath, Duration, Settings
 from monitor.common.units import SECOND
@@ -32,8 +33,8 @@ def parse_address(value: Any) -> Address:
 class Config(Settings):
     """`defaults` and `include` are already applied to `models`."""
 
-    kafka: KafkaSettings = KafkaSettings()
-    """The brokers, the topics, the client and its security."""
+    kafka: KafkaSettings | None = KafkaSettings()
+    """The brokers, the topics, the client and its security. With `server.accept_events`, null means none."""
     schema_registry: RegistrySettings | None = None
     """The registry that holds the schemas of Avro, Protobuf and JSON Schema messages."""
     state_dir: ConfigPath = Field(Path("state"), validate_default=True)
@@ -43,7 +44,7 @@ class Config(Settings):
     listen: Annotated[Address, BeforeValidator(parse_address)] = Address("127.0.0.1", 8470)
     """The address of the HTTP server."""
     server: ServerSettings = ServerSettings()
-    """TLS and a token for the HTTP server."""
+    """TLS, tokens and event input for the HTTP server."""
     max_series: int = Field(50_000, ge=100)
     """The most series that `/metrics` serves. Past it, the least important gauges are left out."""
     models: dict[ModelName, ModelSettings] = Field(min_length=1, max_length=MAX_MODELS)
@@ -51,18 +52,20 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _reads_none_of_its_output(self) -> Self:
-        for key, topic in self.kafka.written_topics.items():
+        for key, topic in self._written_topics.items():
             if topic in self.topics:
                 raise ValueError(f"kafka.{key} is {topic}, which a model reads; choose another topic")
         return self
 
     @model_validator(mode="after")
     def _jobs_have_their_own_places(self) -> Self:
-        taken = {*self.topics, *self.kafka.written_topics.values()}
+        taken = {*self.topics, *self._written_topics.values()}
         checkpoints: dict[str, str] = {}
         for name, model in self.models.items():
             if model.spark is None:
                 continue
+            if self.kafka is None:
+                raise ValueError(f"models.{name}.spark needs Kafka, and kafka is null")
             if (topic := model.spark.summaries_topic) in taken:
                 raise ValueError(f"models.{name}.spark.summaries_topic is {topic}, which has another use")
             if (other := checkpoints.setdefault(model.spark.checkpoint, name)) != name:
@@ -70,6 +73,15 @@ class Config(Settings):
                     f"models.{name}.spark.checkpoint is also that of {other}; each needs its own"
                 )
         return self
+
+    def require_kafka(self, purpose: str) -> KafkaSettings:
+        if self.kafka is None:
+            raise InputError(f"{purpose} needs Kafka, and the config has kafka: null")
+        return self.kafka
+
+    @property
+    def _written_topics(self) -> dict[str, str]:
+        return self.kafka.written_topics if self.kafka else {}
 
     @property
     def topics(self) -> set[str]:
@@ -79,6 +91,8 @@ class Config(Settings):
     @property
     def daemon_topics(self) -> set[str]:
         """Those that the daemon reads: for a model on Spark, its summaries in place of its events."""
+        if self.kafka is None:
+            return set()
         return _event_topics(each for each in self.models.values() if not each.spark) | self.summaries_topics
 
     @property

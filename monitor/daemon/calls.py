@@ -2,20 +2,24 @@
 
 import asyncio
 import threading
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError, ServiceError
 from monitor.common.units import SECOND
+from monitor.daemon.posted.receipts import Receipt
+from monitor.daemon.posted.request import PostedRequest
 from monitor.engine.engine import Engine
 from monitor.model.monitor import ModelMonitor
 
 T = TypeVar("T")
 MAX_WAITING_CALLS = 128
+MAX_WAITING_BYTES = 64 << 20
 _SERVING_BUDGET = SECOND // 2
 
 
@@ -42,12 +46,26 @@ class _Call:
     work: Callable[[Engine], Any]
     changes_state: bool
     answer: Future[Any] = field(default_factory=Future)
+    submitted: int = field(default_factory=lambda: read_clocks().uptime)
+
+
+class Room:
+    """One request's share of the memory that is allowed for bodies."""
+
+    def __init__(self, shares: dict["Room", int]) -> None:
+        self._shares = shares
+
+    def grow_to(self, size: int) -> None:
+        if (more := size - self._shares[self]) > 0:
+            if sum(self._shares.values()) + more > MAX_WAITING_BYTES:
+                raise Overloaded("too many events are waiting; send this request again")
+            self._shares[self] = size
 
 
 class EngineCalls:
     """A bounded queue of functions to run between the engine's turns.
 
-    Routes await `ask` and `command`. Every other method is for the engine's thread. A function should
+    Routes use `ask`, `command`, `post` and `room`; the rest is for the engine's thread. A function should
     return within a second, and must not return anything that the engine goes on changing.
     """
 
@@ -56,6 +74,12 @@ class EngineCalls:
         self._waiting: deque[_Call] = deque()
         self._uncommitted: list[tuple[Future[Any], Any]] = []
         self._open = False
+        self._take: Callable[[PostedRequest], Receipt] | None = None
+        self._shares: dict[Room, int] = {}
+        self.last_served = 0
+        """The uptime at which a call was last run."""
+        self.write_statuses: Counter[int] = Counter()
+        """How the server has answered requests to write."""
 
     async def ask(self, question: Callable[[Engine], T]) -> T:
         """Run a function that changes nothing. Whatever it raises is raised here."""
@@ -71,8 +95,28 @@ class EngineCalls:
         answer: T = await self._submit(_Call(change, changes_state=True))
         return answer
 
-    def open(self) -> None:
-        self._open = True
+    async def post(self, request: PostedRequest) -> Receipt:
+        """Add events, and return once they are durable."""
+
+        def take(_engine: Engine) -> Receipt:
+            if self._take is None:
+                raise InputError("this server takes no events")
+            return self._take(request)
+
+        return await self.command(take)
+
+    @contextmanager
+    def room(self) -> Iterator[Room]:
+        """Hold this from before a body is read until it is answered."""
+        room = Room(self._shares)
+        self._shares[room] = 0
+        try:
+            yield room
+        finally:
+            del self._shares[room]
+
+    def open(self, take: Callable[[PostedRequest], Receipt] | None = None) -> None:
+        self._open, self._take = True, take
 
     def close(self) -> None:
         """Refuse what is waiting, and what is done but not committed."""
@@ -87,6 +131,11 @@ class EngineCalls:
     @property
     def any_waiting(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def served_until(self) -> int:
+        """Every call that was submitted before this uptime has been run."""
+        return self._waiting[0].submitted if self._waiting else read_clocks().uptime
 
     @property
     def needs_commit(self) -> bool:
@@ -104,6 +153,7 @@ class EngineCalls:
             call = self._waiting.popleft()
             if not call.answer.set_running_or_notify_cancel():
                 continue
+            self.last_served = read_clocks().uptime
             try:
                 result = call.work(engine)
             except Exception as error:

@@ -9,15 +9,17 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from monitor.common.errors import InputError, ServiceError
 from monitor.config.schema import Config
 from monitor.config.server import ServerSettings
+from monitor.daemon.api import events
 from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable, UnknownModel
+from monitor.daemon.posted.request import TooManyLines
 from sinks.server.access import EVERY_MODEL, Access, Tokens
 from sinks.server.app import Probe, build_app
 from sinks.server.errors import error_response
 from sinks.server.server import Server
 from sinks.snapshot import Snapshot
 
-ROUTERS: tuple[APIRouter, ...] = ()
-_STATUSES = {UnknownModel: 404, InputError: 400, Overloaded: 429, Unavailable: 503}
+ROUTERS: tuple[APIRouter, ...] = (events.router,)
+_STATUSES = {UnknownModel: 404, TooManyLines: 413, InputError: 400, Overloaded: 429, Unavailable: 503}
 
 
 @contextmanager
@@ -57,6 +59,7 @@ def create_app(
         tokens=Tokens(_tokens(config.server)),
         public_url=config.server.public_url,
         routers=ROUTERS,
+        write_statuses=calls.write_statuses,
     )
     app.state.calls, app.state.settings = calls, config.server
     for kind in _STATUSES:

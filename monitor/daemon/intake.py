@@ -46,7 +46,7 @@ class IntakeState(msgspec.Struct):
 
         Summaries are always read from their beginning, since the job has already applied `start`.
         """
-        start = "latest" if self.topics else config.kafka.start
+        start = "latest" if self.topics else config.require_kafka("reading topics").start
         summaries = config.summaries_topics
         return {
             name: self.topics.get(name) or TopicState("earliest" if name in summaries else start)
@@ -56,7 +56,9 @@ class IntakeState(msgspec.Struct):
 
 def connect(config: Config, topics: dict[str, TopicState]) -> Consumer:
     starts = {name: topic.start for name, topic in topics.items()}
-    return open_consumer(config.kafka, topics, IntakeState(topics).positions, starts)
+    return open_consumer(
+        config.require_kafka("reading topics"), topics, IntakeState(topics).positions, starts
+    )
 
 
 class Intake:
@@ -78,7 +80,8 @@ class Intake:
         self._retry_at = 0
         self.polled_at = read_clocks().uptime
         self.last_read: int | None = None
-        self._caught_up: dict[str, dict[int, int | None]] = {}
+        self.caught_up: dict[str, dict[int, int | None]] = {name: {} for name in state.topics}
+        """By topic, as `Watermark.follow_topic` takes it."""
         self.progress: Progress = consumer.progress()
 
     @property
@@ -104,7 +107,6 @@ class Intake:
                 log.error("paused until the schema registry answers", cause=str(error))
             self._retry_at = read_clocks().uptime + _REGISTRY_RETRY
         self._note_progress({records.topic for records in self._held}, moment)
-        self._engine.follow_topics(self._caught_up, moment)
         return True
 
     def _note_progress(self, held: set[str], moment: Moment) -> None:
@@ -128,7 +130,7 @@ class Intake:
         for name in positions.keys() - held:
             topics[name].positions = positions[name]
 
-        before, self._caught_up = self._caught_up, {name: {} for name in topics}
+        before, self.caught_up = self.caught_up, {name: {} for name in topics}
         for (name, number), lag in progress.lag.items():
             last = (
                 None
@@ -137,7 +139,7 @@ class Intake:
                 if lag == 0
                 else before.get(name, {}).get(number)
             )
-            self._caught_up[name][number] = last
+            self.caught_up[name][number] = last
         for name in progress.missing_topics:
             topics[name].start = "earliest"
-            self._caught_up[name] = {NO_PARTITION: moment.uptime if progress.connected and not held else None}
+            self.caught_up[name] = {NO_PARTITION: moment.uptime if progress.connected and not held else None}

@@ -32,7 +32,7 @@ class Daemon:
         self._snapshot: Snapshot | None = None
         self._calls = EngineCalls()
         self._turned: int | None = None
-        self._reached_broker = False
+        self._was_connected = False
         self._stopping = self._reloading = self._reopening = False
 
     def run(self) -> None:
@@ -59,7 +59,7 @@ class Daemon:
         while not (self._stopping or self._reopening):
             self._turned = read_clocks().uptime
             session.turn()
-            self._reached_broker |= session.intake.progress.connected
+            self._was_connected |= session.connected
             control.serve(lambda request: self._obey(session, request))
             if self._reloading:
                 self._reload(session)
@@ -112,4 +112,4 @@ class Daemon:
     def _why_unready(self) -> str | None:
         if self._turned is None:
             return "loading the state and references"
-        return None if self._reached_broker else "waiting for a Kafka broker"
+        return None if self._was_connected else "waiting for a Kafka broker"

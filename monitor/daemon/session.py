@@ -7,21 +7,28 @@ from contextlib import ExitStack
 import structlog
 
 from monitor.common.clock import read_clocks
+from monitor.common.errors import InputError
 from monitor.common.units import SECOND
 from monitor.config.schema import Config
 from monitor.daemon.calls import EngineCalls
 from monitor.daemon.intake import LOSS_REASONS, Intake, connect
 from monitor.daemon.outbox import Outbox
+from monitor.daemon.posted.intake import PostedIntake
 from monitor.daemon.state import DaemonState
 from monitor.kafka.clients import open_producer
-from monitor.kafka.interface import Producer
+from monitor.kafka.interface import Producer, Progress
+from monitor.model.watermark import NO_PARTITION
 from monitor.state.store import Store
 from sinks.snapshot import DaemonView, Snapshot
 
 log = structlog.get_logger()
 _POLL_SECONDS = 0.5
+# A request cannot interrupt a poll of Kafka, so polls are short while requests are coming.
+_SHORT_POLL_SECONDS = 0.05
+_SHORT_POLLS_FOR = SECOND
 _ADVANCE_BUDGET = SECOND // 2
 _FAREWELL_SECONDS = 2
+_USUAL_STATUSES = (200, 400, 401, 403, 404, 413, 415, 429, 503)
 
 
 class Session:
@@ -33,52 +40,56 @@ class Session:
         self._calls = calls
         self.config_reload_ok = True
         self._behind: deque[str] = deque()
-        self._commit_due = self._longest_pause = 0
-        if not self.ledger.intake.topics:
+        self._commit_due = self._answers_due = self._longest_pause = 0
+        if config.kafka and not self.ledger.intake.topics:
             log.warning(f"no stored state: building it from the {config.kafka.start} records in Kafka")
         self._producer: Producer | None = None
         self._intake: Intake | None = None
+        self._posted = PostedIntake(store, self.ledger.engine, self.ledger.add_rejects)
         self._connect(config, lambda: None)
         _warn_of_unsent_reviews(config)
         self.commit()
-        calls.open()
+        calls.open(self._posted.take)
 
     @property
-    def intake(self) -> Intake:
-        assert self._intake is not None
-        return self._intake
+    def connected(self) -> bool:
+        """Whether Kafka can be reached, or is not needed."""
+        return self._intake is None or self._intake.progress.connected
 
     def turn(self) -> None:
         """One bounded round of work."""
-        until_commit = max(0, self._commit_due - read_clocks().uptime) / SECOND
-        timeout = 0 if self._behind or self._calls.any_waiting else min(_POLL_SECONDS, until_commit)
-        if not self.intake.read(timeout):
-            self._calls.wait(timeout)
-        self._calls.serve(self.ledger.engine)
+        intake, calls = self._intake, self._calls
+        timeout = self._time_to_wait()
+        if intake is None or not intake.read(timeout):
+            calls.wait(timeout)
+        polled_at = intake.polled_at if intake else read_clocks().uptime
+        calls.serve(self.ledger.engine)
+        if calls.needs_commit and read_clocks().uptime >= self._answers_due:
+            self._commit_and_answer()
+        self._follow_sources()
         self._advance()
-        if read_clocks().uptime >= self._commit_due or self._calls.needs_commit:
+        if read_clocks().uptime >= self._commit_due:
             self.commit()
         elif self.ledger.engine.needs_commit:
-            self.ledger.commit()
+            self._commit_and_answer()
         self._dispatch()
-        if self.intake.registry_ok:
-            self._longest_pause = max(self._longest_pause, read_clocks().uptime - self.intake.polled_at)
+        if intake is None or intake.registry_ok:
+            self._longest_pause = max(self._longest_pause, read_clocks().uptime - polled_at)
 
     def commit(self) -> None:
         """Nothing is shown or sent before it is durable, so no crash makes a counter fall."""
-        began = read_clocks()
-        self.ledger.commit()
+        duration = self._commit_and_answer()
         ended = read_clocks()
-        self._publish(
-            self.ledger.engine.snapshot(ended.wall, self._view(ended.wall, ended.uptime - began.uptime))
-        )
-        self._calls.mark_committed()
-        self.intake.consumer.publish_positions(self.ledger.intake.positions)
+        self._publish(self.ledger.engine.snapshot(ended.wall, self._view(ended.wall, duration)))
+        if self._intake is not None:
+            self._intake.consumer.publish_positions(self.ledger.intake.positions)
         self._commit_due = ended.uptime + self.ledger.config.commit_interval
 
     def reconfigure(self, config: Config) -> None:
         """Raises `InputError`, with nothing changed, if the config cannot be used."""
         ledger, old = self.ledger, self.ledger.config
+        if config.server.accept_events != old.server.accept_events:
+            raise InputError("a change of server.accept_events needs a restart")
         ledger.commit()
 
         def apply() -> None:
@@ -108,9 +119,39 @@ class Session:
             outbox.close()
         self._disconnect()
 
+    def _time_to_wait(self) -> float:
+        calls, uptime = self._calls, read_clocks().uptime
+        if self._behind or calls.any_waiting:
+            return 0
+        due = min(self._commit_due, self._answers_due) if calls.needs_commit else self._commit_due
+        is_busy = self._intake is not None and uptime - calls.last_served < _SHORT_POLLS_FOR
+        return min(_SHORT_POLL_SECONDS if is_busy else _POLL_SECONDS, max(0, due - uptime) / SECOND)
+
+    def _commit_and_answer(self) -> int:
+        """Returns how long it took. Later requests wait as long again, so that many share a commit."""
+        began = read_clocks().uptime
+        self.ledger.commit()
+        self._calls.mark_committed()
+        duration = read_clocks().uptime - began
+        self._answers_due = began + 2 * duration
+        return duration
+
+    def _follow_sources(self) -> None:
+        config, served_until = self.ledger.config, self._calls.served_until
+        # Without Kafka each topic is like one that does not exist, whose silence counts as idle time.
+        silent: dict[int, int | None] = {NO_PARTITION: served_until}
+        topics = self._intake.caught_up if self._intake else dict.fromkeys(config.topics, silent)
+        senders = self._posted.caught_up(config, served_until) if config.server.accept_events else {}
+        self.ledger.engine.follow_topics(topics, read_clocks(), senders)
+
     def _connect(self, config: Config, then: Callable[[], None]) -> None:
         """The old clients are closed only once the new ones are open and `then` has succeeded."""
         ledger = self.ledger
+        if config.kafka is None:
+            then()
+            self._disconnect()
+            self._intake = self._producer = None
+            return
         topics = ledger.intake.following(config)
         with ExitStack() as undo:
             consumer = connect(config, topics)
@@ -148,7 +189,8 @@ class Session:
                 self._behind.append(name)
 
     def _outboxes(self) -> Iterator[tuple[Outbox, str]]:
-        kafka = self.ledger.config.kafka
+        if (kafka := self.ledger.config.kafka) is None:
+            return
         for outbox, topic in (
             (self.ledger.results, kafka.output_topic),
             (self.ledger.dead_letters, kafka.dead_letter_topic),
@@ -163,11 +205,21 @@ class Session:
                 outbox.dispatch(self._producer, topic, read_clocks().uptime / SECOND)
 
     def _view(self, now: int, commit_duration: int) -> DaemonView:
-        progress, topics = self.intake.progress, self.ledger.intake.topics
+        config, intake = self.ledger.config, self._intake
+        progress = intake.progress if intake else Progress({}, {}, frozenset(), connected=False)
+        topics = self.ledger.intake.topics if intake else {}
+        last_read = max((intake.last_read if intake else 0) or 0, self._posted.last_read or 0)
+        statuses = dict.fromkeys(_USUAL_STATUSES, 0) | dict(self._calls.write_statuses)
         return DaemonView(
+            uses_kafka=intake is not None,
             connected=progress.connected,
             lag={partition: lag for partition, lag in progress.lag.items() if lag is not None},
-            missing_topics=tuple(sorted(progress.missing_topics)),
+            missing_topics=tuple(
+                name
+                for name in sorted(progress.missing_topics)
+                if topics[name].positions or not self._posted.stands_in_for(name, config)
+            ),
+            writes=statuses if config.server.accept_events else {},
             data_losses={
                 (name, reason): topic.losses.get(reason, 0)
                 for name, topic in topics.items()
@@ -178,16 +230,16 @@ class Session:
             commit_seconds=commit_duration / SECOND,
             state_bytes=self.ledger.store.size_bytes(),
             longest_pause_seconds=self._longest_pause / SECOND,
-            last_read=self.intake.last_read and self.intake.last_read / SECOND,
+            last_read=last_read / SECOND or None,
             state_created=self.ledger.intake.created / SECOND,
             output_backlog=sum(outbox.backlog for outbox, _ in self._outboxes()),
             output_dropped=sum(outbox.state.dropped for outbox in self.ledger.outboxes),
             config_reload_ok=self.config_reload_ok,
-            registry_ok=self.intake.registry_ok,
+            registry_ok=intake is None or intake.registry_ok,
         )
 
 
 def _warn_of_unsent_reviews(config: Config) -> None:
     reviewed = [name for name, settings in config.models.items() if settings.review]
-    if reviewed and config.kafka.review_topic is None:
+    if reviewed and not (config.kafka and config.kafka.review_topic):
         log.warning("review is on, but its cases go nowhere without kafka.review_topic", models=reviewed)

@@ -36,7 +36,7 @@ class DaemonState:
 
     def add_rejects(self, rejects: list[Reject], records: Records) -> None:
         self._reject_log.write(rejects, records, read_clocks().uptime)
-        if topic := self.config.kafka.dead_letter_topic:
+        if self.config.kafka and (topic := self.config.kafka.dead_letter_topic):
             for reject in rejects:
                 self.dead_letters.add(dead_letter(reject, records, topic))
 
@@ -57,7 +57,8 @@ class DaemonState:
         if result["kind"] == "alert":
             fields = {name: result[name] for name in ("model", "name", "severity", "summary")}
             log.info(f"alert {result['state']}", event_time=result["time"], **fields)
-        kafka = self.config.kafka
+        if (kafka := self.config.kafka) is None:
+            return
         # Cases for review hold users' texts, so they go to their own topic or nowhere.
         is_review = result["kind"] == "review"
         outbox, topic = (

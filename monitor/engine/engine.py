@@ -1,6 +1,7 @@
 """All the models of a config, fed from the same records and saved in the same store."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from importlib.metadata import version
 
 import msgspec
@@ -8,11 +9,13 @@ import structlog
 
 from monitor.common.clock import Moment
 from monitor.common.units import SECOND
+from monitor.common.values import Side
 from monitor.config.schema import Config
 from monitor.engine.opening import open_model, update_reference
+from monitor.engine.posted import POSTED_TOPIC, Taken, posted_decoders
 from monitor.engine.routes import subscriptions, topics_of
 from monitor.engine.views import model_snapshot
-from monitor.events.batch import Reject
+from monitor.events.batch import Decoded, Reject
 from monitor.events.decoder import Decoder
 from monitor.events.records import Records
 from monitor.files.corpus import read_column
@@ -71,12 +74,15 @@ class Engine:
             for topic, readers in subscriptions(config).items()
             if topic in read_here
         }
+        self._posted_decoders = posted_decoders(config, self._store.space("posted_decoders"))
         self._inboxes = {
             name: Inbox(self._store.space("inboxes").child(name))
             for name, settings in config.models.items()
             if settings.spark
         }
-        self._event_topics = sorted(config.topics)
+        self._event_topics = sorted(config.topics if config.kafka else ())
+        if config.server.accept_events:
+            self._event_topics.append(POSTED_TOPIC)
         running, opened = self.models, {}
         for name in sorted(config.models, key=self._state.models.__contains__):
             settings, space = config.models[name], self._store.space("models").child(name)
@@ -110,7 +116,24 @@ class Engine:
         if records.topic not in self._decoders:
             self._ingest_summaries(records, moment.wall)
             return []
-        decoded = self._decoders[records.topic].decode(records, moment.wall)
+        return self._add(self._decoders[records.topic].decode(records, moment.wall), records, moment)
+
+    def ingest_posted(self, name: str, side: Side, records: Records, moment: Moment) -> Taken:
+        """Messages that are all meant for one side of one model. The next `save` holds their effects."""
+        decoded = self._posted_decoders[name, side].decode(records, moment.wall)
+        before = copy(self.models[name].state.counts)
+        rejects = self._add(decoded, records, moment)
+        after = self.models[name].state.counts
+        return Taken(
+            accepted=getattr(after, side) - getattr(before, side),
+            duplicates=after.duplicates - before.duplicates,
+            late=after.late - before.late,
+            orphaned=after.orphaned - before.orphaned,
+            ignored=decoded.ignored,
+            rejects=rejects,
+        )
+
+    def _add(self, decoded: Decoded, records: Records, moment: Moment) -> list[Reject]:
         # A model on Spark may share a topic with others, and its job deals with its share.
         rejects = [reject for reject in decoded.rejects if reject.model not in self._inboxes]
         for (name, side), events in decoded.events.items():
@@ -129,14 +152,26 @@ class Engine:
         self._unsaved_events += len(records)
         return rejects
 
-    def follow_topics(self, caught_up: Mapping[str, Mapping[int, int | None]], moment: Moment) -> None:
-        """Move the watermarks. For each topic's partitions, `caught_up` is as in `Watermark.follow_topic`."""
+    def follow_topics(
+        self,
+        caught_up: Mapping[str, Mapping[int, int | None]],
+        moment: Moment,
+        senders: Mapping[tuple[str, Side], Mapping[int, int | None]] | None = None,
+    ) -> None:
+        """Move the watermarks. For each topic's partitions, `caught_up` is as in `Watermark.follow_topic`.
+
+        `senders` adds the partitions of those who post events, by model and side.
+        """
         for model in self.models.values():
             if model.settings.spark:
                 continue
             for side, topic in topics_of(model.settings):
                 seed = model.state.predictions.first
-                model.watermarks[side].follow_topic(caught_up[topic], moment.uptime, moment.wall, seed)
+                partitions = caught_up[topic]
+                # While a topic's partitions are unknown, posted events must not carry time past its own.
+                if partitions and senders:
+                    partitions = {**partitions, **senders.get((model.name, side), {})}
+                model.watermarks[side].follow_topic(partitions, moment.uptime, moment.wall, seed)
             model.watch_for_outcomes()
 
     def save(self) -> None:

@@ -43,8 +43,8 @@ def for_files(config: Config, *, with_outcomes: bool) -> Config:
         name: settings.model_copy(
             update={
                 "spark": None,
-                "predictions": _as_json(settings.predictions),
-                "outcomes": _as_json(settings.outcomes),
+                "predictions": as_json(settings.predictions),
+                "outcomes": as_json(settings.outcomes),
                 "predictions_topic": "predictions",
                 "outcomes_topic": "outcomes" if with_outcomes and settings.has_outcomes else None,
             }
@@ -54,6 +54,6 @@ def for_files(config: Config, *, with_outcomes: bool) -> Config:
     return config.model_copy(update={"models": models})
 
 
-def _as_json(layout: Layout) -> Layout:
-    """A file's rows are read as JSON, whatever the topic holds."""
+def as_json(layout: Layout) -> Layout:
+    """A file's rows and posted events are read as JSON, whatever the topic holds."""
     return layout.model_copy(update={"format": "json"})

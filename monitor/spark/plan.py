@@ -24,7 +24,7 @@ class Plan:
         self.name, self.settings = name, config.models[name]
         self.generations = Generations(self.settings)
         self.topics = sorted({topic for _, topic in topics_of(self.settings)})
-        self.dead_letter_topic = config.kafka.dead_letter_topic
+        self.dead_letter_topic = config.require_kafka("spark").dead_letter_topic
         self._registry = config.schema_registry
         # Other models' subscriptions tell their messages from this one's, as in the daemon.
         self._subscriptions = {

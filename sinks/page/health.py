@@ -74,7 +74,7 @@ def _usual_metrics(model: ModelSnapshot) -> list[str]:
 def daemon_problems(daemon: DaemonView) -> list[str]:
     """Reasons not to trust the figures, or to look at the monitor itself."""
     problems = [f"The topic {topic} does not exist." for topic in daemon.missing_topics]
-    if not daemon.connected:
+    if daemon.uses_kafka and not daemon.connected:
         problems.insert(0, "Kafka cannot be reached, so these figures are not advancing.")
     if not daemon.registry_ok:
         problems.append("The schema registry cannot be reached, so reading is paused.")

@@ -130,7 +130,9 @@ def _performance(name: str, performance: PerformanceView) -> Iterator[Series]:
 
 
 def _daemon(daemon: DaemonView) -> Iterator[Series]:
-    yield m.BROKER_CONNECTED, (), int(daemon.connected)
+    yield m.BROKER_CONNECTED, (), int(daemon.connected) if daemon.uses_kafka else None
+    for status, requests in daemon.writes.items():
+        yield m.HTTP_WRITES, (str(status),), requests
     yield m.REGISTRY_CONNECTED, (), int(daemon.registry_ok)
     for (topic, partition), offsets in daemon.lag.items():
         yield m.LAG, (topic, str(partition)), offsets

@@ -118,7 +118,10 @@ REFERENCE_PERFORMANCE = declare(
 BUILD_INFO = declare("build_info", "version", "Always 1.")
 SNAPSHOT_TIME = declare("snapshot_timestamp_seconds", "", "When these figures were taken.")
 SERIES_DROPPED = declare("series_dropped", "", "Series left out to stay within max_series.")
-BROKER_CONNECTED = declare("broker_connected", "", "1 while the Kafka broker can be reached.")
+BROKER_CONNECTED = declare(
+    "broker_connected", "", "1 while the Kafka broker can be reached; absent without Kafka."
+)
+HTTP_WRITES = declare("http_writes_total", "code", "Requests to write since the process started, by status.")
 REGISTRY_CONNECTED = declare("registry_connected", "", "0 while a schema registry cannot be reached.")
 LAG = declare("lag_offsets", "topic partition", "Offsets not yet read.")
 TOPIC_MISSING = declare("topic_missing", "topic", "1 for each configured topic that does not exist.")

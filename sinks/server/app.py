@@ -1,6 +1,7 @@
 """The application: the routes that need only a snapshot, and the checks that all routes share."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
@@ -36,11 +37,12 @@ def build_app(
     tokens: Tokens | None = None,
     public_url: str | None = None,
     routers: Iterable[APIRouter] = (),
+    write_statuses: Counter[int] | None = None,
 ) -> FastAPI:
     """The callbacks run on the server's threads. `page` raises LookupError for an unknown model.
 
     On `routers`, any method but GET and HEAD needs a token that can write, and a path parameter named
-    `model` must be among the token's models.
+    `model` must be among the token's models. The answers to writes are counted in `write_statuses`.
     """
     app = FastAPI(
         title="tidegauge",
@@ -59,7 +61,8 @@ def build_app(
     app.state.visible = views.snapshot
     explain_errors(app)
     app.add_middleware(GZipMiddleware, minimum_size=_SMALLEST_GZIPPED_BYTES, compresslevel=1)
-    app.add_middleware(Gate, tokens=tokens or Tokens(), public_url=public_url)
+    statuses = Counter[int]() if write_statuses is None else write_statuses
+    app.add_middleware(Gate, tokens=tokens or Tokens(), public_url=public_url, write_statuses=statuses)
     _add_site(app, views, page, healthy, ready)
     for router in (fleet.router, *routers):
         app.include_router(router, dependencies=[_BEARER, Depends(_check_model)], responses=_ERRORS)

@@ -1,5 +1,8 @@
 """What every request passes before a route sees it, so that no route can forget a check."""
 
+import asyncio
+import contextlib
+from collections import Counter
 from urllib.parse import urlsplit
 
 import structlog
@@ -15,6 +18,7 @@ log = structlog.get_logger()
 MAX_BODY_BYTES = 16 << 20
 READING_METHODS = ("GET", "HEAD")
 
+_DISCARDING_SECONDS = 10
 _PROBES = ("/healthz", "/readyz")
 _COMMON_HEADERS = {
     "Cache-Control": "no-store",
@@ -31,46 +35,70 @@ def body_too_large() -> HTTPException:
     return HTTPException(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB; send it in parts")
 
 
+class _Exchange:
+    """One request's channels, with the limit on its body and the headers that every answer has."""
+
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+        self._received = 0
+        self._more_body = True
+        self.status: int | None = None
+
+    async def receive(self) -> Message:
+        message = await self._next()
+        self._received += len(message.get("body", b""))
+        if self._received > MAX_BODY_BYTES:
+            raise body_too_large()
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            MutableHeaders(scope=message).update(_COMMON_HEADERS)
+        elif self._more_body and not message.get("more_body") and (self.status or 0) >= 400:
+            # Closing on a client that is still sending would reset the connection, and lose it the refusal.
+            await self._send({**message, "more_body": True})
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_DISCARDING_SECONDS):
+                    while self._more_body:
+                        await self._next()
+            message = {"type": "http.response.body"}
+        await self._send(message)
+
+    async def _next(self) -> Message:
+        message = await self._receive()
+        self._more_body = message.get("more_body", False)
+        return message
+
+
 class Gate:
     """Checks the token, the origin and the body's size. The caller's `Access` is `request.state.access`."""
 
-    def __init__(self, app: ASGIApp, tokens: Tokens, public_url: str | None) -> None:
+    def __init__(
+        self, app: ASGIApp, tokens: Tokens, public_url: str | None, write_statuses: Counter[int]
+    ) -> None:
         self._app = app
         self._tokens = tokens
         self._public_origin = _origin_of(public_url) if public_url else None
+        self._write_statuses = write_statuses
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, received, answering = scope["path"], 0, False
-
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MAX_BODY_BYTES:
-                raise body_too_large()
-            return message
-
-        async def send_with_headers(message: Message) -> None:
-            nonlocal answering
-            if message["type"] == "http.response.start":
-                answering = True
-                MutableHeaders(scope=message).update(_COMMON_HEADERS)
-            await send(message)
-
+        path, exchange, refusal = scope["path"], _Exchange(receive, send), None
         try:
             scope["state"]["access"] = self._admit(scope)
             _settle_encoding(MutableHeaders(scope=scope))
-            await self._app(scope, receive_within_limit, send_with_headers)
-            return
+            await self._app(scope, exchange.receive, exchange.send)
         except ClientDisconnect:
             return
-        except HTTPException as refusal:
-            response = error_response(path, refusal.status_code, refusal.detail, refusal.headers)
+        except HTTPException as error:
+            refusal = error_response(path, error.status_code, error.detail, error.headers)
         except Exception:
             log.exception("an HTTP request failed", path=path[:200])
-            response = error_response(path, 500, "internal server error")
-        if not answering:
-            await response(scope, receive, send_with_headers)
+            refusal = error_response(path, 500, "internal server error")
+        if refusal and exchange.status is None:
+            await refusal(scope, exchange.receive, exchange.send)
+        if exchange.status and scope["method"] not in READING_METHODS and is_api(path):
+            self._write_statuses[exchange.status] += 1
 
     def _admit(self, scope: Scope) -> Access:
         headers, writing = Headers(scope=scope), scope["method"] not in READING_METHODS

@@ -1,0 +1,1 @@
+"""Events that are posted over HTTP: the daemon's second source of records, beside Kafka."""
