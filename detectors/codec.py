@@ -42,3 +42,8 @@ def encode(state: Any) -> bytes:
 def decode(data: bytes, kind: type[T]) -> T:
     state: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
     return state
+
+
+def decode_untyped(data: bytes) -> Any:
+    """A struct comes as a dict of its stored fields. `encode` gives the same bytes again."""
+    return msgspec.msgpack.decode(data, ext_hook=_to_array)

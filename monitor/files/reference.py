@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 MAX_REFERENCE_ROWS = 10_000_000
 MAX_REFERENCE_BYTES = 2 << 30
 log = structlog.get_logger()
+_MOST_YEARS_FROM_MEDIAN = 30
+_LATEST = 1_000 * 365 * DAY
 
 
 def read_reference(path: Path, settings: ModelSettings) -> ReferenceData:
@@ -137,6 +139,11 @@ class _ReferenceReader:
                 column, bad, len(bad), f"and {explain_time(values[int(bad.argmax())])}"
             )
             self.table, times = self.table.take(np.flatnonzero(~bad)), times[~bad]
+        # Such as 9999-12-31 for "never". Bands are fitted by day, and local times end in the year 9999.
+        stray = (np.abs(times - np.median(times)) > _MOST_YEARS_FROM_MEDIAN * 365 * DAY) | (times > _LATEST)
+        if stray.any():
+            self.table.report_bad_values(column, stray, len(stray), "a time too far off to be real")
+            self.table, times = self.table.take(np.flatnonzero(~stray)), times[~stray]
         if times.max() < 365 * DAY:
             self._warn(
                 "every time falls in 1970; if these are a spreadsheet's days, save them as dates", column

@@ -3,8 +3,11 @@
 Every decision compares event times, so the order in which the two sides arrive changes nothing.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import msgspec
@@ -17,6 +20,7 @@ from monitor.tasks.interface import Outcome, Payload
 
 # On disk, for a matched binary or regression prediction.
 BYTES_PER_ENTRY = 70
+_TIME = itemgetter(0)
 
 Pair: TypeAlias = tuple[int, int, int, str, Payload, Outcome, int, bool, int, Any]
 """Its time (the later of the two), the prediction's time, the row in the batch, the version, the payload,
@@ -149,17 +153,18 @@ class Join:
             if self._is_waiting(deadline) and self._meet(time, prediction[1]):
                 self.state.waiting[deadline] -= 1
                 outcomes[place] = (time, outcome, None)
+        outcomes.sort(key=_TIME)
         self._revise(prediction, [], outcomes, row, joined)
 
     def _add_outcome(self, entry: Entry, time: int, outcome: Outcome, row: int, joined: Joined) -> None:
         predictions, outcomes = entry
-        near = [each for each in outcomes if self._meet(each[0], time)]
-        if any(each[:2] == (time, outcome) for each in near):
+        outcomes.sort(key=_TIME)
+        near = outcomes[self._near(outcomes, time)]
+        same = [each[0] for each in near if each[1] == outcome]
+        if time in same:
             joined.duplicates.append(row)
             return
-        repeats = any(each[1] == outcome for each in near) and _merged(near) == _merged(
-            [*near, (time, outcome, None)]
-        )
+        repeats = bool(same) and _merged(near) == _merged([*near, (time, outcome, None)])
         met = [
             each
             for each in predictions
@@ -176,11 +181,20 @@ class Join:
             else:
                 joined.orphans.append(row)
         before = list(outcomes)
-        outcomes.append((time, outcome, deadline))
-        if len(outcomes) > MAX_OUTCOMES_OF_AN_ID:
+        insort(outcomes, (time, outcome, deadline), key=_TIME)
+        if len(outcomes) <= MAX_OUTCOMES_OF_AN_ID:
+            for prediction in met:
+                self._revise(prediction, before, outcomes, row, joined)
+        else:
+            self._revise_standing(met, before, outcomes, row, joined)
             _fold_earliest(outcomes)
-        for prediction in met:
-            self._revise(prediction, before, outcomes, row, joined)
+
+    def _near(self, outcomes: list[StoredOutcome], time: int) -> slice:
+        """Which of the outcomes, in order of time, can meet an event of that time."""
+        earliest = (time - self._horizon) // self._window * self._window
+        return slice(
+            bisect_left(outcomes, earliest, key=_TIME), bisect_left(outcomes, self.deadline(time), key=_TIME)
+        )
 
     def _revise(
         self,
@@ -190,31 +204,50 @@ class Join:
         row: int,
         joined: Joined,
     ) -> None:
-        """Take back a prediction's pairs and make them again, so that arrival order has no effect."""
-        version, predicted, payload, epoch, tags = prediction
-        old, new = (list(self._changes(predicted, outcomes)) for outcomes in (before, after))
-        joined.matched += bool(new) and not old
-        if epoch == self.state.epoch and old != new:
-            joined.pairs += [
-                (time, predicted, row, version, payload, outcome, sign * weight, first, revision, tags)
-                for sign, changes in ((-1, old), (1, new))
-                for place, (time, outcome, weight, first) in enumerate(changes, 1)
-                for revision in [len(after) * 2 * MAX_OUTCOMES_OF_AN_ID + place if sign == weight == 1 else 0]
-            ]
+        """Take back what a prediction's outcomes said from where it differs, and say it anew.
 
-    def _changes(
-        self, predicted: int, outcomes: list[StoredOutcome]
-    ) -> Iterator[tuple[int, Outcome, int, bool]]:
-        """What a prediction's outcome was over time: a correction is a -1 and a +1."""
-        own = [each for each in outcomes if self._meet(each[0], predicted)]
-        known: Outcome | None = None
-        for time in sorted({max(each[0], predicted) for each in own}):
-            merged = _merged([each for each in own if each[0] <= time])
-            if merged != known:
-                if known is not None:
-                    yield time, known, -1, False
-                yield time, merged, 1, known is None
-                known = merged
+        The pairs then add up to the same history, in whichever order the outcomes arrived.
+        """
+        version, predicted, payload, epoch, tags = prediction
+        old, new = (_changes(predicted, each[self._near(each, predicted)]) for each in (before, after))
+        joined.matched += bool(new) and not old
+        if epoch != self.state.epoch or old == new:
+            return
+        # The last change is always said again, since its revision number tells samples that it stands.
+        common = min(len(old), len(new) - 1)
+        same = next((place for place in range(common) if old[place] != new[place]), common)
+        joined.pairs += [
+            (time, predicted, row, version, payload, outcome, sign * weight, first, revision, tags)
+            for sign, changes in ((-1, old), (1, new))
+            for place, (time, outcome, weight, first) in enumerate(changes[same:], same + 1)
+            for revision in [_revision(len(after), place) if sign == weight == 1 else 0]
+        ]
+
+    def _revise_standing(
+        self,
+        predictions: list[StoredPrediction],
+        before: list[StoredOutcome],
+        after: list[StoredOutcome],
+        row: int,
+        joined: Joined,
+    ) -> None:
+        """An id with more outcomes than are kept has no whole history, so only the last word is told."""
+        standing: dict[tuple[int, int], tuple[int, Outcome, Outcome]] = {}
+        revision = _revision(len(after), 2 * MAX_OUTCOMES_OF_AN_ID)
+        for prediction in predictions:
+            version, predicted, payload, epoch, tags = prediction
+            near = self._near(after, predicted)
+            if near.stop - near.start == 1:
+                self._revise(prediction, before, after, row, joined)
+                continue
+            if (key := (near.start, near.stop)) not in standing:
+                earlier = before[near.start : near.stop - 1]
+                standing[key] = after[near.stop - 1][0], _merged(earlier), _merged(after[near])
+            latest, old, new = standing[key]
+            if old != new and epoch == self.state.epoch:
+                time = max(latest, predicted)
+                joined.pairs.append((time, predicted, row, version, payload, old, -1, False, 0, tags))
+                joined.pairs.append((time, predicted, row, version, payload, new, 1, False, revision, tags))
 
 
 def deadline_of(time: Any, window: int, horizon: int) -> Any:
@@ -222,18 +255,42 @@ def deadline_of(time: Any, window: int, horizon: int) -> Any:
     return time - time % window + window + horizon
 
 
+def _changes(predicted: int, outcomes: list[StoredOutcome]) -> list[tuple[int, Outcome, int, bool]]:
+    """What a prediction's outcome was over time: a correction is a -1 and a +1. `outcomes` are in order."""
+    changes: list[tuple[int, Outcome, int, bool]] = []
+    known: Outcome | None = None
+    for time, group in groupby(outcomes, lambda each: max(each[0], predicted)):
+        merged = {**(known or {}), **_merged(list(group))}
+        if merged != known:
+            if known is not None:
+                changes.append((time, known, -1, False))
+            changes.append((time, merged, 1, known is None))
+            known = merged
+    return changes
+
+
+def _revision(outcomes: int, place: int) -> int:
+    return outcomes * 2 * MAX_OUTCOMES_OF_AN_ID + place
+
+
 def _merged(outcomes: list[StoredOutcome]) -> Outcome:
     """Field by field: the later time wins, and a tie goes to the larger encoded value."""
     if len(outcomes) == 1:
         return outcomes[0][1]
-    fields = [(time, name, value) for time, outcome, _ in outcomes for name, value in outcome.items()]
-    fields.sort(key=lambda each: (each[0], msgspec.json.encode(each[2])))
-    return {name: value for _, name, value in fields}
+    outcomes = sorted(outcomes, key=_TIME)
+    merged: dict[str, Any] = {}
+    for _, outcome, _ in outcomes:
+        merged.update(outcome)
+    if len(set(map(_TIME, outcomes))) < len(outcomes):
+        for name in merged:
+            latest = next(time for time, outcome, _ in reversed(outcomes) if name in outcome)
+            tied = [outcome[name] for time, outcome, _ in outcomes if time == latest and name in outcome]
+            merged[name] = max(tied, key=msgspec.json.encode)
+    return merged
 
 
 def _fold_earliest(outcomes: list[StoredOutcome]) -> None:
     """Make room without losing a field. The very first outcome stays, since the detectors have seen it."""
-    outcomes.sort(key=lambda each: each[0])
     outcomes[1:3] = [(outcomes[2][0], _merged(outcomes[1:3]), outcomes[2][2] or outcomes[1][2])]
 
 

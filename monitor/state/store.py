@@ -1,7 +1,7 @@
 """RocksDB as one ordered map whose changes become durable together, at `commit`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,28 +27,18 @@ class StateError(ServiceError):
     """The state cannot be read or written."""
 
 
-class Store:
-    """Reads see uncommitted changes. A store that is not `durable` skips the log, for scratch use."""
+class Changes:
+    """Changes to the database that become durable together. Reads see them before that."""
 
-    def __init__(self, path: Path, *, durable: bool = True) -> None:
+    def __init__(self, path: Path, db: rocksdict.Rdict, write_options: rocksdict.WriteOptions) -> None:
         self.path = path
+        self.held = False
+        """Set on a branch while another thread uses it, so that the store's commit leaves it out."""
+        self._db = db
+        self._write_options = write_options
         self._changes: dict[bytes, bytes | None] = {}
         self._dropped: list[tuple[bytes, bytes]] = []
-        self._batch = rocksdict.WriteBatch(raw_mode=True)
-        self._write_options = rocksdict.WriteOptions()
-        self._write_options.sync = durable
-        self._write_options.disable_wal = not durable  # type: ignore[assignment,method-assign]
-        options = _options()
-        # RocksDB would start afresh over data files whose index is lost.
-        options.create_if_missing(not any(path.glob("*.sst")) and not any(path.glob("*.log")))
-        with self._explained("open"):
-            self._db = rocksdict.Rdict(str(path), options)
-        stored = self.get(_FORMAT_KEY)
-        if stored is None:
-            self.put(_FORMAT_KEY, str(FORMAT).encode())
-        elif int(stored) > FORMAT:
-            self.close()
-            raise StateError(f"{path} holds state of format {int(stored)}; this release reads up to {FORMAT}")
+        self._bulk: list[Callable[[rocksdict.WriteBatch], None]] = []
 
     def space(self, name: str) -> "Space":
         return Space(self, b"").child(name)
@@ -59,29 +49,35 @@ class Store:
         return None if self._is_dropped(key) else self.get_committed([key])[0]
 
     def get_committed(self, keys: list[bytes]) -> list[bytes | None]:
-        with self._explained("read"):
+        with _explained(self.path, "read"):
             return self._db.get(keys)  # type: ignore[arg-type,return-value]
+
+    def committed_items(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """In order, one at a time."""
+        with _explained(self.path, "read"):
+            cursor = self._db.iter()
+            cursor.seek(start)
+            while cursor.valid() and (key := cursor.key()) < stop:
+                yield key, cursor.value()
+                cursor.next()
+            cursor.status()
 
     def put(self, key: bytes, value: bytes | None) -> None:
         """A None value deletes the key."""
         self._changes[key] = value
 
     def put_unread(self, items: Iterable[tuple[bytes, bytes]]) -> None:
-        """The quick way for many values that nothing reads before the next commit."""
-        put = self._batch.put
-        for key, value in items:
-            put(key, value)
+        """The quick way for many values that nothing reads before the next commit, when `items` is read."""
+
+        def put_all(batch: rocksdict.WriteBatch) -> None:
+            put = batch.put
+            for key, value in items:
+                put(key, value)
+
+        self._bulk.append(put_all)
 
     def keys(self, start: bytes, stop: bytes) -> list[bytes]:
-        found = set()
-        with self._explained("read"):
-            cursor = self._db.iter()
-            cursor.seek(start)
-            while cursor.valid() and (key := cursor.key()) < stop:
-                if not self._is_dropped(key):
-                    found.add(key)
-                cursor.next()
-            cursor.status()
+        found = {key for key, _ in self.committed_items(start, stop) if not self._is_dropped(key)}
         found.update(key for key in self._changes if start <= key < stop)
         return sorted(key for key in found if self._changes.get(key, b"") is not None)
 
@@ -90,19 +86,69 @@ class Store:
         for key in [key for key in self._changes if start <= key < stop]:
             del self._changes[key]
         self._dropped.append((start, stop))
-        self._batch.delete_range(start, stop)
+        self._bulk.append(lambda batch: batch.delete_range(start, stop))
 
     def commit(self) -> None:
-        for key, value in self._changes.items():
-            if value is None:
-                self._batch.delete(key)
-            else:
-                self._batch.put(key, value)
-        with self._explained("write"):
-            self._db.write(self._batch, self._write_options)
-        self._batch = rocksdict.WriteBatch(raw_mode=True)
-        self._changes.clear()
-        self._dropped.clear()
+        self._write([self])
+
+    def _write(self, parts: Sequence["Changes"]) -> None:
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for part in parts:
+            for change in part._bulk:
+                change(batch)
+            for key, value in part._changes.items():
+                if value is None:
+                    batch.delete(key)
+                else:
+                    batch.put(key, value)
+        with _explained(self.path, "write"):
+            self._db.write(batch, self._write_options)
+        for part in parts:
+            part._changes, part._dropped, part._bulk = {}, [], []
+
+    def _is_dropped(self, key: bytes) -> bool:
+        return any(start <= key < stop for start, stop in self._dropped)
+
+
+class Store(Changes):
+    """A store that is not `durable` skips the log, for scratch use."""
+
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        write_options = rocksdict.WriteOptions()
+        write_options.sync = durable
+        write_options.disable_wal = not durable  # type: ignore[assignment,method-assign]
+        options = _options()
+        # RocksDB would start afresh over data files whose index is lost.
+        options.create_if_missing(not any(path.glob("*.sst")) and not any(path.glob("*.log")))
+        with _explained(path, "open"):
+            super().__init__(path, rocksdict.Rdict(str(path), options), write_options)
+        self._branches: list[Changes] = []
+        stored = self.get(_FORMAT_KEY)
+        if stored is None:
+            self.put(_FORMAT_KEY, str(FORMAT).encode())
+        elif int(stored) > FORMAT:
+            self.close()
+            raise StateError(f"{path} holds state of format {int(stored)}; this release reads up to {FORMAT}")
+
+    def branch(self) -> Changes:
+        """Changes to keys that no other branch touches, which can be held back from a commit or discarded."""
+        self._branches.append(Changes(self.path, self._db, self._write_options))
+        return self._branches[-1]
+
+    def discard(self, branch: Changes) -> None:
+        self._branches = [each for each in self._branches if each is not branch]
+
+    def commit(self) -> None:
+        """One write holds the store's own changes, and those of each branch that is not held."""
+        self._write([self, *(each for each in self._branches if not each.held)])
+
+    def purge(self, start: bytes, stop: bytes) -> None:
+        """Rewrite the files that hold a range, so that deleted and overwritten values are gone from them."""
+        options = rocksdict.CompactOptions()
+        options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
+        with _explained(self.path, "write"):
+            self._db.flush(True)
+            self._db.compact_range(start, stop, options)
 
     def size_bytes(self) -> int:
         names = (
@@ -114,12 +160,12 @@ class Store:
 
     def copy_to(self, path: Path) -> None:
         """Write what has been committed as a store of its own; files are hard-linked where they can be."""
-        with self._explained("copy"):
+        with _explained(self.path, "copy"):
             rocksdict.Checkpoint(self._db).create_checkpoint(str(path))
 
     def verify(self) -> None:
         """Read everything once, which checks every block's checksum."""
-        with self._explained("read"):
+        with _explained(self.path, "read"):
             cursor = self._db.iter()
             cursor.seek_to_first()
             while cursor.valid():
@@ -132,22 +178,11 @@ class Store:
         with suppress(Exception):
             self._db.close()
 
-    def _is_dropped(self, key: bytes) -> bool:
-        return any(start <= key < stop for start, stop in self._dropped)
-
-    @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # rocksdict raises nothing more specific
-            advice = _ADVICE_WHEN_FULL if _OUT_OF_ROOM.search(str(error)) else _ADVICE_WHEN_DAMAGED
-            raise StateError(f"cannot {action} the state in {self.path}: {error}. {advice}") from error
-
 
 class Space:
     """The keys under one prefix, holding values in the form of `detectors.codec`."""
 
-    def __init__(self, store: Store, prefix: bytes) -> None:
+    def __init__(self, store: Changes, prefix: bytes) -> None:
         self.store = store
         self.prefix = prefix
 
@@ -166,13 +201,22 @@ class Space:
 
     def keys(self, start: bytes = b"", stop: bytes | None = None) -> list[bytes]:
         """In order. The list is built in memory, so keep the range small."""
-        return [key[len(self.prefix) :] for key in self.store.keys(*self._range(start, stop))]
+        return [key[len(self.prefix) :] for key in self.store.keys(*self.key_range(start, stop))]
 
     def drop(self, start: bytes = b"", stop: bytes | None = None) -> None:
-        self.store.drop(*self._range(start, stop))
+        self.store.drop(*self.key_range(start, stop))
 
-    def _range(self, start: bytes, stop: bytes | None) -> tuple[bytes, bytes]:
+    def key_range(self, start: bytes = b"", stop: bytes | None = None) -> tuple[bytes, bytes]:
         return self.prefix + start, self.prefix[:-1] + b"\1" if stop is None else self.prefix + stop
+
+
+@contextmanager
+def _explained(path: Path, action: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # rocksdict raises nothing more specific
+        advice = _ADVICE_WHEN_FULL if _OUT_OF_ROOM.search(str(error)) else _ADVICE_WHEN_DAMAGED
+        raise StateError(f"cannot {action} the state in {path}: {error}. {advice}") from error
 
 
 def _options() -> rocksdict.Options:

@@ -220,3 +220,20 @@ def test_any_order_of_arrival_gives_what_a_plain_join_does(bench, seed):
     assert (totals["predictions"], totals["matched"]) == (len(made), len(errors))
     assert totals["metrics"]["mae"] == pytest.approx(np.mean(errors))
     assert totals["predictions"] + totals["outcomes"] + totals["duplicates"] == len(events)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_an_outcome_makes_at_most_two_pairs_for_each_version_however_often_its_id_has_come(bench, shuffled):
+    random = np.random.default_rng(0)
+    model = bench(task="regression", lateness="1d", detectors=[])
+    model.feed("predictions", [prediction("unknown", 0, prediction=v, version=v) for v in range(3)])
+    told = [(time // 2, int(random.integers(5))) for time in range(400)]
+    told = [told[place] for place in random.permutation(400)] if shuffled else told
+    model.feed("outcomes", [outcome("unknown", time, label=label) for time, label in told[:100]])
+    pairs, add = [], model.model.join.add_outcomes
+    model.model.join.add_outcomes = lambda *batch: pairs.append(joined := add(*batch)) or joined
+    model.feed("outcomes", [outcome("unknown", time, label=label) for time, label in told[100:]])
+    assert len(pairs[0].pairs) <= 2 * 3 * 300
+    totals = model.finish()
+    assert totals["matched"] == 3
+    assert totals["metrics"]["mae"] == pytest.approx(np.mean([abs(max(told)[1] - v) for v in range(3)]))
