@@ -44,6 +44,7 @@ def fleet() -> list[Panel]:
             "Largest missing share", "percentunit", {"{{model}}": "max by (model) (tidegauge_missing_ratio)"}
         ),
         graph("Label coverage", "percentunit", {"{{model}}": "tidegauge_label_coverage_ratio"}),
+        graph("Requests to write", "reqps", {"{{code}}": rate("tidegauge_http_writes_total", "code")}),
         graph("Rejected messages", "cps", {"{{model}}": rate("tidegauge_rejected_total")}),
     ]
 
@@ -119,7 +120,10 @@ def health() -> list[Panel]:
     read = {name: rate(f"tidegauge_{name}_total", "job") for name in ("predictions", "outcomes", "ignored")}
     return [
         well("Up", f"up{{{JOB}}}"),
-        well("Broker reached", "tidegauge_broker_connected"),
+        # A daemon without Kafka has no series of the first kind, and always has some of the second.
+        well(
+            "Broker reached or unused", "tidegauge_broker_connected or tidegauge_http_writes_total >= bool 0"
+        ),
         well("Registry reached", "tidegauge_registry_connected"),
         well("Config loaded", "tidegauge_config_last_reload_successful"),
         figure("Topics missing", "none", "sum(tidegauge_topic_missing) or vector(0)", from_one="red"),

@@ -53,6 +53,8 @@ spec:
         - name: tidegauge
           image: registry.example.com/tidegauge:0.1.0
           args: [run, /etc/tidegauge/config.yaml]
+          envFrom:
+            - secretRef: {name: tidegauge, optional: true}  # The secrets that the config names.
           ports:
             - {name: http, containerPort: 8470}
           startupProbe:

@@ -15,3 +15,4 @@ scrape_configs:
   - job_name: tidegauge  # TidegaugeDown and the health dashboard look for this name.
     static_configs:
       - targets: [tidegauge:8470]
+    # If reading needs a token: authorization: {credentials_file: /etc/prometheus/tidegauge-token}

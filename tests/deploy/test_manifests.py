@@ -1,26 +1,37 @@
 """What can be checked of the deployment files without a container engine or a cluster."""
 
+import os
 import re
 import subprocess
 import sys
 
 import kubernetes_validate
+import pytest
 import yaml
 
+from monitor.config.load import build_config
+from tests.support.data import FLIGHTS
 from tests.support.programs import require
 from tests.support.prometheus import DEPLOY
 
 MANIFESTS = list(yaml.safe_load_all((DEPLOY / "kubernetes" / "tidegauge.yaml").read_text()))
 
 
-def test_compose_accepts_the_stack_which_mounts_real_folders_and_listens_on_loopback():
-    command = [require("docker-compose", "docker-compose"), "-f", DEPLOY / "compose.yaml", "config"]
-    run = subprocess.run(command, capture_output=True, text=True)
+@pytest.mark.parametrize("name", ["compose.yaml", "compose.http.yaml"])
+def test_compose_accepts_the_stack_which_mounts_real_folders_and_listens_on_loopback(name):
+    command = [require("docker-compose", "docker-compose"), "-f", DEPLOY / name, "config"]
+    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TIDEGAUGE_TOKEN": "t"})
     assert run.returncode == 0, run.stderr
-    for service in yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"].values():
+    for service in yaml.safe_load((DEPLOY / name).read_text())["services"].values():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
         sources = [volume.partition(":")[0] for volume in service.get("volumes", [])]
         assert all((DEPLOY / source).is_dir() for source in sources if source.startswith("."))
+
+
+def test_the_config_without_kafka_takes_the_demos_model():
+    path = DEPLOY / "http" / "config.yaml"
+    config = build_config(yaml.safe_load(path.read_text()) | {"include": [FLIGHTS / "config.yaml"]}, path)
+    assert (config.kafka, list(config.models)) == (None, ["flights_delay"])
 
 
 def test_the_manifests_follow_the_kubernetes_schemas():

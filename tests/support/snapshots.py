@@ -121,6 +121,7 @@ def rich_snapshot(*models, tick=1, **daemon_changes):
         state_bytes=5_000_000,
         last_read=NOW,
         state_created=NOW - 86_400,
+        writes={200: 5 * tick, 429: 0},
     )
     return Snapshot(
         version="0.1.0",

@@ -57,6 +57,17 @@ groups:
           description: Over 5% of the last half hour's messages could not be read.
           runbook: docs/runbook.md#tidegaugerejectshigh
 
+      # A client sends about once a second, so one that is always refused passes this at once.
+      - alert: TidegaugeWritesRefused
+        expr: increase(tidegauge_http_writes_total{code=~"4.."}[10m]) >= 10
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: tidegauge is refusing posted events
+          description: "{{ $labels.instance }} keeps answering {{ $labels.code }}, so a sender may be losing events."
+          runbook: docs/runbook.md#tidegaugewritesrefused
+
       - record: tidegauge:state_created:held
         expr: max without (pod) (last_over_time(tidegauge_state_created_timestamp_seconds[1d]))
 
@@ -67,7 +78,7 @@ groups:
           severity: warning
         annotations:
           summary: tidegauge lost its state
-          description: "{{ $labels.instance }} started from nothing, and is rebuilding from what Kafka retains."
+          description: "{{ $labels.instance }} started from nothing, and can rebuild only what Kafka retains."
           runbook: docs/runbook.md#tidegaugestaterebuilt
 
       # Loss is usually found on starting after a long stop, which leaves increase() no earlier sample.

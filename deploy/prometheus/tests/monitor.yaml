@@ -68,6 +68,23 @@ tests:
               runbook: docs/runbook.md#tidegaugelagging
       - {eval_time: 91m, alertname: TidegaugeLagging}
 
+  - name: a sender that keeps being refused
+    interval: 1m
+    input_series:
+      - {series: 'tidegauge_http_writes_total{instance="a",code="200"}', values: 0+600x80}
+      - {series: 'tidegauge_http_writes_total{instance="a",code="401"}', values: 0x4 3x24 3+60x25 1503x25}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: TidegaugeWritesRefused}
+      - eval_time: 50m
+        alertname: TidegaugeWritesRefused
+        exp_alerts:
+          - exp_labels: {instance: a, code: "401", severity: warning}
+            exp_annotations:
+              summary: tidegauge is refusing posted events
+              description: a keeps answering 401, so a sender may be losing events.
+              runbook: docs/runbook.md#tidegaugewritesrefused
+      - {eval_time: 70m, alertname: TidegaugeWritesRefused}
+
   - name: rejects of one model
     interval: 1m
     input_series:
@@ -119,7 +136,7 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: tidegauge lost its state
-              description: a started from nothing, and is rebuilding from what Kafka retains.
+              description: a started from nothing, and can rebuild only what Kafka retains.
               runbook: docs/runbook.md#tidegaugestaterebuilt
       - {eval_time: 155m, alertname: TidegaugeStateRebuilt}
 
