@@ -13,13 +13,13 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import product
+from benchmarks.speed import posting, product
 from benchmarks.speed.traffic import PARTITIONS, WINDOW_ROWS, Traffic, reference, table
 from monitor.kafka.local_broker import LocalBroker
 from tests.support.daemon import COMMAND, read_topic
 from tests.support.programs import free_port
 
-PARTS = ("rivals", "batch-tools", "replay", "stored", "models", "features", "events")
+PARTS = ("rivals", "batch-tools", "replay", "http", "stored", "models", "features", "events")
 TOOLS = {"evidently": ["evidently==0.7.23", "pandas<3"], "nannyml": ["nannyml==0.13.1", "statsmodels"]}
 _TOOL_WINDOWS = 4
 
@@ -53,6 +53,11 @@ class Bench:
         figures = product.measure(daemon, traffic)
         shutil.rmtree(daemon.folder)
         return figures
+
+    def http(self, traffic, size):
+        daemon = posting.configure(self.folder / f"daemon{next(self._numbers)}", self.reference(20))
+        requests = posting.requests_of(traffic, size)
+        return product.measure(daemon, traffic, lambda: posting.post(daemon, requests))
 
     def rival(self, name, traffic):
         arguments = [name, self.broker.address, *self.topics(traffic), traffic.events, self.reference(20)]
@@ -127,6 +132,8 @@ def main(parts, predictions, stored):
             _show(name, 2 * _TOOL_WINDOWS * WINDOW_ROWS, bench.batch_tool(name))
         if "replay" in parts:
             _show("tidegauge replay", base.events, bench.replay(base))
+        for size in (5_000, 1_000, 100) if "http" in parts else ():
+            _show(f"HTTP, {size:,} a request", base.events, bench.http(base, size))
         # The first holds only the predictions that get an outcome, and is the small state to compare with.
         for size in (predictions, *stored) if "stored" in parts else ():
             _show(f"{size:,} stored", base.events, bench.tidegauge(replace(base, stored=size)))

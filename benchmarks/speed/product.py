@@ -54,7 +54,7 @@ def store_predictions(daemon, traffic):
         ledger.engine.close()
 
 
-def measure(daemon, traffic):
+def measure(daemon, traffic, feed=lambda: None):
     """From ready until every event is committed, and every step that can close has been scored."""
     last_window = (
         _START_MICROS / 1e6 + (traffic.predictions * HOUR_MS // traffic.per_hour - LABEL_DELAY_MS) / 1000
@@ -63,6 +63,7 @@ def measure(daemon, traffic):
     with daemon:
         figures, pid = {"start": time.monotonic() - began, "scrape": 0}, daemon.process.pid
         cpu, wall = cpu_seconds(pid), time.time()
+        feed()
         while True:
             time.sleep(1)
             began = time.monotonic()

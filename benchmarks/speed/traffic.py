@@ -56,11 +56,19 @@ class Traffic:
         return 2 * self.predictions
 
     def send(self, address, topics):
+        config = {"linger.ms": 50, "enable.idempotence": True, "log_level": 0}
+        producer = Producer({"bootstrap.servers": address} | config)
+        for number, (side, partition, value) in enumerate(self.messages(), 1):
+            producer.produce(topics[side], value, partition=partition)
+            if number % 40_000 == 0:
+                producer.flush()
+        producer.flush()
+
+    def messages(self):
+        """Each event's side (0 for a prediction), partition and text."""
         rows = table(min(_DISTINCT_ROWS, 2_000_000 // self.features), self.features, seed=1)
         scores, labels = rows.pop("score").tolist(), rows.pop("label").tolist()
         bodies = [msgspec.json.encode(row).decode() for row in rows.to_dict("records")]
-        config = {"linger.ms": 50, "enable.idempotence": True, "log_level": 0}
-        producer = Producer({"bootstrap.servers": address} | config)
         for first in range(0, self.predictions, 20_000):
             numbers = np.arange(first, min(first + 20_000, self.predictions))
             times = numbers * HOUR_MS // self.per_hour
@@ -74,8 +82,7 @@ class Traffic:
                 model, row, name = f'"model":"m{n // PARTITIONS % self.models}"', n % len(bodies), name_of(n)
                 content = f'"features":{bodies[row]},"score":{scores[row]}'
                 value = f'{{"id":"{name}",{model},"timestamp":"{made}",{content}}}'
-                producer.produce(topics[0], value, partition=n % PARTITIONS)
+                yield 0, n % PARTITIONS, value
                 name, label = name_of(-1 - n if self.stored else of), labels[of % len(bodies)]
                 value = f'{{"id":"{name}",{model},"timestamp":"{known}","label":{label}}}'
-                producer.produce(topics[1], value, partition=n % PARTITIONS)
-            producer.flush()
+                yield 1, n % PARTITIONS, value

@@ -28,3 +28,18 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "input_drift" in done.stdout
     assert "distance" in (tmp_path / "page.html").read_text()
+
+
+def test_the_client_installs_alone(tmp_path):
+    uv = require("uv", "pipx && pipx install uv")
+    subprocess.run(
+        [uv, "build", "--quiet", "--wheel", "--out-dir", tmp_path, REPOSITORY / "client"], check=True
+    )
+    [wheel] = tmp_path.glob("*.whl")
+    code = (
+        "import tidegauge_client, importlib.metadata as m; print(*(each.name for each in m.distributions()))"
+    )
+    subprocess.run([uv, "venv", "--quiet", tmp_path / "venv"], check=True)
+    python = tmp_path / "venv" / "bin" / "python"
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, wheel], check=True)
+    assert subprocess.check_output([python, "-I", "-c", code], text=True) == "tidegauge-client\n"
