@@ -1,7 +1,9 @@
 """The rule for relations: a pair's rank correlation stays outside the band of the reference's blocks.
 
 Correlations are compared on the arcsine scale, where their sampling error is at most 1 / sqrt(rows).
-Evidence is Page's CUSUM of the distance beyond the band. Memory is about 100 bytes a pair.
+Evidence is Page's CUSUM of the distance beyond the band. Healthy correlations wander over weeks, further
+than a reference shows, so the band stretches to follow them slowly, by at most its own width.
+Memory is about 100 bytes a pair.
 """
 
 from collections.abc import Collection, Mapping
@@ -25,6 +27,7 @@ _TOLERANCE, _TOLERANCE_WITHOUT_CYCLES = 0.2, 0.4
 _DEVIATIONS = 4.0
 _MOST_EVIDENCE_A_BLOCK, _THRESHOLD = 3.0, 7.0
 _WHOLE_BLOCK = 5 * MINUTE  # shorter blocks count in proportion, so that a brief burst cannot fire
+_FOLLOWING_TIME, _MOST_FOLLOWED_A_BLOCK = DAY // 2, 0.2
 _FACTORS: dict[Sensitivity, float] = {"low": 1.3, "normal": 1.0, "high": 0.85}
 
 
@@ -43,6 +46,7 @@ class RelationEvidence(msgspec.Struct):
     firing: Array
     worst: Array  # the furthest angle since the onset
     rested: bool = True
+    wander: Array | None = None  # how far the angle has lately stood from the reference's, while calm
 
     def wants_block(self) -> bool:
         """Call once for each block. While there is no sign of change, every other one is passed over."""
@@ -119,7 +123,9 @@ class RelationRule(msgspec.Struct, frozen=True):
         usable = (rows >= _LEAST_ROWS) & steady[self.first] & steady[self.second]
         angles = np.arcsin(correlations)
         gaps, width = np.abs(angles - self.centre), self.width * factor
-        beyond = (gaps - width) / np.sqrt(self.variance + 1 / np.maximum(rows, 1))
+        wander = np.zeros(len(angles)) if evidence.wander is None else evidence.wander
+        stretch = np.maximum(wander * np.sign(angles - self.centre), 0)
+        beyond = (gaps - width - stretch) / np.sqrt(self.variance + 1 / np.maximum(rows, 1))
         gains = (beyond * usable - 0.5).clip(-_MOST_EVIDENCE_A_BLOCK, _MOST_EVIDENCE_A_BLOCK)
 
         start, end = period
@@ -131,8 +137,11 @@ class RelationRule(msgspec.Struct, frozen=True):
             silent = np.array([name in muted for name in self.names])
             sums[silent[self.first] | silent[self.second]] = 0
         evidence.sums = sums
+        # A pair with any evidence against it is not followed, so that a break never becomes normal.
+        pace = min((end - start) / _FOLLOWING_TIME, _MOST_FOLLOWED_A_BLOCK) * (usable & (sums == 0))
+        evidence.wander = (wander + pace * (angles - self.centre - wander)).clip(-width, width)
         evidence.firing = (sums >= _THRESHOLD * factor) | (evidence.firing & (sums > 0))
-        distances = gaps / width * usable
+        distances = gaps / (width + stretch) * usable
         furthest = (-distances).argsort(kind="stable")[:_PAIRS_REPORTED].tolist()
         return [self._relation(pair, angles[pair], distances[pair]) for pair in furthest if usable[pair]]
 
@@ -148,6 +157,13 @@ class RelationRule(msgspec.Struct, frozen=True):
             for name in relation.columns:
                 broken.setdefault(name, []).append((relation, int(evidence.onset[pair])))
         return sorted((_cause(*each) for each in broken.items()), key=lambda cause: -cause.strength)
+
+    def ratios(self, evidence: RelationEvidence, sensitivity: Sensitivity) -> dict[str, float]:
+        """For each column, the most evidence against any of its pairs, over the evidence needed."""
+        ratios = np.zeros(len(self.names))
+        for columns in (self.first, self.second):
+            np.maximum.at(ratios, columns, evidence.sums / (_THRESHOLD * _FACTORS[sensitivity]))
+        return dict(zip(self.names, ratios.tolist(), strict=True))
 
     def _relation(self, pair: int, angle: float, distance: float) -> Relation:
         names = self.names[self.first[pair]], self.names[self.second[pair]]

@@ -37,6 +37,20 @@ def test_a_change_of_one_column_alone_is_silent(change):
     assert hours_to_alert(*altered(simulated(2, "steady", 24, 4), "x1", lambda x, _: change(x))) == np.inf
 
 
+def correlated(correlations):
+    """An hour of 200 rows at each correlation."""
+    rho = np.repeat(correlations, 200)
+    x, other = np.random.default_rng(len(rho)).normal(size=(2, len(rho)))
+    return {"x": x, "y": rho * x + np.sqrt(1 - rho**2) * other}, np.arange(len(rho)) // 200 * HOUR
+
+
+def test_a_correlation_may_wander_slowly_further_than_it_may_jump_but_not_without_end():
+    reference = correlated(np.full(168, 0.6))
+    assert hours_to_alert(reference, correlated(np.full(48, 0.27))) < 24
+    assert hours_to_alert(reference, correlated(np.linspace(0.6, 0.27, 200).tolist() + [0.27] * 48)) == np.inf
+    assert hours_to_alert(reference, correlated(np.linspace(0.6, 0, 300))) < 300
+
+
 def test_a_broken_relation_between_categories_alerts():
     def table(seed, hours, linked):
         random = np.random.default_rng(seed)
