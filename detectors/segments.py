@@ -30,7 +30,10 @@ def one_of_many(rule: Rule, rules: int) -> Rule:
     watch, band = rule.watch, rule.watch.band
     edge = np.minimum(band.centre + _WIDENING * (band.edge - band.centre), 1)
     threshold = watch.threshold + math.log(rules / _BUDGET_SHARE)
-    return replace(rule, watch=replace(watch, band=replace(band, edge=edge), threshold=threshold))
+    rule = replace(rule, watch=replace(watch, band=replace(band, edge=edge), threshold=threshold))
+    if isinstance(rule, DriftRule) and rule.lasting:
+        return replace(rule, lasting=rule.lasting.stricter(_WIDENING))
+    return rule
 
 
 def rates(metrics: Mapping[str, float], min_count: int = 1) -> dict[str, float]:

@@ -84,6 +84,10 @@ class AlertView:
     severity: Severity
     causes: tuple[AlertCause, ...] = ()
     since: float | None = None
+    evidence: Mapping[str, float] = field(default_factory=dict)
+    """By column: 0 when calm, and 1 where the alert fires."""
+    blind_spots: Mapping[str, str] = field(default_factory=dict)
+    """By column: why the alert cannot fire on it."""
 
 
 @dataclass(frozen=True, slots=True)

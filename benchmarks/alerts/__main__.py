@@ -26,15 +26,19 @@ def _runs(options: argparse.Namespace, table: int, count: int, cyclic: bool = Tr
 
 
 def _drift_pages(
-    runs: list[Traffic], rate: int, sensitivities: tuple[Sensitivity, ...], reference: Reference = "full"
+    runs: list[Traffic],
+    rate: int,
+    step: int,
+    sensitivities: tuple[Sensitivity, ...],
+    reference: Reference = "full",
 ) -> Counter[str]:
     pages: Counter[str] = Counter()
     for first in range(0, len(runs), _STACK):
         stack = runs[first : first + _STACK]
         fitted = {run: run.rule(rate, reference) for run in dict.fromkeys(stack)}
         rules = [fitted[run] for run in stack]
-        counts = drift.healthy_months(stack, rules, rate)
-        pages.update({level: drift.false_pages(rules, counts, level) for level in sensitivities})
+        counts = drift.healthy_months(stack, rules, rate, step)
+        pages.update({level: drift.false_pages(rules, counts, level, step) for level in sensitivities})
     return pages
 
 
@@ -60,7 +64,7 @@ def drift_pages(options: argparse.Namespace) -> Rows:
             runs = [runs[month // _STACK] for month in range(len(runs))]
         for rate in options.rates:
             levels = SENSITIVITIES if cyclic and rate == max(options.rates) else SENSITIVITIES[1:2]
-            for level, pages in _drift_pages(runs, rate, levels).items():
+            for level, pages in _drift_pages(runs, rate, options.step * MINUTE, levels).items():
                 yield [name, rate, level, pages]
 
 
@@ -104,7 +108,7 @@ def references(options: argparse.Namespace) -> Rows:
     ]
     for reference in get_args(Reference)[1:]:
         runs = _runs(options, 3, months)
-        pages = _drift_pages(runs, 1000, ("normal",), reference)["normal"]
+        pages = _drift_pages(runs, 1000, options.step * MINUTE, ("normal",), reference)["normal"]
         labelled = _label_pages(runs, 1000, [("normal", 1.0)], reference)[0]
         fitted = [(run, run.rule(1000, reference)) for run in runs[:15]]
         faults = drift.FAULTS["1 sigma"], drift.FAULTS["all null"]
@@ -122,16 +126,13 @@ def delays(options: argparse.Namespace) -> Rows:
         "to clear",
         "90th",
         "pages",
-        "critical",
     ]
     fitted = [(run, run.rule(1000)) for run in runs]
     for name, fault in drift.FAULTS.items():
         for level in SENSITIVITIES if name == "1 sigma" else SENSITIVITIES[1:2]:
-            alert, clear, pages, critical = np.array(
-                [drift.incident(*pair, *fault, level) for pair in fitted]
-            ).T
+            alert, clear, pages = np.array([drift.incident(*pair, *fault, level) for pair in fitted]).T
             paged = f"{pages[pages > 0].mean():.1f}, at most {pages.max():.0f}"
-            yield [name, level, *_spread(alert), *_spread(clear), paged, f"{critical.mean():.0%}"]
+            yield [name, level, *_spread(alert), *_spread(clear), paged]
     times = []
     for run in runs:
         hour = REFERENCE_HOURS + int(run.rng.integers(MONTH_HOURS - 48))
@@ -140,7 +141,7 @@ def delays(options: argparse.Namespace) -> Rows:
         firing = np.array([loss for loss, _ in verdicts])
         times.append(drift.timings(np.arange(1, 49) * 60 + LATENESS / MINUTE, firing, 24))
     alert, clear, pages = np.array(times).T
-    yield ["doubled error rate", "normal", *_spread(alert), *_spread(clear), f"{pages.mean():.1f}", ""]
+    yield ["doubled error rate", "normal", *_spread(alert), *_spread(clear), f"{pages.mean():.1f}"]
 
 
 def _spread(minutes: Array) -> list[float]:
@@ -172,6 +173,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a folder that holds flights_delay")
     parser.add_argument("--months", type=int, default=300, help="smaller tables take a fraction of this")
     parser.add_argument("--rates", type=int, nargs="+", default=[200, 100_000], help="events an hour")
+    parser.add_argument("--step", type=int, default=60, help="minutes, for the drift rule's healthy months")
     parser.add_argument("--seed", type=int, default=1000, help="the constants were tuned on seeds below 1000")
     options = parser.parse_args()
     for name in options.only:

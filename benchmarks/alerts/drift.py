@@ -20,6 +20,7 @@ from detectors.alerting.band import Band
 from detectors.alerting.bins import BINS
 from detectors.alerting.cause import Cause, Sensitivity
 from detectors.alerting.drift import DriftRule
+from detectors.alerting.lasting import LastingRule
 from detectors.alerting.timeline import HOUR, MINUTE
 from detectors.column import Array, Categories, Column
 
@@ -63,32 +64,37 @@ FAULTS: dict[str, tuple[str, Fault, int]] = {
 
 
 def steps(
-    rule: DriftRule, counts: Array, start: int, sensitivity: Sensitivity
+    rule: DriftRule, counts: Array, start: int, sensitivity: Sensitivity, step: int = STEP
 ) -> Iterator[tuple[Cause, ...]]:
     evidence = rule.start()
     for index, row in enumerate(counts):
-        yield rule.update(evidence, row, start + index * STEP, start + (index + 1) * STEP, sensitivity)
+        yield rule.update(evidence, row, start + index * step, start + (index + 1) * step, sensitivity)
 
 
-def false_pages(rules: Sequence[DriftRule], counts: Array, sensitivity: Sensitivity) -> int:
+def false_pages(rules: Sequence[DriftRule], counts: Array, sensitivity: Sensitivity, step: int = STEP) -> int:
     """How many of the rules fire in their month. They run side by side as one, each at its own threshold."""
     watch = msgspec.structs.replace(rules[0].watch, band=Band.join([rule.watch.band for rule in rules]))
     names = [f"{run}:{name}" for run, rule in enumerate(rules) for name in rule.names]
-    stacked = DriftRule(names, [bins for rule in rules for bins in rule.bins], watch, None)
-    firing = steps(stacked, counts, REFERENCE_HOURS * HOUR, sensitivity)
+    lasting = [
+        msgspec.structs.replace(rule.lasting, positions=rule.lasting.positions + run * rule.watch.shares)
+        for run, rule in enumerate(rules)
+        if rule.lasting
+    ]
+    bins = [bins for rule in rules for bins in rule.bins]
+    stacked = DriftRule(names, bins, watch, None, lasting=LastingRule.join(lasting))
+    firing = steps(stacked, counts, REFERENCE_HOURS * HOUR, sensitivity, step)
     return len({cause.column.split(":")[0] for causes in firing for cause in causes})
 
 
-def healthy_months(runs: Sequence[Traffic], rules: Sequence[DriftRule], rate: int) -> Array:
+def healthy_months(runs: Sequence[Traffic], rules: Sequence[DriftRule], rate: int, step: int) -> Array:
     pairs = zip(runs, rules, strict=True)
-    return np.hstack([run.counts(rule, rate, REFERENCE_HOURS, MONTH_HOURS) for run, rule in pairs])
+    return np.hstack([run.counts(rule, rate, REFERENCE_HOURS, MONTH_HOURS, step) for run, rule in pairs])
 
 
 class Incident(NamedTuple):
     alert: float  # minutes from the break
     clear: float  # minutes from the repair
     pages: int
-    critical: bool
 
 
 def incident(
@@ -106,8 +112,7 @@ def incident(
     counts = alone.count({name: values}, (times - times[0]) // STEP, (hours + 14) * STEPS_AN_HOUR)
     causes = list(steps(alone, counts, int(times[0]), sensitivity))
     minutes = (times[0] + np.arange(1, len(counts) + 1) * STEP + LATENESS - onset) / MINUTE
-    critical = any(cause.broken for firing in causes for cause in firing)
-    return Incident(*timings(minutes, np.array(list(map(bool, causes))), hours), critical)
+    return Incident(*timings(minutes, np.array(list(map(bool, causes))), hours))
 
 
 def timings(minutes: Array, firing: Array, hours: int) -> tuple[float, float, int]:

@@ -9,11 +9,12 @@ import pandas as pd
 from benchmarks.alerts.labels import LabelRules
 from benchmarks.alerts.traffic import STEP
 from detectors.alerting.cause import Sensitivity
-from detectors.alerting.drift import DriftRule
+from detectors.alerting.drift import DriftRule, Outputs
 from detectors.alerting.timeline import DAY, HOUR
 from detectors.column import Categories, Column
 
 KINDS = ("input_drift", "prediction_drift", "performance", "calibration")
+OUTPUTS = Outputs(("score",), threshold=0.5)
 _NOT_COLUMNS = {"id", "model", "timestamp", "label", "labelled", "time", "day", "learn"}
 
 
@@ -67,9 +68,8 @@ def drifting(rule: DriftRule, stream: pd.DataFrame, sensitivity: Sensitivity) ->
 
 def pages(reference: pd.DataFrame, stream: pd.DataFrame, sensitivity: Sensitivity) -> list[bool]:
     """Whether each of `KINDS` fires. A cohort is judged on the first 90% of its labels to arrive."""
-    drifted = drifting(
-        DriftRule.fit(columns(reference), reference.time.to_numpy(), None), stream, sensitivity
-    )
+    rule = DriftRule.fit(columns(reference), reference.time.to_numpy(), None, outputs=OUTPUTS)
+    drifted = drifting(rule, stream, sensitivity)
     known = reference.dropna(subset="label")
     rules = LabelRules(known.score.to_numpy(), known.label.to_numpy(), known.time.to_numpy(), None)
     loss, calibration = rules.loss.start(), rules.calibration.start()

@@ -21,14 +21,14 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def measure(run: Traffic) -> Iterator[list[object]]:
     rule, times = run.rule(1000), run.times(1000, 0, 50)
-    columns = {name: run.column(name, times) for name in FEATURES}
+    columns = run.columns(times)
     count = _seconds(lambda: rule.count(columns, times // STEP, 600)) / len(FEATURES) / len(times)
     values = run.latent("x0", times)
     plain = _seconds(lambda: np.bincount(np.searchsorted(np.linspace(-2, 2, 11), values))) / len(times)
     yield ["count", f"{count * 1e9:.1f} ns a value", f"{count / plain:.2f} of searchsorted and bincount"]
 
     times = run.times(36)
-    columns = {name: run.column(name, times) for name in FEATURES}
+    columns = run.columns(times)
     for state, nulls in (("quiet", []), ("three columns firing", NUMERIC[:3])):
         broken = columns | {name: np.full(len(times), np.nan) for name in nulls}
         counts = rule.count(broken, times // STEP, len(times) // 3)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import expit, ndtr, ndtri
 
-from detectors.alerting.bins import BINS, NumericBins
-from detectors.alerting.drift import DriftRule
+from detectors.alerting.bins import BINS, CategoryBins, DecisionBins
+from detectors.alerting.drift import DriftRule, Outputs
 from detectors.alerting.timeline import HOUR, MINUTE
 from detectors.column import Array, Categories, Column
 
@@ -21,6 +21,9 @@ Reference = Literal["full", "200 rows an hour", "240 rows a day", "one day", "un
 NUMERIC = [f"x{index}" for index in range(16)]
 CATEGORICAL = [f"c{index}" for index in range(4)]
 FEATURES = NUMERIC + CATEGORICAL
+# The drift rule watches the last numeric column as a classifier's score, with 2.3% positive decisions.
+_COLUMNS = {"score" if name == NUMERIC[-1] else name: name for name in FEATURES}
+_OUTPUTS = Outputs(("score",), threshold=np.e)
 _NAMES = list("abcdef")
 _CATEGORY_CUTS = ndtri([0.35, 0.6, 0.8, 0.92, 0.98])
 _SCORE_CUTS = np.linspace(-3.5, 3.5, 39)
@@ -54,30 +57,35 @@ class Traffic:
     def column(self, name: str, times: Array) -> Column:
         return observed(name, self.latent(name, times))
 
+    def columns(self, times: Array) -> dict[str, Column]:
+        return {column: self.column(name, times) for column, name in _COLUMNS.items()}
+
     def rule(self, rate: int, reference: Reference = "full") -> DriftRule:
         rows, first_hour, hours = reference_extent(rate, reference)
         times = self.times(rows, first_hour, hours)
         if reference == "untimed":  # in no order, which leaves the rule the least to go on
             self.rng.shuffle(times)
-        columns = {name: self.column(name, times) for name in FEATURES}
-        return DriftRule.fit(columns, *times_and_weights(times, rate / rows, reference))
+        stamps, weights = times_and_weights(times, rate / rows, reference)
+        return DriftRule.fit(self.columns(times), stamps, weights, outputs=_OUTPUTS)
 
     def hourly_counts(self, name: str, cuts: Array, rate: int) -> Array:
         return self.rng.multinomial(rate, _chances(cuts, self.means[REFERENCE_HOURS:, FEATURES.index(name)]))
 
-    def counts(self, rule: DriftRule, rate: int, first_hour: int, hours: int) -> Array:
+    def counts(self, rule: DriftRule, rate: int, first_hour: int, hours: int, step: int = STEP) -> Array:
         """What `rule.count` would give for each step, drawn from each bin's exact probability."""
         means = self.means[first_hour : first_hour + hours]
         chances = np.zeros((hours, len(rule.names), BINS))
-        for index, bins in enumerate(rule.bins):
-            if isinstance(bins, NumericBins):
-                chances[:, index, :-1] = _chances(2 * np.log(np.maximum(bins.cuts, 1e-9)), means[:, index])
-            else:
+        for index, (name, bins) in enumerate(zip(rule.names, rule.bins, strict=True)):
+            own = means[:, FEATURES.index(_COLUMNS[name])]
+            if isinstance(bins, CategoryBins):
                 places = bins.of(Categories(np.arange(len(_NAMES)), _NAMES))
-                chances[:, index] = _chances(_CATEGORY_CUTS, means[:, index]) @ np.eye(BINS)[places]
-        rows = self.rng.poisson(rate / STEPS_AN_HOUR, (hours, STEPS_AN_HOUR, 1))
+                chances[:, index] = _chances(_CATEGORY_CUTS, own) @ np.eye(BINS)[places]
+            else:
+                cuts = np.array([bins.threshold]) if isinstance(bins, DecisionBins) else bins.cuts
+                chances[:, index, : len(cuts) + 1] = _chances(2 * np.log(np.maximum(cuts, 1e-9)), own)
+        rows = self.rng.poisson(rate * step / HOUR, (hours, HOUR // step, 1))
         counts = self.rng.multinomial(rows, chances[:, None])
-        return counts.reshape(hours * STEPS_AN_HOUR, -1).astype(np.int32)
+        return counts.reshape(rows.size, -1).astype(np.int32)
 
     def cohorts(self, rate: int, first_hour: int, hours: int, flipped: float = 0.0) -> tuple[Array, Array]:
         """Each hour's negatives and positives at each of `SCORES`, with a share of the labels flipped."""

@@ -1,8 +1,9 @@
 """The normal band of shares of traffic, learned from a reference.
 
 A share is k of n events, and only its rise is watched: a fall is the rise of its complement.
-Spreads are in standard deviations of one event, sqrt(pq), and are applied on the arcsine scale,
-where they mean the same for a rare share as for a common one.
+For a share p, and q = 1 - p, one event has the variance pq. Variances here are multiples of pq, and
+distances are multiples of its square root. They are applied on the arcsine scale, where they mean the
+same for a rare share as for a common one.
 """
 
 from collections.abc import Sequence
@@ -16,9 +17,10 @@ from detectors.column import Array
 
 ALL_DAY = 24  # the row that follows those of the hours of the day
 _TINY = 1e-12
-# Variances between days and between hours, as shares of pq, assumed where a reference cannot show them.
-_ASSUMED_WANDER = 0.024
-_ASSUMED_CLUMPING = 0.02
+# What is assumed where a reference is too short to show how its days and hours differ.
+ASSUMED_DAILY_VARIANCE = 0.024
+_ASSUMED_HOURLY_VARIANCE = 0.02
+_SPARSE_ROWS = 3  # an hour
 
 
 class Margins(NamedTuple):
@@ -34,42 +36,53 @@ class Band(msgspec.Struct, frozen=True):
 
     centre: Array
     edge: Array
-    clumping: Array  # variance between hours beyond sampling, over pq: an hour is worth 1 / this events
+    hourly_overdispersion: Array = msgspec.field(name="clumping")
+    """The variance between the hours of one day, beyond sampling.
+
+    However busy an hour is, it tells no more than 1 / this independent events would. The variance
+    between days is left out, because the edge already allows for it.
+    """
 
     @classmethod
     def fit(
         cls, k: Array, n: Array, timeline: Timeline, margins: Margins, cyclic: Array | float = 0.25
     ) -> Self:
-        """Learn from hourly counts. A short reference widens each share as far as it may be `cyclic`."""
-        noise = n * timeline.row_weight[:, None]  # the variance of k from sampling, over pq
+        """Learn from hourly counts. `cyclic` scales the variances assumed for a short reference."""
+        noise = n * timeline.row_weight[:, None]  # the variance of k from sampling
         total = n.sum(0) + _TINY
         mean = np.clip(k.sum(0) / total, 0, 1)
-        error = (noise.sum(0) + _TINY) / total**2
-        pq = np.maximum(mean * (1 - mean), np.minimum(error, 0.25))
-        scale = np.sqrt(pq)
-        clumping, wander = _dispersion((k - n * mean) / scale, n, noise, timeline)
+        error_of_mean = (noise.sum(0) + _TINY) / total**2
+        scale = np.sqrt(np.maximum(mean * (1 - mean), np.minimum(error_of_mean, 0.25)))
+        residual = (k - n * mean) / scale
+        hourly, daily = _variances(residual, n, noise, timeline)
         if timeline.short:
-            clumping = np.maximum(clumping, _ASSUMED_CLUMPING * cyclic)
-            wander = np.maximum(wander, _ASSUMED_WANDER * cyclic)
-        centre = np.tile(mean, (25, 1))
-        errors, clumpings, wanders = (np.tile(row, (25, 1)) for row in (error, clumping, wander))
-        if not timeline.short:
-            offset, doubt = _daily_profile((k - n * mean) / scale, n, noise, timeline)
+            hourly = np.maximum(hourly, _ASSUMED_HOURLY_VARIANCE * cyclic)
+            daily = np.maximum(daily, ASSUMED_DAILY_VARIANCE * cyclic)
+        centre, error, hourly_variance, daily_variance = (
+            np.tile(row, (25, 1)) for row in (mean, error_of_mean, hourly, daily)
+        )
+        if timeline.short:
+            overdispersion = hourly_variance
+        else:
+            offset, error_of_offset = _daily_profile(residual, n, noise, timeline)
             centre[:24] = np.clip(mean + offset * scale, 0, 1)
-            errors[:24] += doubt
+            error[:24] += error_of_offset
             residual = (k - n * centre[timeline.hours_of_day]) / scale
-            clumpings[:24], wanders[:24] = _dispersion(residual, n, noise, timeline)
+            hourly_variance[:24], daily_variance[:24] = _variances(residual, n, noise, timeline)
+            # Hours with a row or two cannot show how they differ, so their days' variance stands in.
+            sparse = np.minimum(1, _SPARSE_ROWS * len(n) * error_of_mean)
+            overdispersion = np.maximum(hourly_variance - daily_variance, sparse * daily_variance)
             # A small reference cannot show that its days differ by less than the error of that estimate.
-            wanders = np.maximum(wanders, error * np.sqrt(len(timeline.hours) / 12))
-        spread = np.sqrt(9 * errors + np.maximum(clumpings, margins.days**2 * wanders))
+            daily_variance = np.maximum(daily_variance, error_of_mean * np.sqrt(len(timeline.hours) / 12))
+        variation = np.maximum(hourly_variance, margins.days**2 * daily_variance)
+        spread = np.sqrt(9 * error + variation)
         edge = np.maximum(
             raised(centre, margins.deviations + spread), raised(centre, spread) + margins.points
         )
         # A schedule moves by an hour when the clocks change in a zone other than the configured one.
         neighbours = np.maximum(np.roll(centre[:24], 1, 0), np.roll(centre[:24], -1, 0))
         edge[:24] = np.maximum(edge[:24], neighbours + margins.points)
-        parts = centre, np.minimum(edge, 1), np.maximum(clumpings, wanders)
-        return cls(*(part.astype(np.float32) for part in parts))
+        return cls(*(part.astype(np.float32) for part in (centre, np.minimum(edge, 1), overdispersion)))
 
     @classmethod
     def join(cls, bands: Sequence["Band"]) -> Self:
@@ -93,7 +106,7 @@ def _excess_variance(residual: Array, n: Array, noise: Array) -> Array:
     return variance
 
 
-def _dispersion(residual: Array, n: Array, noise: Array, timeline: Timeline) -> tuple[Array, Array]:
+def _variances(residual: Array, n: Array, noise: Array, timeline: Timeline) -> tuple[Array, Array]:
     """The variance between hours and between days."""
     days = (timeline.rolling_days(hourly) for hourly in (residual, n, noise))
     return _excess_variance(residual, n, noise), _excess_variance(*days)
@@ -107,5 +120,5 @@ def _daily_profile(residual: Array, n: Array, noise: Array, timeline: Timeline) 
     within = _excess_variance(residual - n * offset[timeline.hours_of_day], n, noise)
     chance = (member @ noise + within * (member @ n**2) + _TINY) / size**2
     signal = _excess_variance(offset * size, size, chance * size**2)
-    trust = signal / (signal + chance)
-    return trust * offset, trust * chance
+    shrinkage = signal / (signal + chance)
+    return shrinkage * offset, shrinkage * chance

@@ -1,7 +1,7 @@
 """How a column is cut into 13 bins, and the 26 shares of them that are watched."""
 
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -13,10 +13,11 @@ from detectors.column import Array, Categories
 BINS = 13
 SHARES = 2 * BINS  # 13 shares, then their complements
 MISSING = 12  # the last bin and share of either kind
-_OUTER = 11  # the share of numbers in the outer fifth
+OUTER = 11  # the share of numbers in the outer fifth
 _OTHER, _UNSEEN = 10, 11
 _KNOWN_NAMES = 2000
 _LEVELS = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
+_TAIL_LEVELS = np.array([0.001, 0.003, 0.01, 0.025, 0.05, 0.5, 0.95, 0.975, 0.99, 0.997, 0.999])
 
 
 def _shares(members: Array) -> Array:
@@ -30,7 +31,7 @@ def _shares(members: Array) -> Array:
 
 def _numeric_members() -> Array:
     members = np.triu(np.ones((BINS, BINS)))  # at most each cut
-    members[2:10, _OUTER] = 0
+    members[2:10, OUTER] = 0
     return members
 
 
@@ -39,7 +40,10 @@ _CATEGORY_SHARES = _shares(np.eye(BINS))
 
 
 class NumericBins(msgspec.Struct, frozen=True, tag="numeric"):
-    """Cuts at the deciles, and one beyond each end of the usual range."""
+    """Cuts at the deciles, and one beyond each end of the usual range.
+
+    Counts in these bins are stored, and are sent by Spark jobs, so the cuts must keep their meaning.
+    """
 
     cuts: Array
 
@@ -51,7 +55,7 @@ class NumericBins(msgspec.Struct, frozen=True, tag="numeric"):
             usual = np.where(present, np.clip(values, cuts[0], cuts[-1]) - cuts[5], 0)
             sums, sizes = (timeline.rolling_days(timeline.sum(part)) for part in (usual, present))
             daily_means = sums[sizes > 1e-6] / sizes[sizes > 1e-6]
-            # Weather leaves the range of a few weeks as a matter of course.
+            # A column whose days differ much, such as temperature, soon leaves the range of a few weeks.
             margin = np.fmax(0.1 * (cuts[-1] - cuts[0]), 6 * daily_means.std() if len(daily_means) else 0)
             cuts[0], cuts[-1] = np.nextafter(cuts[0] - margin, -np.inf), cuts[-1] + margin
         # A value that fills several deciles gets a cut on each side of it.
@@ -66,7 +70,7 @@ class NumericBins(msgspec.Struct, frozen=True, tag="numeric"):
         return _NUMERIC_SHARES
 
     @property
-    def strange(self) -> list[int]:
+    def unfamiliar(self) -> list[int]:
         """The shares of values unlike any in the reference."""
         return [0, BINS + 10]
 
@@ -78,12 +82,48 @@ class NumericBins(msgspec.Struct, frozen=True, tag="numeric"):
     def phrase(self, share: int) -> tuple[str, bool]:
         """What the values in a share are, and whether those words describe its complement."""
         cut, complement = share % BINS, share >= BINS
-        if cut == _OUTER:
-            middle = f"between {number(self.cuts[1])} and {number(self.cuts[9])}"
-            return middle if complement else f"not {middle}", False
+        if cut == OUTER:
+            low, high = number(self.cuts[1]), number(self.cuts[9])
+            inside, outside = f"above {low} and at most {high}", f"at most {low} or above {high}"
+            return inside if complement else outside, False
         if cut == 0:  # this cut is a hair below its figure
             return f"below {number(np.nextafter(self.cuts[0], np.inf) + 0)}", complement
         return f"{'above' if complement else 'at most'} {number(self.cuts[cut])}", False
+
+
+class TailBins(NumericBins, frozen=True, tag="tails"):
+    """Cuts within the lowest and the highest tenth, where a model's output often matters most."""
+
+    @classmethod
+    def fit(cls, values: Array, timeline: Timeline) -> Self:
+        cuts = timeline.quantiles(values, _TAIL_LEVELS).astype(float)
+        cuts[0] = np.nextafter(cuts[0], -np.inf)
+        return cls(cuts)
+
+    @property
+    def unfamiliar(self) -> list[int]:
+        return []
+
+
+class DecisionBins(msgspec.Struct, frozen=True, tag="decision"):
+    """Scores below a classifier's threshold, and the rest."""
+
+    threshold: float
+
+    @property
+    def shares(self) -> Array:
+        return _CATEGORY_SHARES
+
+    @property
+    def unfamiliar(self) -> list[int]:
+        return []
+
+    def of(self, values: Array) -> Array:
+        return np.where(np.isnan(values), MISSING, values >= self.threshold).astype(np.uint8)
+
+    def phrase(self, share: int) -> tuple[str, bool]:
+        """What the values in a share are, and whether those words describe its complement."""
+        return f"positive decisions (at least {number(self.threshold)})", share in (0, BINS + 1)
 
 
 class CategoryBins(msgspec.Struct, frozen=True, dict=True, tag="categorical"):
@@ -112,7 +152,7 @@ class CategoryBins(msgspec.Struct, frozen=True, dict=True, tag="categorical"):
         return _CATEGORY_SHARES
 
     @property
-    def strange(self) -> list[int]:
+    def unfamiliar(self) -> list[int]:
         """The shares of values unlike any in the reference."""
         return [_UNSEEN]
 
@@ -126,3 +166,15 @@ class CategoryBins(msgspec.Struct, frozen=True, dict=True, tag="categorical"):
         if rank < min(_OTHER, len(self.names)):
             return f'"{self.names[rank][:60]}"', complement
         return "new categories" if rank == _UNSEEN else "outside the ten commonest categories", complement
+
+
+Bins: TypeAlias = NumericBins | TailBins | DecisionBins | CategoryBins
+
+
+def add_counts(one: Array, other: Array) -> Array:
+    """The sum of two steps' counts. Those made by an earlier release lack the last groups of bins."""
+    if len(one) == len(other):
+        total: Array = one + other
+        return total
+    size = max(len(one), len(other))
+    return add_counts(np.pad(one, (0, size - len(one))), np.pad(other, (0, size - len(other))))

@@ -1,34 +1,37 @@
-"""The mechanism that all rules share: evidence builds while a share is above its band.
+"""Evidence builds while a share is above its band.
 
 Evidence is Page's CUSUM (Biometrika 41, 1954) of the binomial likelihood ratio against the band's
-edge, at several sizes of shift. Memory is 32 bytes a share, and 72 more while it fires.
+edge, at several sizes of shift. It is settled once a clock hour, from the hour's totals, so it is the
+same for every step that divides an hour. Shorter steps only allow earlier looks at the open hour.
+Memory is 84 bytes a share, and 72 more while it fires.
 """
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from detectors.alerting.band import ALL_DAY, Band
-from detectors.alerting.cause import Cause, Sensitivity
+from detectors.alerting.cause import Cause, Sensitivity, percent
 from detectors.alerting.hysteresis import Hysteresis, recovery_weights
 from detectors.alerting.timeline import DAY, HOUR, MINUTE, hour_of_day
 from detectors.column import Array
 
-_SHIFTS = np.array([[0.04], [0.14], [0.45], [1.5]], np.float32)  # in log odds
-# The factors on the band's width and on the evidence needed.
-_SENSITIVITY: dict[Sensitivity, tuple[float, float]] = {
+# In log odds, from a slight shift to a total break.
+_SHIFTS = np.array([[0.04], [0.14], [0.45], [1.5], [4.5]], np.float32)
+SENSITIVITY: dict[Sensitivity, tuple[float, float]] = {
     "low": (1.3, 1.3),
     "normal": (1.0, 1.0),
     "high": (0.85, 0.8),
 }
-_STIRRING = 1.0  # evidence below this is no sign yet of an onset
-_UNREACHABLE = 100.0  # an edge that not even an adjusted share can pass
+"""The factors on the band's width and on the evidence needed."""
+_ONSET_EVIDENCE = 1.0  # less than this is no sign yet of an onset
 _NO_ONSET = np.iinfo(np.int64).max
-_REVIEW_EVENTS = 300
+_REWORD_EVENTS = 300
+_MOST_RUN, _RUN_SCALE = 3.0, 0.04
 
 
 class FiringShare(NamedTuple):
@@ -40,28 +43,82 @@ class FiringShare(NamedTuple):
     events: float
     since: int
     strength: float
+    hourly: bool = False
+    """Whether `normal` is the norm for the times of day counted, and differs from the whole day's."""
+
+    def normally(self, *, complement: bool = False) -> str:
+        """
+        >>> FiringShare(0, 0.9, 0.13, 50, 0, 1.0, hourly=True).normally()
+        'normally 13% at this time of day'
+        """
+        normal = percent(1 - self.normal if complement else self.normal)
+        return f"normally {normal}{' at this time of day' if self.hourly else ''}"
+
+
+class OpenHour(msgspec.Struct):
+    """The steps so far of a clock hour, or one longer step. Each event counts in full here."""
+
+    start: int
+    events: Array
+    gain: Array  # the log likelihood ratio of all its steps
+    recent_gain: Array  # that of its best run of latest steps, for a shift that began within the hour
 
 
 class Evidence(msgspec.Struct):
     """What a rule remembers between steps. The first three arrays have a column for each share."""
 
-    sums: Array  # a row for each size of shift
-    tally: Array  # k and n since the onset
+    sums: Array  # as at the start of `hour`, with a row for each size of shift
+    tally: Array  # since the onset: k, n, and the k that is normal at those times of day
     onset: Array
     hold: Hysteresis
     causes: dict[int, Cause] = {}  # by the share that each tells of, strongest first
     last_end: int = 0
     unreviewed: float = 0.0  # events since the causes were worded
     reviewed_at: int = 0
+    hour: OpenHour | None = None
 
     @classmethod
     def empty(cls, shares: int) -> Self:
         return cls(
             sums=np.zeros((len(_SHIFTS), shares), np.float32),
-            tally=np.zeros((2, shares), np.float32),
+            tally=np.zeros((3, shares), np.float32),
             onset=np.full(shares, _NO_ONSET),
             hold=Hysteresis(),
         )
+
+    def __post_init__(self) -> None:
+        if lacking := len(_SHIFTS) - len(self.sums):  # stored before the largest shift was added
+            self.sums = np.pad(self.sums, ((0, lacking), (0, 0)))
+
+    @property
+    def open_hour_end(self) -> int | None:
+        """If the last step ended within an hour, that hour's end. An empty step up to it completes it."""
+        return self.last_end + rest if (rest := -self.last_end % HOUR) else None
+
+    def count(self, counts: Array, centre: Array) -> None:
+        if len(self.tally) == 2:  # stored before the third row was added
+            self.tally = np.vstack([self.tally, self.tally[1] * centre])
+        self.tally[:2] += counts
+        self.tally[2] += counts[1] * centre
+
+    def forget(self, shares: Array | slice) -> None:
+        self.sums[:, shares] = 0
+        if self.hour:
+            self.hour.gain[:, shares] = self.hour.recent_gain[:, shares] = 0
+
+    def resize(self, kept: int, shares: int) -> None:
+        """Keep what is known of the first `kept` shares, and start afresh on the rest of `shares`."""
+
+        def fitted(values: Array, fill: int = 0) -> Array:
+            widths = [(0, 0)] * (values.ndim - 1) + [(0, shares - kept)]
+            return np.pad(values[..., :kept], widths, constant_values=fill)
+
+        self.sums, self.tally = fitted(self.sums), fitted(self.tally)
+        self.onset = fitted(self.onset, _NO_ONSET)
+        if hour := self.hour:
+            self.hour = OpenHour(hour.start, *map(fitted, (hour.events, hour.gain, hour.recent_gain)))
+        self.hold.keep(self.hold.shares < kept)
+        self.causes = {position: cause for position, cause in self.causes.items() if position < kept}
 
 
 class _Limits(NamedTuple):
@@ -70,12 +127,13 @@ class _Limits(NamedTuple):
     centre: Array
     edge: Array
     cost: Array  # the evidence that each event takes away, for each size of shift
-    clumping: Array
+    overdispersion: Array
+    watched: Array  # 0 where the band reaches 100%: any share is then normal, and is evidence of nothing
     recovery: Array
 
 
 class ShareCusum(msgspec.Struct, frozen=True, dict=True):
-    """Watches shares, which come in equal groups: one group, and at most one cause, for each column."""
+    """Watches shares, which come in equal groups. Each column has at most one cause."""
 
     band: Band
     group_size: int
@@ -103,54 +161,109 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
         """
         if not self.shares:
             return ()
-        limits = self._limits(start, end, sensitivity)
-        threshold = self.threshold * _SENSITIVITY[sensitivity][1]
-        # Steps of a few seconds are often empty, so one step's rate would overstate the traffic.
-        hours = max(end - start, min(end - evidence.last_end, 5 * MINUTE)) / HOUR
+        hour = self._open_hour(evidence, start if end - start >= HOUR else start - start % HOUR, sensitivity)
+        limits = self._limits(hour.start, end, sensitivity)
+        # Empty steps are never reported, so the time since the last one counts too, up to an hour.
+        hours = max(end - start, min(end - evidence.last_end, HOUR)) / HOUR
         evidence.last_end = end
-        rate = counts[1] / hours
-        weighted = counts / np.maximum(rate / self.hourly_cap, 1 + rate * limits.clumping)
-        sums, hold = evidence.sums, evidence.hold
-        sums += _SHIFTS * weighted[0]
-        sums -= limits.cost * weighted[1]
-        np.maximum(sums, 0, out=sums)
-        evidence.tally += counts if seen is None else seen
+        gain = _SHIFTS * counts[0]
+        gain -= limits.cost * counts[1]
+        hour.events += counts[1]
+        hour.gain += gain
+        hour.recent_gain += gain
+        np.maximum(hour.recent_gain, 0, out=hour.recent_gain)
+        evidence.count(counts if seen is None else seen, limits.centre)
         np.minimum(evidence.onset, start, out=evidence.onset)
 
+        hold = evidence.hold
         released = hold.release(counts, limits.recovery, hours) if evidence.causes else None
         if released is not None:
             self._forget(evidence, released)
-        peak = sums.max(0)
-        peak[hold.shares] = _STIRRING
-        fired = (peak > threshold).nonzero()[0]
+        peak = self._peak(evidence, hour, limits)
+        peak[hold.shares] = _ONSET_EVIDENCE
+        fired = (peak > self.threshold * SENSITIVITY[sensitivity][1]).nonzero()[0]
         if len(fired):
             hold.add(fired, (end - evidence.onset[fired]) / HOUR, hours, end, self.group_size)
-        calm = peak < _STIRRING
+        calm = peak < _ONSET_EVIDENCE
         np.putmask(evidence.onset, calm, _NO_ONSET)
         evidence.tally *= ~calm
 
         if evidence.causes:
             evidence.unreviewed += counts.item(1, -1)
-        due = evidence.unreviewed >= _REVIEW_EVENTS and abs(end - evidence.reviewed_at) >= 30 * MINUTE
+        due = evidence.unreviewed >= _REWORD_EVENTS and abs(end - evidence.reviewed_at) >= 30 * MINUTE
         if due or len(fired) or released is not None:
-            self._review(evidence, limits, describe)
+            self._word_causes(evidence, limits, describe)
         return tuple(evidence.causes.values())
 
+    def ratios(self, evidence: Evidence, sensitivity: Sensitivity) -> list[float]:
+        """Each group's evidence over the evidence needed: 0 when calm, and 1 while it fires."""
+        if hour := evidence.hour:
+            peak = self._peak(evidence, hour, self._limits(hour.start, evidence.last_end, sensitivity))
+        else:
+            peak = evidence.sums.max(0)
+        ratios = np.minimum(peak / (self.threshold * SENSITIVITY[sensitivity][1]), 1)
+        ratios[evidence.hold.shares] = 1
+        return [float(ratio) for ratio in ratios.reshape(-1, self.group_size).max(1)]
+
+    def can_fire(self, sensitivity: Sensitivity, traffic: Array | None = None) -> Array:
+        """Whether each share would fire within a week if it stood at 100%.
+
+        `traffic` holds the events in each hour of the day. By default every hour is busy.
+        """
+        gains = np.zeros((len(_SHIFTS), self.shares))
+        for row, events in enumerate(np.full(24, self.hourly_cap) if traffic is None else traffic):
+            limits = self._widest([row], SENSITIVITY[sensitivity][0])
+            gains += (_SHIFTS - limits.cost) * events * self._weight(events, HOUR, limits)
+        able: Array = 7 * gains.max(0) > self.threshold * SENSITIVITY[sensitivity][1]
+        return able
+
+    def _open_hour(self, evidence: Evidence, start: int, sensitivity: Sensitivity) -> OpenHour:
+        """The hour that begins at `start`. The one before it is settled first."""
+        hour = evidence.hour
+        if hour and hour.start == start:
+            return hour
+        if hour:
+            limits = self._limits(hour.start, evidence.last_end, sensitivity)
+            span = max(evidence.last_end - hour.start, HOUR)
+            evidence.sums += hour.gain * self._weight(hour.events, span, limits)
+            np.maximum(evidence.sums, 0, out=evidence.sums)
+        gains = np.zeros_like(evidence.sums), np.zeros_like(evidence.sums)
+        evidence.hour = OpenHour(start, np.zeros(self.shares, np.float32), *gains)
+        return evidence.hour
+
+    def _weight(self, events: Array, span: int, limits: _Limits) -> Array:
+        """What each of the events in a span of time counts for, where an independent event counts 1."""
+        capped = events * (HOUR / span / self.hourly_cap)
+        dependent = 1 + events * (limits.overdispersion * min(HOUR / span, 1))
+        weight: Array = limits.watched / np.maximum(capped, dependent)
+        return weight
+
+    def _peak(self, evidence: Evidence, hour: OpenHour, limits: _Limits) -> Array:
+        """Each share's evidence now, the open hour included, at its most likely size of shift."""
+        weight = self._weight(hour.events, evidence.last_end - hour.start, limits)
+        sums = hour.gain * weight
+        sums += evidence.sums
+        peak: Array = np.maximum(sums.max(0), hour.recent_gain.max(0) * weight)
+        return peak
+
     def _forget(self, evidence: Evidence, released: Array) -> None:
-        """Drop what was gathered during a break, so that it leaves no debt and cannot fire again."""
-        evidence.sums[:, released] = 0
+        """Drop the evidence gathered during a break, so that the same break cannot fire again."""
+        evidence.forget(released)
         size = self.group_size
         for group in np.setdiff1d(released // size, evidence.hold.shares // size).tolist():
-            evidence.sums[:, group * size : (group + 1) * size] = 0
+            evidence.forget(slice(group * size, (group + 1) * size))
             evidence.hold.cleared_at[group] = evidence.last_end
 
-    def _review(self, evidence: Evidence, limits: _Limits, describe: Callable[[FiringShare], Cause]) -> None:
-        """Word each firing column by its most telling share."""
+    def _word_causes(
+        self, evidence: Evidence, limits: _Limits, describe: Callable[[FiringShare], Cause]
+    ) -> None:
+        """Word each firing column by the share that is furthest from normal."""
         held = evidence.hold.shares
-        k, n = evidence.tally[:, held].astype(float)
-        share, normal = np.clip(k / np.maximum(n, 1e-9), 0, 1), limits.centre[held]
+        k, n, expected = evidence.tally[:, held].astype(float)
+        share, normal = np.clip([k, expected] / np.maximum(n, 1e-9), 0, 1)
         strength = np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(normal))
-        fields = held, share, normal, n, evidence.onset[held], strength
+        hourly = np.abs(normal - self.band.centre[ALL_DAY, held]) >= 0.005
+        fields = held, share, normal, n, evidence.onset[held], strength, hourly
         readings = map(FiringShare._make, zip(*(field.tolist() for field in fields), strict=True))
         earlier = {cause.column: cause for cause in evidence.causes.values()}
         found = []
@@ -163,10 +276,11 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
                 cause = before
             elif before and before.broken >= cause.broken:
                 cause = msgspec.structs.replace(cause, since=before.since)
-            found.append((own or not back, cause.broken, cause.strength, reading.position, cause))
-        best = {cause.column: (position, cause) for *_, position, cause in sorted(found)}
+            found.append((own or not back, cause.broken, cause.strength, -reading.position, cause))
+        best = {cause.column: (-position, cause) for *_, position, cause in sorted(found)}
         evidence.causes = dict(sorted(best.values(), key=lambda pair: -pair[1].strength))
-        evidence.tally[:, held] *= np.minimum(1, _REVIEW_EVENTS / 3 / np.maximum(n, 1))
+        # Older events fade, so that the next wording describes recent traffic.
+        evidence.tally[:, held] *= np.minimum(1, _REWORD_EVENTS / 3 / np.maximum(n, 1))
         evidence.unreviewed, evidence.reviewed_at = 0.0, evidence.last_end
 
     @cached_property
@@ -174,28 +288,36 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
         return {}
 
     def _limits(self, start: int, end: int, sensitivity: Sensitivity) -> _Limits:
-        rows: tuple[int, ...] = (ALL_DAY,)
-        if end - start < DAY:
-            rows = tuple(hour_of_day(h, self.timezone) for h in range(start // HOUR, (end - 1) // HOUR + 1))
+        rows = (ALL_DAY,) if end - start >= DAY else _rows(start // HOUR, (end - 1) // HOUR, self.timezone)
         if (rows, sensitivity) not in self._known_limits:
-            self._known_limits[rows, sensitivity] = self._widest(list(rows), _SENSITIVITY[sensitivity][0])
+            self._known_limits[rows, sensitivity] = self._widest(list(rows), SENSITIVITY[sensitivity][0])
         return self._known_limits[rows, sensitivity]
 
     def _widest(self, rows: list[int], width: float) -> _Limits:
         centres, edges = self.band.centre[rows].astype(float), self.band.edge[rows]
         # A band that reaches 100% says that anything is normal, at any sensitivity.
         edge = np.where(edges >= 1, 1, np.minimum(centres + width * (edges - centres), 1)).max(0)
-        clumping = self.band.clumping[rows].max(0)
+        overdispersion = self.band.hourly_overdispersion[rows].max(0)
+        # Where hours differ much, as with weather, unusual hours come several in a row.
+        run_hours = np.minimum(_MOST_RUN, 1 + overdispersion / _RUN_SCALE)
         return _Limits(
-            centre=centres.mean(0),
+            centre=centres.mean(0).astype(np.float32),
             edge=edge,
-            cost=np.log1p(np.where(edge >= 1, _UNREACHABLE, edge) * np.expm1(_SHIFTS)).astype(np.float32),
-            # Where hours differ much, as with weather, odd hours come several in a row.
-            clumping=clumping * np.minimum(3, 1 + clumping / 0.04),
+            cost=np.log1p(edge * np.expm1(_SHIFTS)).astype(np.float32),
+            overdispersion=overdispersion * run_hours,
+            watched=(edge < 1).astype(np.float32),
             recovery=recovery_weights(centres.max(0), edge),
         )
 
 
+@lru_cache(maxsize=256)
+def _rows(first_hour: int, last_hour: int, timezone: str) -> tuple[int, ...]:
+    return tuple(hour_of_day(hour, timezone) for hour in range(first_hour, last_hour + 1))
+
+
 def threshold_for(shares: int) -> float:
-    """The evidence needed, so that more shares do not mean more false pages."""
+    """The evidence needed, so that more shares do not mean more false pages.
+
+    If hours were independent and at the band's edge, about one 720-hour month in twenty would page.
+    """
     return math.log(len(_SHIFTS) * max(shares, 1) * 720 / 0.05)

@@ -11,7 +11,9 @@ from detectors.alerting.timeline import DAY
 from detectors.column import Array
 
 _RETURNS = np.array([[0.0], [0.7]])  # the level that each way out looks for, from centre (0) to edge (1)
-_LEAST_HOURS, _MOST_HOURS, _SETTLED_HOURS = 0.4, 3.0, 24.0
+_LEAST_HOURS, _MOST_HOURS = 0.4, 3.0  # how long a share must be back at its centre
+_SETTLED_HOURS = 24.0  # or just inside its band
+# A column that fires again within five days, and takes over 1.5 hours to do so, is held for 12 hours.
 _RELAPSE, _SHARP_HOURS, _RELAPSE_HOURS = 5 * DAY, 1.5, 12.0
 _LEAST_EVIDENCE, _MOST_EVIDENCE = 1.2, 6.0
 
@@ -49,7 +51,7 @@ class Hysteresis(msgspec.Struct):
         self.shares = np.concatenate([self.shares, shares])
         self.progress = np.dstack([self.progress, np.zeros((2, 2, len(shares)))])
         self.goal = np.dstack([self.goal, [[evidence, evidence], [hours, settled]]])
-        # Even a sharp break has marginal shares, which must not outstay it.
+        # A sharp break also moves some shares only slightly. They must clear when the others do.
         groups = self.shares // group_size
         for group in np.unique(shares // group_size):
             self.goal[..., groups == group] = self.goal[..., groups == group].min(2, keepdims=True)
@@ -68,9 +70,10 @@ class Hysteresis(msgspec.Struct):
             return None
         back = ways.any(0)
         released: Array = self.shares[back]
-        self.shares, self.progress, self.goal = (
-            self.shares[~back],
-            self.progress[..., ~back],
-            self.goal[..., ~back],
-        )
+        self.keep(~back)
         return released
+
+    def keep(self, kept: Array) -> None:
+        """Go on holding only the shares in a mask."""
+        self.shares = self.shares[kept]
+        self.progress, self.goal = self.progress[..., kept], self.goal[..., kept]

@@ -1,6 +1,6 @@
 """One alert for each model and kind, which stands for as long as it has causes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -33,6 +33,19 @@ class Alerts:
         self._analyses = analyses
         self.muted = False
         """Set when the input ends, since that raises no alert."""
+        self._gauges: dict[str, list[Callable[[], Mapping[str, float]]]] = {}
+        self._blind_spots: dict[str, list[Callable[[], Mapping[str, str]]]] = {}
+
+    def add_gauge(self, name: str, ratios: Callable[[], Mapping[str, float]]) -> None:
+        """`ratios` gives each column's evidence, from 0 when calm to 1 where the alert fires.
+
+        It is called for every snapshot, so it must be cheap and must change nothing.
+        """
+        self._gauges.setdefault(name, []).append(ratios)
+
+    def add_blind_spots(self, name: str, spots: Callable[[], Mapping[str, str]]) -> None:
+        """`spots` says, for each column on which the alert cannot fire, why. It is called like a gauge."""
+        self._blind_spots.setdefault(name, []).append(spots)
 
     def update(self, name: str, causes: Sequence[Cause], time: int) -> None:
         """Reports an alert that starts or ends, and again when it gains a cause or a cause turns worse."""
@@ -69,13 +82,25 @@ class Alerts:
             alert = self._state.standing.get(name)
             causes = alert.causes if alert else ()
             shown = tuple(AlertCause(cause.column, cause.summary, cause.since / SECOND) for cause in causes)
+            since, evidence = alert.since / SECOND if alert else None, self._evidence(name)
             views.append(
-                AlertView(name, _severity(name, causes), shown, alert.since / SECOND if alert else None)
+                AlertView(name, _severity(name, causes), shown, since, evidence, self.blind_spots(name))
             )
         return tuple(views)
 
+    def blind_spots(self, name: str) -> dict[str, str]:
+        return {column: why for spots in self._blind_spots.get(name, ()) for column, why in spots().items()}
+
     def history(self) -> tuple[AlertEvent, ...]:
         return tuple(sorted(self._state.events, key=lambda event: (event.time, event.name)))
+
+    def _evidence(self, name: str) -> dict[str, float]:
+        """The highest ratio that any rule gives each column."""
+        evidence: dict[str, float] = {}
+        for ratios in self._gauges.get(name, ()):
+            for column, ratio in ratios().items():
+                evidence[column] = round(min(max(evidence.get(column, 0.0), float(ratio)), 1.0), 3)
+        return evidence | {cause.column: 1.0 for cause in self.causes(name)}
 
     def _report(self, name: str, causes: Sequence[Cause], time: int, *, firing: bool) -> None:
         columns = [cause.column for cause in causes]

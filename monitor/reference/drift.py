@@ -1,12 +1,14 @@
 """The half of a reference that needs no labels: what features and outputs normally look like."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Self
 
 import msgspec
 import numpy as np
 
-from detectors.alerting.drift import DriftRule
+from detectors.alerting.bins import add_counts
+from detectors.alerting.drift import DriftRule, Outputs
 from detectors.column import Array, Column
 from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
@@ -34,7 +36,8 @@ class BinnedRows(msgspec.Struct):
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
         counts = [part.counts for part in parts if part.counts is not None]
-        return cls(Summary.merge([part.summary for part in parts]), np.sum(counts, 0) if counts else None)
+        summary = Summary.merge([part.summary for part in parts])
+        return cls(summary, reduce(add_counts, counts) if counts else None)
 
 
 class DriftReference(msgspec.Struct):
@@ -54,8 +57,20 @@ class DriftReference(msgspec.Struct):
             for name, column in rows.outputs.items()
         }
         columns = {name: _convert(raw[name], kind)[0] for name, kind in kinds.items()}
-        rule = DriftRule.fit(columns, rows.times, rows.weights, settings.timezone)
+        outputs = _watched_outputs(rows.outputs, settings)
+        rule = DriftRule.fit(columns, rows.times, rows.weights, settings.timezone, outputs)
         return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows))
+
+    def has_current_rule(self, settings: ModelSettings) -> bool:
+        """False if the rule was stored by the first release, or for another `threshold`."""
+        return self.rule.outputs == _watched_outputs(self.outputs, settings)
+
+    def with_current_rule(self, rows: Rows, settings: ModelSettings) -> Self:
+        """Refit the rule on the same rows. The grid and the bins stay, so stored summaries stay true."""
+        raw = pick(rows.features, dict.fromkeys(self.features), len(rows)) | rows.outputs
+        outputs, bins = _watched_outputs(self.outputs, settings), self.rule.column_bins
+        rule = DriftRule.fit(self.convert(raw)[0], rows.times, rows.weights, settings.timezone, outputs, bins)
+        return msgspec.structs.replace(self, rule=rule)
 
     @property
     def features(self) -> list[str]:
@@ -92,6 +107,10 @@ def pick(columns: Mapping[str, Array], names: Mapping[str, object], count: int) 
     folded = {fold_name(name): column for name, column in columns.items() if name not in names}
     absent = np.full(count, np.nan)
     return {name: columns[name] if name in columns else folded.get(fold_name(name), absent) for name in names}
+
+
+def _watched_outputs(names: Iterable[str], settings: ModelSettings) -> Outputs:
+    return Outputs(tuple(names), settings.threshold if settings.abilities.has_threshold else None)
 
 
 def _convert(values: Array, kind: ColumnKind) -> tuple[Column, Array]:

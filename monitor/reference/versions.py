@@ -110,7 +110,11 @@ class References:
         self._forget(old)
 
     def inputs(self, reference: ReferenceVersion) -> DriftReference | None:
-        return self._load(reference.version, "inputs", DriftReference)
+        inputs = self._load(reference.version, "inputs", DriftReference)
+        if inputs and not inputs.has_current_rule(self._settings) and (rows := self.rows(reference)):
+            inputs = inputs.with_current_rule(rows, self._settings)
+            self._save(reference.version, "inputs", inputs)
+        return inputs
 
     def baseline(self, reference: ReferenceVersion) -> PerformanceReference | None:
         return self._load(reference.baseline, "baseline", PerformanceReference)

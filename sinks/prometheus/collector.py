@@ -82,6 +82,8 @@ def _alerts(model: ModelSnapshot) -> Iterator[Series]:
     start = _with_own_labels(m.ALERT_CAUSE_START, model)
     for alert in model.alerts:
         yield m.ALERT_FIRING, (model.name, alert.name, alert.severity), int(bool(alert.causes))
+        for column, ratio in alert.evidence.items():
+            yield m.ALERT_EVIDENCE, (model.name, alert.name, column), ratio
         for column in dict.fromkeys(cause.column for cause in alert.causes):
             yield m.ALERT_CAUSE, (model.name, alert.name, column), 1
         # Of too many causes the newest are kept, so that a new one always reaches Alertmanager.

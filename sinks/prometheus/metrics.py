@@ -45,6 +45,12 @@ ALERT_FIRING = declare(
     "1 while the alert fires, otherwise 0. Each alert has one series, at its present severity.",
 )
 ALERT_CAUSE = declare("alert_cause", "model alert column", "1 for each column behind a firing alert.")
+ALERT_EVIDENCE = declare(
+    "alert_evidence_ratio",
+    "model alert column",
+    "How close an alert is on a column: 0 when calm, and 1 where it fires.",
+    Rank.HEADLINE,
+)
 ALERT_CAUSE_START = declare(
     "alert_cause_start_timestamp_seconds",
     "model alert severity column summary",

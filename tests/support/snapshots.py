@@ -57,7 +57,11 @@ def column_view(role="feature"):
 
 def alerts(**causes):
     """Every kind, firing where causes are given."""
-    return tuple(AlertView(kind, level, tuple(causes.get(kind, ()))) for kind, level in ALERT_KINDS.items())
+    evidence = {"input_drift": {"x0": 0.25}}
+    return tuple(
+        AlertView(kind, level, tuple(causes.get(kind, ())), evidence=evidence.get(kind, {}))
+        for kind, level in ALERT_KINDS.items()
+    )
 
 
 def sample_views():

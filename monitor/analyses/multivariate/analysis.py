@@ -38,6 +38,7 @@ class MultivariateAnalysis(Analysis, RowHooks):
         self._state = Stored(space, _STATE, MultivariateState, MultivariateState)
         self._rule = space.load(_RULE, RelationRule)
         self._kinds: dict[str, str] = {}
+        model.alerts.add_gauge(ALERT, self._evidence)
 
     def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         self._kinds = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else {}
@@ -85,6 +86,11 @@ class MultivariateAnalysis(Analysis, RowHooks):
         if self._rule is None or not self._state.peek.furthest:
             return None
         return MultivariateView(len(self._rule.centre), tuple(self._state.peek.furthest))
+
+    def _evidence(self) -> dict[str, float]:
+        rule, evidence = self._rule, self._state.peek.evidence
+        ratios = rule.ratios(evidence, self.settings.sensitivity) if rule and evidence else {}
+        return {name: ratio for name, ratio in ratios.items() if name not in self.settings.never_alert_on}
 
     def _drifting(self) -> list[str]:
         """The columns that `input_drift` names, which need no second alert."""

@@ -8,6 +8,7 @@ import numpy as np
 import structlog
 
 from detectors.alerting.cause import Cause
+from detectors.alerting.drift import Outputs
 from detectors.column import Array, Categories
 from monitor.analyses.segments import alerter, drift
 from monitor.analyses.segments.breakdown import as_fields, break_down
@@ -64,6 +65,8 @@ class SegmentsState(msgspec.Struct):
     baseline: int | None = None
     alerted: set[str] = msgspec.field(name="said", default_factory=set)
     """The columns on which the whole model has alerted during the open window."""
+    outputs: Outputs | None = None
+    """Those for which the segments' drift rules were fitted."""
 
 
 class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, LifecycleHooks):
@@ -113,6 +116,9 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
                     values = sliced.commonest.get(column, [])
                     self._state.value.tracked_values[column].pin(values, time, self.settings.max_segments)
             self._breakdowns = self._view = None
+        elif reference and inputs and inputs.rule.outputs != self._state.value.outputs:
+            self._drift.replace_rules(SlicedReference(self.model, reference).fit_inputs(inputs))
+        self._state.value.outputs = inputs.rule.outputs if inputs else None
 
     def on_rows(self, rows: WindowRows) -> None:
         frame = rows.frame
@@ -172,10 +178,7 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
     def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
         for tracked in self._state.value.tracked_values.values():
             tracked.close_window(window.end, patience(self.settings))
-        standing = (
-            self.model.alerts.views(()) if self._state.value.alerted or self._drift.followed.peek else ()
-        )
-        still = {cause.column for alert in standing if alert.name in _WHOLE_DRIFT for cause in alert.causes}
+        still = {cause.column for alert in _WHOLE_DRIFT for cause in self.model.alerts.causes(alert)}
         self._drift.close_window(window, self._state.value.alerted | still)
         self._state.value.alerted = still
         self._view = None

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 import msgspec
-import numpy as np
 
-from detectors.alerting.bins import BINS
+from detectors.alerting.bins import add_counts
 from detectors.alerting.drift import DriftEvidence, DriftRule
 from detectors.column import Array, Column
 from detectors.drift.summary import Summary
@@ -48,10 +47,13 @@ class SegmentDrift:
         self.whole: DriftReference | None = None
         self.followed = Stored(space, b"followed", dict[Segment, SegmentDriftState], dict)
         self._rules: dict[Segment | None, DriftRule] = {}
+        self._ratios: dict[str, float] | None = None
+        model.alerts.add_gauge(ALERT, self._evidence)
 
     def start_afresh(self, time: int) -> None:
         self.followed.value.clear()
         self._rules.clear()
+        self._ratios = None
         self._model.alerts.update(ALERT, (), time + self._settings.lateness)
 
     def add(self, segment: Segment, columns: Mapping[str, Column], rows: Array, start: int) -> None:
@@ -69,14 +71,14 @@ class SegmentDrift:
         else:
             state.summary = Summary.merge([state.summary, binned.summary])
         if binned.counts is not None:
-            state.counts = binned.counts if state.counts is None else state.counts + binned.counts
+            state.counts = binned.counts if state.counts is None else add_counts(state.counts, binned.counts)
         state.seen = True
 
     def close_window(self, window: Window, alerted: set[str]) -> None:
         """`alerted` are the columns on which the whole model alerted at any time in the window."""
         if self.whole is None or not self.followed.peek:
             return
-        alerts = self._model.alerts
+        alerts, self._ratios = self._model.alerts, None
         for segment, state in sorted(self.followed.value.items()):
             if state.seen:
                 self._score(segment, state, self.whole, window.end)
@@ -91,6 +93,28 @@ class SegmentDrift:
 
     def save(self) -> None:
         self.followed.save()
+
+    def replace_rules(self, refitted: Mapping[Segment, DriftReference]) -> None:
+        """Take rules that were fitted on the same rows. The grids stay, so open summaries stay true."""
+        self.slices.replace(
+            {
+                segment: msgspec.structs.replace(fit, rule=refitted.get(segment, fit).rule)
+                for segment, fit in self.slices.fits.items()
+            }
+        )
+        self._rules.clear()
+
+    def _evidence(self) -> dict[str, float]:
+        """For each segment, the ratio of the column that is nearest to firing."""
+        if self._ratios is None:
+            self._ratios = {
+                "=".join(segment): max(
+                    rule.ratios(state.evidence, self._settings.sensitivity).values(), default=0
+                )
+                for segment, state in self.followed.peek.items()
+                if state.evidence and (rule := self._rule(segment))
+            }
+        return self._ratios
 
     def _rule(self, segment: Segment) -> DriftRule | None:
         """None if the reference lacks this segment: comparing it with all traffic would always show drift."""
@@ -125,8 +149,8 @@ class SegmentDrift:
         state.idle = 0
         if (rule := self._rule(segment)) and state.counts is not None:
             muted = {*state.already_alerted(alerted), *self._settings.never_alert_on}
-            watched = np.array([name not in muted for name in rule.names], bool)
-            counts = state.counts * watched.repeat(BINS)
             state.evidence = state.evidence or rule.start()
-            causes = rule.update(state.evidence, counts, window.start, window.end, self._settings.sensitivity)
-            state.causes = [cause for cause in causes if cause.column not in muted]
+            period = window.start, window.end
+            state.causes = rule.update(
+                state.evidence, state.counts, *period, self._settings.sensitivity, muted
+            )

@@ -1,13 +1,16 @@
 """Summarises predictions as their steps close, scores windows, and weighs the evidence of drift."""
 
+from functools import partial
+
 import msgspec
 import numpy as np
 import structlog
 
+from detectors.alerting.bins import add_counts
 from detectors.alerting.drift import DriftEvidence
 from detectors.column import Array
 from detectors.drift.summary import Summary
-from monitor.common.units import BEFORE_TIME, format_time, has_begun
+from monitor.common.units import BEFORE_TIME, HOUR, format_time, has_begun
 from monitor.model.alerts import plain_cause
 from monitor.model.analysis import (
     RowHooks,
@@ -60,6 +63,11 @@ class DriftTracker:
         self.columns = FeatureColumns()
         self.inputs: DriftReference | None = None
         self._view: DriftView | None = None
+        self._ratios: dict[str, float] | None = None
+        self._blind_spots: dict[str, str] = {}
+        for name, outputs in (("input_drift", False), ("prediction_drift", True)):
+            context.alerts.add_gauge(name, partial(self._evidence, outputs=outputs))
+            context.alerts.add_blind_spots(name, partial(self._too_wide, outputs=outputs))
 
     @property
     def closed(self) -> int:
@@ -80,6 +88,8 @@ class DriftTracker:
                 self._context.alerts.update(name, (), state.closed + self._settings.lateness)
         if self.inputs and state.evidence is None:
             state.evidence = self.inputs.rule.start()
+        self._ratios = None
+        self._blind_spots = self.inputs.rule.blind_spots(self._settings.sensitivity) if self.inputs else {}
         self._context.analyses.send(RowHooks.on_reference, reference, self.inputs)
 
     def forget_steps(self, *, and_window: bool = False) -> None:
@@ -109,6 +119,7 @@ class DriftTracker:
         self._context.analyses.send(RowHooks.on_rows_closed, time)
         if state.step is not None and state.step.end <= time:
             self._close_step(state.step)
+        self._complete_hour(time)
         if state.window is not None and state.window.end <= time:
             self._close_window(state.window)
         state.closed = time
@@ -194,25 +205,51 @@ class DriftTracker:
             state.step = OpenStep(max(start, state.closed), start + self._step, summary, counts)
         else:
             state.step.summary = Summary.merge([state.step.summary, summary])
-            state.step.counts = state.step.counts + counts
+            state.step.counts = add_counts(state.step.counts, counts)
 
     def _share(self, rows: WindowRows) -> None:
         self._context.analyses.send(RowHooks.on_rows, rows)
 
     def _close_step(self, step: OpenStep) -> None:
-        state, settings, alerts = self._state.value, self._settings, self._context.alerts
-        state.step = None
+        self._state.value.step = None
         self._steps[step.start] = step.summary
-        if self.inputs is None or state.evidence is None:
+        if self.inputs is not None:
+            self._weigh(step.counts, step.start, step.end)
+            self._apply_thresholds(self.inputs, step)
+
+    def _complete_hour(self, time: int) -> None:
+        """Judge an hour whose last steps were empty, as one step of an hour would have been judged."""
+        evidence = self._state.peek.evidence
+        if evidence and HOUR % self._step == 0 and (end := evidence.open_hour_end) and end <= time:
+            self._weigh(np.zeros(0), evidence.last_end, end)
+
+    def _weigh(self, counts: Array, start: int, end: int) -> None:
+        evidence, settings, alerts = self._state.value.evidence, self._settings, self._context.alerts
+        if self.inputs is None or evidence is None:
             return
-        causes = self.inputs.rule.update(
-            state.evidence, step.counts, step.start, step.end, settings.sensitivity
-        )
+        causes = self.inputs.rule.update(evidence, counts, start, end, settings.sensitivity)
         causes = tuple(cause for cause in causes if cause.column not in settings.never_alert_on)
-        outputs, time = self.inputs.outputs, step.end + settings.lateness
+        self._ratios = None
+        outputs, time = self.inputs.outputs, end + settings.lateness
         alerts.update("input_drift", [cause for cause in causes if cause.column not in outputs], time)
         alerts.update("prediction_drift", [cause for cause in causes if cause.column in outputs], time)
-        self._apply_thresholds(self.inputs, step)
+
+    def _evidence(self, *, outputs: bool) -> dict[str, float]:
+        if self._ratios is None:
+            inputs, evidence = self.inputs, self._state.peek.evidence
+            self._ratios = (
+                inputs.rule.ratios(evidence, self._settings.sensitivity) if inputs and evidence else {}
+            )
+        return {name: ratio for name, ratio in self._ratios.items() if self._alerts_on(name, outputs=outputs)}
+
+    def _too_wide(self, *, outputs: bool) -> dict[str, str]:
+        return {
+            name: why for name, why in self._blind_spots.items() if self._alerts_on(name, outputs=outputs)
+        }
+
+    def _alerts_on(self, column: str, *, outputs: bool) -> bool:
+        is_output = self.inputs is not None and column in self.inputs.outputs
+        return is_output == outputs and column not in self._settings.never_alert_on
 
     def _apply_thresholds(self, inputs: DriftReference, step: OpenStep) -> None:
         settings = self._settings

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import chi2_contingency
 
 from benchmarks.alerts import drift
-from benchmarks.alerts.traffic import FEATURES, REFERENCE_HOURS, Traffic
+from benchmarks.alerts.traffic import REFERENCE_HOURS, Traffic
 from detectors.alerting.bins import BINS
 from detectors.alerting.timeline import HOUR
 
@@ -12,7 +12,7 @@ from detectors.alerting.timeline import HOUR
 def test_drawn_counts_are_distributed_as_counted_rows():
     run = Traffic.draw([0], cyclic=True)
     rule, times = run.rule(50), run.times(20_000, REFERENCE_HOURS, 2)
-    counted = rule.count({name: run.column(name, times) for name in FEATURES}, np.zeros(len(times), int), 1)
+    counted = rule.count(run.columns(times), np.zeros(len(times), int), 1)
     drawn = run.counts(rule, 20_000, REFERENCE_HOURS, 2).sum(0)
     for table in np.stack([counted.reshape(-1, BINS), drawn.reshape(-1, BINS)], axis=1):
         assert chi2_contingency(table[:, table.any(0)]).pvalue > 1e-4

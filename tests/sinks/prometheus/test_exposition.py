@@ -140,7 +140,7 @@ def test_counters_and_alerts_outlast_any_cap():
     essential = {metric.name for metric in METRICS if metric.rank is Rank.ESSENTIAL}
     assert {
         metric.name for metric in METRICS if metric.kind == "counter" or "alert" in metric.name
-    } <= essential
+    } - essential == {"tidegauge_alert_evidence_ratio"}, "it has a series for every column, firing or not"
     assert {sample.name for sample in samples(EVERYTHING, 1)} == essential
     assert len(named(EVERYTHING, "alert_firing", 1)) == len(ALERT_KINDS)
 
