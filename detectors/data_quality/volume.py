@@ -2,10 +2,12 @@
 
 Counts are kept for four weeks, in slots of about five minutes. The counts of the last ten minutes, half
 hour and so on are compared with the same spans on earlier days, moved by up to an hour either way, which
-forgives daylight saving and jobs that run late.
+forgives daylight saving and jobs that run late. Holidays are not judged for a fall, and are left out of
+what is usual.
 """
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from statistics import median
 from typing import Literal, Self
@@ -16,6 +18,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from detectors.alerting.timeline import DAY, HOUR, MINUTE
 from detectors.column import Array
+from detectors.days_off import DaysOff, Period
 
 _SLOT = 5 * MINUTE
 _SPANS = (10 * MINUTE, 30 * MINUTE, 2 * HOUR, 6 * HOUR, DAY)
@@ -27,6 +30,10 @@ _FACTOR = 4
 _RECOVERED_FACTOR = 2
 _LEAST_EVENTS = 10
 _TELLING_EVENTS = 4
+# Events that come in bursts, such as the lines of an order, count as fewer. Past these sizes they count in
+# full, or a model that scores in large batches could never be found silent.
+_LARGEST_BURST = {"silent": 4, "low": 4, "high": 20}
+_NO_DAYS_OFF = DaysOff()
 
 
 class VolumeFault(msgspec.Struct, frozen=True):
@@ -50,6 +57,8 @@ class Volume(msgspec.Struct, dict=True):
     fault: VolumeFault | None = None
     recovered: int = 0
     """No span that starts before this time is judged, since it holds a fault that is over."""
+    excluded: list[Period] = []
+    """Periods that are judged like any other, but say nothing about what is usual."""
 
     @classmethod
     def for_steps(cls, step: int) -> Self:
@@ -61,17 +70,29 @@ class Volume(msgspec.Struct, dict=True):
             self.end = start - start % self.slot + self.slot
         self.count += count
 
-    def close_slot(self, end: int, threshold: float) -> None:
+    def exclude(self, start: int, end: int) -> None:
+        """Keep a period, past or future, out of what is usual."""
+        self.excluded = sorted({*self.excluded, (start, end)})
+        self._bounds_by_days_off.clear()
+
+    def close_slot(self, end: int, threshold: float, days_off: DaysOff = _NO_DAYS_OFF) -> None:
         count, self.count, self.end = self.count, 0, end + self.slot
         self.filled += 1
         if self.filled:
             self.totals[self.filled] = self.totals[self.filled - 1] + count
         if self.filled > self._day:
-            self._judge(end, count, threshold)
+            self._judge(end, count, threshold, days_off)
         elif count:
             self.fault = None
         if self.filled == len(self.totals) - 1:
-            self._begin_day()
+            self._begin_day(end)
+
+    def next_days_off(self, now: int, days_off: DaysOff) -> Period | None:
+        """The run of days off that is under way or comes within a week."""
+        knows_weekdays = self.filled > self._week + self._day
+        return next(
+            (days_off.holidays_only() if knows_weekdays else days_off).periods(now, now + 7 * DAY), None
+        )
 
     def against_usual(self, span: int) -> tuple[int, float] | None:
         """The latest span's count, and its median on this weekday, or in the first week on every day."""
@@ -84,9 +105,10 @@ class Volume(msgspec.Struct, dict=True):
                 return now, float(median(then))
         return None
 
-    def _begin_day(self) -> None:
-        self.__dict__.pop("_bounds", None)
+    def _begin_day(self, now: int) -> None:
+        self._bounds_by_days_off.clear()
         kept = self.totals[-(_WEEKS * self._week + 2 * self._day + 1) :]
+        self.excluded = [period for period in self.excluded if period[1] > now - len(kept) * self.slot]
         if self.filled and kept[-1] - kept[0] < min(_LEAST_EVENTS, self._day):
             # A stray early timestamp, or weeks of silence: start again with the next event.
             self.end, self.filled, self.totals = None, -1, np.zeros(1, np.int64)
@@ -94,8 +116,10 @@ class Volume(msgspec.Struct, dict=True):
             self.filled = len(kept) - 1
             self.totals = np.append(kept, np.zeros(self._day, np.int64))
 
-    def _judge(self, end: int, latest: int, threshold: float) -> None:
-        floors, ceilings = self._bounds[self.filled - len(self.totals)].tolist()
+    def _judge(self, end: int, latest: int, threshold: float, days_off: DaysOff) -> None:
+        if (bounds := self._bounds_by_days_off.get(days_off)) is None:
+            bounds = self._bounds_by_days_off[days_off] = self._bounds(end, days_off)
+        floors, ceilings = bounds[self.filled - len(self.totals)].tolist()
         filled, total_at = self.filled, self.totals.item
         total = total_at(filled)
         counts = [total - total_at(filled - span) for span in self._spans]
@@ -114,8 +138,21 @@ class Volume(msgspec.Struct, dict=True):
                 continue
             span, bound = slots * self.slot, ceiling if kind == "high" else floor
             is_news = self.fault is None or (kind == "silent" and self.fault.kind != "silent")
-            if is_news and end - span >= self.recovered and _surprise(count, bound) > threshold:
+            if not is_news or end - span < self.recovered or _surprise(count, bound) <= threshold:
+                continue
+            if _surprise(count, bound) / min(self._burst_size(), _LARGEST_BURST[kind]) > threshold:
                 self.fault = VolumeFault(kind, end - span, span, count, int(bound))
+
+    def _burst_size(self) -> float:
+        """The variance of a slot's count over its mean: 1 for events that come one by one.
+
+        A slot is compared with the one before and with yesterday's, so that neither a daily cycle nor a
+        punctual job passes for bursts.
+        """
+        counts = np.diff(self.totals[: -self._day]).astype(float)
+        lags = [lag for lag in (1, self._day) if lag < len(counts)]
+        variance = min((np.mean((counts[lag:] - counts[:-lag]) ** 2) / 2 for lag in lags), default=0.0)
+        return max(1.0, float(variance / max(counts.mean(), 1e-9)))
 
     @staticmethod
     def _is_over(
@@ -129,9 +166,16 @@ class Volume(msgspec.Struct, dict=True):
         return latest > 0 and count >= max(floor / _RECOVERED_FACTOR, min(floor, _LEAST_EVENTS))
 
     @cached_property
-    def _bounds(self) -> Array:
+    def _bounds_by_days_off(self) -> dict[DaysOff, Array]:
+        return {}
+
+    def _bounds(self, now: int, days_off: DaysOff) -> Array:
         """For each slot of today, the floor and the ceiling of each span."""
         past = self.totals[: -self._day]
+        edges = now + (np.arange(len(self.totals)) - self.filled) * self.slot
+        holidays = list(days_off.holidays_only().periods(int(edges[0]), int(edges[-1])))
+        today = edges[-self._day :]
+        silent_days = list(days_off.periods(int(today[0]) - DAY, int(today[-1])))
         bounds = np.empty((self._day, 2, len(self._spans)))
         reach = round(HOUR / self.slot)
         weeks = self._week * np.arange(1, _WEEKS + 1)
@@ -141,16 +185,22 @@ class Volume(msgspec.Struct, dict=True):
         quietest = (past[night:] - past[:-night]).min() / night
         for place, span in enumerate(self._spans):
             counts = past[span:] - past[:-span]
-            earlier = np.where(ends >= span, counts.take(ends - span, mode="clip"), np.nan)
+            length = span * self.slot
+            unusual = _overlap(edges[span : len(past)], length, [*holidays, *self.excluded])
+            usual = np.where(unusual, np.nan, counts)
+            earlier = np.where(ends >= span, usual.take(ends - span, mode="clip"), np.nan)
             nearby = sliding_window_view(earlier, self._day, axis=1)
             least, most = nearby.min(axis=1), nearby.max(axis=1)
             # The recent days let a lasting fall become usual within days rather than weeks.
             floor = np.fmin(_low_median(least[:_WEEKS]), _low_median(least[_WEEKS:]))
             # Until this weekday has been seen, it may be all night, or twice as busy as any so far.
             # A stream that pauses may not have shown a working day yet.
-            unknown = np.isnan(least[0])
+            unknown = np.isnan(least[:_WEEKS]).all(0)
             busiest = 2 * counts.max() if quietest else np.inf
-            bounds[:, 0, place] = np.where(unknown, min(counts.min(), quietest * span), floor)
+            floor = np.where(unknown, min(counts.min(), quietest * span), floor)
+            # The reference's silent weekdays count only until the stream has shown its own.
+            off = _overlap(today, length, holidays) | (unknown & _overlap(today, length, silent_days))
+            bounds[:, 0, place] = np.where(off, 0, floor)
             bounds[:, 1, place] = np.where(unknown, busiest, np.fmax.reduce(most))
         return bounds
 
@@ -168,6 +218,14 @@ class Volume(msgspec.Struct, dict=True):
 
     def _slots(self, span: int) -> int:
         return max(1, round(span / self.slot))
+
+
+def _overlap(ends: Array, length: int, periods: Iterable[Period]) -> Array:
+    """Whether each span of time, given by its end, overlaps any of the periods."""
+    found = np.zeros(len(ends), bool)
+    for start, end in periods:
+        found |= (ends > start) & (ends - length < end)
+    return found
 
 
 def _low_median(values: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from detectors.alerting.cause import Sensitivity
+from detectors.days_off import holidays_of
 from detectors.sequential.registry import create
 from monitor.common.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
 from monitor.common.settings import ConfigPath, Duration, Text, TimeZone, TopicName, fold_case
@@ -53,6 +54,8 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
     """Where the fields of an outcome are, if not in the default layout."""
     timezone: TimeZone = "UTC"
     """The time zone in which times without one are read, and in which the hour of the day is taken."""
+    holidays: str | None = None
+    """A country, such as `GB`, or a part of one, such as `GB-SCT`. Low volume is expected on its holidays."""
     timestamp_format: str | None = None
     """A `strptime` pattern, for times that are neither RFC 3339 nor epoch numbers."""
     files: FileSettings = FileSettings()
@@ -165,6 +168,15 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
         """Empty while they all have their defaults. It is stored, so its spelling must not change."""
         chosen = self.model_dump(mode="json", include=dict(keys), exclude_defaults=True)
         return ", ".join(f"{key}: {chosen[key]}" for key in keys if chosen.get(key))
+
+    @field_validator("holidays", mode="before")
+    @classmethod
+    def _known_region(cls, value: Any) -> Any:
+        region = "NO" if value is False else value  # YAML reads Norway's code as false.
+        if isinstance(region, str):
+            region = re.sub(r"[\s_/-]+", "-", region.strip().upper())
+            holidays_of(region, 2020)
+        return region
 
     @field_validator("detectors", mode="before")
     @classmethod

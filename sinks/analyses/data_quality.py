@@ -29,6 +29,12 @@ DUPLICATES = declare(
     "duplicate_ratio", "model", "Share of repeated predictions in the window.", Rank.HEADLINE
 )
 VOLUME = declare("volume_ratio", "model", "The window's predictions over the usual number.", Rank.HEADLINE)
+DAYS_OFF = declare(
+    "days_off_timestamp_seconds",
+    "model edge",
+    "The start and the end of the days on which low volume is expected, if under way or within a week.",
+    Rank.HEADLINE,
+)
 NEW_COLUMNS = declare("new_columns", "model", "Columns that began to arrive in the last day.", Rank.HEADLINE)
 HIGH_CARDINALITY = declare(
     "new_high_cardinality_columns", "model", "New columns with very many distinct values.", Rank.HEADLINE
@@ -50,6 +56,8 @@ class QualityView:
     new_columns: tuple[str, ...] = ()
     high_cardinality_columns: tuple[str, ...] = ()
     vanished_columns: tuple[str, ...] = ()
+    days_off: tuple[int, int] | None = None
+    """The current or next run of them, in microseconds. A `quality` line leaves it out."""
 
     def worst_first(self) -> list[tuple[str, Mapping[str, float]]]:
         return sorted(
@@ -59,6 +67,8 @@ class QualityView:
     def series(self, model: str) -> Iterator[tuple[Metric, tuple[str, ...], float | None]]:
         yield DUPLICATES, (model,), self.duplicate_share
         yield VOLUME, (model,), self.volume_ratio
+        for edge, time in zip(("start", "end"), self.days_off or (), strict=False):
+            yield DAYS_OFF, (model, edge), time / 1e6
         yield NEW_COLUMNS, (model,), len(self.new_columns)
         yield HIGH_CARDINALITY, (model,), len(self.high_cardinality_columns)
         yield VANISHED_COLUMNS, (model,), len(self.vanished_columns)

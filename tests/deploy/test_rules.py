@@ -134,7 +134,13 @@ TRAFFIC = {
         lambda hour: 0,
         outage(NO_PREDICTIONS, 3 * DAY + 8, 11 * DAY + 12, 11 * DAY + 15),
     ),
+    "a holiday is quiet, and a later outage is not": (
+        silent(silent(daytime, 3 * DAY, 4 * DAY), 6 * DAY + 12, 6 * DAY + 16),
+        lambda hour: 0,
+        outage(NO_PREDICTIONS, 0, 6 * DAY + 14, 6 * DAY + 16),
+    ),
 }
+DAYS_OFF = {"a holiday is quiet, and a later outage is not": {"start": 3 * DAY, "end": 4 * DAY}}
 
 
 @pytest.mark.parametrize("name", TRAFFIC)
@@ -151,6 +157,8 @@ def test_traffic_is_judged_against_its_own_past(name, tmp_path):
         f"tidegauge_outcomes_expected{{{model}}}": f"1x{steps}",
         'tidegauge_broker_connected{instance="a"}': f"1x{steps}",
     }
+    for edge, hour in DAYS_OFF.get(name, {}).items():
+        series[f'tidegauge_days_off_timestamp_seconds{{{model},edge="{edge}"}}'] = f"{hour * 3600}x{steps}"
     inputs = [{"series": key, "values": values} for key, values in series.items()]
     cases = {
         "rule_files": [str(path) for path in RULE_FILES if path.stem != "monitor"],

@@ -1,4 +1,5 @@
 # Silence is judged against the model's own past, so nights, weekends and daily batches stay quiet.
+# The daemon adds what that past cannot show: holidays, and in the first week the reference's silent weekdays.
 # These rules need models.yaml.
 groups:
   - name: tidegauge-traffic
@@ -17,6 +18,14 @@ groups:
       - record: tidegauge:accepted:increase26h
         expr: tidegauge:accepted:held - tidegauge:accepted:held offset 26h
 
+      # The daemon announces days off ahead, because its event time may stand still while nothing arrives.
+      - record: tidegauge:day_off
+        expr: |
+          max by (job, model) (
+            (tidegauge_days_off_timestamp_seconds{edge="start"} <= bool time())
+            * ignoring (edge) (tidegauge_days_off_timestamp_seconds{edge="end"} > bool time())
+          )
+
       # Each range is centred on this time of an earlier day, which forgives a shift of an hour or two.
       - record: tidegauge:accepted:overdue
         expr: |
@@ -32,9 +41,11 @@ groups:
               min_over_time(tidegauge:accepted:increase1h[2h] offset 23h) >= 30
               or min_over_time(tidegauge:accepted:increase1h[2h] offset 13d23h) >= 30
             )
-            # Or 26 silent hours, unless last week had them too.
+            unless on (job, model) max_over_time(tidegauge:day_off[1h]) == 1
+            # Or 26 silent hours, unless last week had them too or they touch a day off.
             or tidegauge:accepted:increase26h == 0
             unless min_over_time(tidegauge:accepted:increase26h[4h] offset 6d22h) == 0
+            unless on (job, model) max_over_time(tidegauge:day_off[26h]) == 1
           )
           # Other alerts speak for a daemon that is down or cut off, and for a disabled model.
           and on (job, model) (

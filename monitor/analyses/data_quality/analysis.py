@@ -1,12 +1,14 @@
 """Checks the stream for breakage, as opposed to drift."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from detectors.column import Array, Categories
 from detectors.data_quality.distinct import estimate, merged, with_values
 from detectors.data_quality.volume import Volume
+from detectors.days_off import DaysOff, silent_weekdays
 from monitor.analyses.data_quality.alerter import QualityAlerter, has_high_cardinality
 from monitor.analyses.data_quality.findings import QualityFindings
 from monitor.analyses.data_quality.inspection import FAR_OUTSIDE, DeclaredRules, ReferenceRules, names_among
@@ -54,6 +56,7 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
         self._volume = Stored(space, _VOLUME, Volume, lambda: fresh)
         if self._volume.peek.slot != fresh.slot or "volume" in rules.skip:
             self._volume.value = fresh
+        self._days_off = DaysOff(self.settings.timezone, self.settings.holidays)
         self._declared = DeclaredRules(rules)
         self._reference: ReferenceRules | None = None
         self._alerter = QualityAlerter(self.settings, rules, state)
@@ -93,6 +96,8 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
                 }
             if reference and inputs and (rows := self.model.references.rows(reference)) is not None:
                 self.space.save(_PROFILE, Profile.fit(inputs, rows))
+                state.silent_weekdays = silent_weekdays(rows.times, rows.weights, self.settings.timezone)
+        self._days_off = replace(self._days_off, weekdays=frozenset(state.silent_weekdays))
         self._reference = None
         if inputs and (profile := self.space.load(_PROFILE, Profile)):
             self._reference = ReferenceRules(self._rules, inputs, profile, state.learned)
@@ -154,7 +159,7 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
                 if step.rows and "volume" not in self._rules.skip:
                     volume.add(start, step.rows)
             if end == volume.end:
-                volume.close_slot(end, self._alerter.threshold)
+                volume.close_slot(end, self._alerter.threshold, self._days_off)
             state.closed = end
             self._publish(end)
         state.closed = max(state.closed, time)
@@ -183,7 +188,8 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
 
     def view(self) -> QualityView | None:
         if self._view is None and has_begun(closed := self._state.peek.closed):
-            self._view = self._figures(closed - self._state.peek.window, closed)
+            figures = self._figures(closed - self._state.peek.window, closed)
+            self._view = replace(figures, days_off=self._volume.peek.next_days_off(closed, self._days_off))
         return self._view
 
     def _step_at(self, start: int) -> Step:

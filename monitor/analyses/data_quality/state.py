@@ -61,3 +61,5 @@ class QualityState(msgspec.Struct):
     """Of each categorical column, in the open window."""
     distinct: dict[str, int] = {}
     """The estimates of the last window that closed."""
+    silent_weekdays: list[int] = []
+    """Those on which the reference had next to no rows."""

@@ -7,20 +7,24 @@ from detectors.codec import decode, encode
 from detectors.data_quality.distinct import SurgeCheck, Variety, estimate, merged, with_values
 from detectors.data_quality.shares import ShareCheck
 from detectors.data_quality.volume import Volume
+from detectors.days_off import DaysOff
 from tests.support.quality_traffic import cyclic_rate
 
 STEP = 5 * MINUTE
 TIMES = np.arange(0, 24 * DAY, STEP)
+NO_DAYS_OFF = DaysOff()
 
 
-def faults(counts, restart_every=None):
+def faults(counts, restart_every=None, days_off=NO_DAYS_OFF, excluded=None):
     """Each change of the fault's kind, with its time."""
     volume, changes = Volume.for_steps(STEP), [(0, None)]
+    if excluded:
+        volume.exclude(*excluded)
     for place, count in enumerate(counts.tolist()):
         if count:
             volume.add(place * STEP, count)
         if volume.end is not None:
-            volume.close_slot(volume.end, 20)
+            volume.close_slot(volume.end, 20, days_off)
         if (kind := volume.fault and volume.fault.kind) != changes[-1][1]:
             changes.append(((place + 1) * STEP, kind))
         if restart_every and place % restart_every == 0:
@@ -77,6 +81,37 @@ def test_a_lasting_change_becomes_usual(factor):
     *_, (last, kind) = faults(counts(factor, 10 * DAY, 99 * DAY))
     assert kind is None
     assert last < 18 * DAY
+
+
+def test_a_holiday_may_be_silent_and_does_not_hide_an_outage_a_week_later():
+    japan = DaysOff("UTC", "JP")  # Thursday 15 January 1970 was Coming of Age Day.
+    traffic = np.where(np.isin(TIMES // DAY, (14, 21)), 0, 20)
+    assert [(time // DAY, kind) for time, kind in faults(traffic)][:2] == [(14, "silent"), (15, None)]
+    found = faults(traffic, days_off=japan)
+    assert [(time // DAY, kind) for time, kind in found] == [(21, "silent"), (22, None)]
+    assert faults(traffic, restart_every=100, days_off=japan) == found
+
+
+def test_a_weekday_that_is_silent_in_the_reference_is_excused_until_the_stream_shows_its_own():
+    saturdays = DaysOff("UTC", weekdays=frozenset({5}))
+    closed = np.where(TIMES // DAY % 7 == 2, 0, 20)
+    assert "silent" in dict(faults(closed)).values()
+    assert faults(closed, days_off=saturdays) == []
+    open_but_for_one = np.where(TIMES // DAY == 16, 0, 20)
+    assert faults(open_but_for_one, days_off=saturdays)[0][0] // DAY == 16
+
+
+def test_an_excluded_outage_does_not_become_usual():
+    traffic = np.where(np.isin(TIMES // DAY, (9, 16)), 0, 20)
+    assert [time // DAY for time, kind in faults(traffic) if kind] == [9]
+    assert [time // DAY for time, kind in faults(traffic, excluded=(9 * DAY, 10 * DAY)) if kind] == [9, 16]
+
+
+def test_gaps_between_orders_of_many_lines_are_usual_but_a_silent_day_is_not():
+    orders = 8 * np.random.default_rng(0).poisson(0.3, len(TIMES))
+    assert faults(orders) == []
+    ((fired, _), *_) = faults(np.where(TIMES // DAY == 20, 0, orders))
+    assert 20 * DAY < fired < 20 * DAY + 7 * HOUR
 
 
 def test_evidence_is_the_binomial_likelihood_ratio():

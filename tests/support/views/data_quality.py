@@ -13,4 +13,5 @@ def sample_view():
         new_columns=("gate", "trace_id"),
         high_cardinality_columns=("trace_id",),
         vanished_columns=("visib",),
+        days_off=(1_364_515_200_000_000, 1_364_860_800_000_000),
     )
