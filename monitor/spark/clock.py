@@ -24,17 +24,17 @@ Lag: TypeAlias = Mapping[str, Mapping[int, int]]
 
 
 class Times(msgspec.Struct):
-    """As a batch leaves them. They are stored in the checkpoint, and the next batch is judged by them."""
+    """Event time after a batch. It is stored in the checkpoint, and decides what is late in the next."""
 
     watermarks: dict[Side, WatermarkState]
     thresholds: list[tuple[int, float]]
-    """Each after the first cohort that has it, since a correction must take back what was added."""
+    """Each threshold with its first cohort. A corrected label is taken back under the one that scored it."""
     idle: list[Side] = []
     closed: int = BEFORE_TIME
     settled: int = BEFORE_TIME
     last_cohort: int = BEFORE_TIME
     swept: int = END_OF_TIME
-    """No generation that expires by this is held."""
+    """Every generation that expires by this time has been dropped from Spark's state."""
 
     @classmethod
     def at_start(cls, settings: ModelSettings) -> "Times":

@@ -25,7 +25,7 @@ from monitor.model.watermark import in_brief
 from monitor.reference.rows import RowFrame
 from monitor.spark.plan import Plan
 from monitor.spark.records import split_by_partition
-from monitor.spark.shuffle import Chunk, DriverReport, Predictions, first_letters
+from monitor.spark.shuffle import Chunk, DriverReport, Predictions, bounded_dead_letters
 
 SCHEMA = "id binary, expiry long, event binary, arrival long, chunk binary"
 NEVER = 250_000_000_000_000_000
@@ -42,7 +42,7 @@ _PARTITION_BITS = 20
 def decode(
     plan: Plan, floor: int, number: int, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """Of batch `number`. Generations that expire by `floor` take no more events."""
+    """Decodes batch `number`. Generations that expire by `floor` take no more events."""
     readers: dict[tuple[str, int], _Partition] = {}
     for batch in batches:
         for records in split_by_partition(batch, plan.topics):
@@ -99,7 +99,8 @@ class _Partition:
         keyed, expired = self._keyed(events, digests_of(events.ids), repeat(None), outcomes, repeat(None))
         totals = report.counts.events
         totals.outcomes = totals.orphaned = len(expired)
-        # The join takes back those that it accepts, since it never sees an id's events past the limit.
+        # Count all as duplicates for now, and let the join subtract those that it accepts.
+        # An id's events past the limit never reach the join, so they stay counted here.
         totals.duplicates = len(events) - len(expired)
         return keyed
 
@@ -130,7 +131,9 @@ class _Partition:
         )
         # Without a topic for them, their headers still go to the log.
         letters = (dead_letter(reject, records, topic or "") for reject in rejects)
-        report.dead_letters = first_letters(each if topic else replace(each, value=None) for each in letters)
+        report.dead_letters = bounded_dead_letters(
+            each if topic else replace(each, value=None) for each in letters
+        )
 
 
 def _rows(ids: Any, expiries: Any, events: Any, arrivals: Any, chunks: Any) -> pa.RecordBatch:

@@ -13,7 +13,7 @@ from monitor.kafka.interface import Producer, Undeliverable
 from monitor.spark.checkpoint import JobCheckpoint
 from monitor.spark.clock import Clock, Lag, Times
 from monitor.spark.plan import Plan
-from monitor.spark.shuffle import Cargo, DriverReport, Lane
+from monitor.spark.shuffle import DriverReport, RowKind, ShuffleRow
 from monitor.spark_merge.agreement import shape_of
 from monitor.spark_merge.batch import MAX_PIECES, Batch, Heading, to_messages
 
@@ -35,21 +35,22 @@ class Driver:
         self,
         query: str,
         number: int,
-        stages: Callable[[Times], Iterable[Cargo]],
+        stages: Callable[[Times], Iterable[ShuffleRow]],
         lag: Lag | None,
         began: Moment,
     ) -> DriverReport:
         """`query` is the checkpoint's identity. After a crash, a batch may run again and is sent again."""
         before = self._checkpoint.before(number)
-        lanes: dict[int, list[tuple[int, int, msgspec.Raw]]] = {lane: [] for lane in Lane}
-        for (lane, step, cohort), value in stages(before):
-            lanes[lane].append((step, cohort, msgspec.Raw(value)))
-        [report] = [codec.decode(bytes(value), DriverReport) for *_, value in lanes[Lane.REPORT]] or [
+        by_kind: dict[int, list[tuple[int, int, msgspec.Raw]]] = {kind: [] for kind in RowKind}
+        for (kind, step, cohort), value in stages(before):
+            by_kind[kind].append((step, cohort, msgspec.Raw(value)))
+        [report] = [codec.decode(bytes(value), DriverReport) for *_, value in by_kind[RowKind.REPORT]] or [
             DriverReport()
         ]
         times = self._clock.advance(before, report, lag, began)
         times.swept = self.swept = min(self.swept, report.expiry - self._plan.generations.reach)
-        # Stored before they are sent and never replaced, so the daemon is never ahead of the checkpoint.
+        # The times are stored before they are sent, and never replaced,
+        # so the daemon is never ahead of the checkpoint.
         if (stored := self._checkpoint.after(number)) is None:
             self._checkpoint.save(number, times)
         self.times = times = stored or times
@@ -65,9 +66,9 @@ class Driver:
             report.counts,
         )
         rows, errors = (
-            [(step, value) for step, _, value in lanes[each]] for each in (Lane.ROWS, Lane.ERRORS)
+            [(step, value) for step, _, value in by_kind[each]] for each in (RowKind.ROWS, RowKind.ERRORS)
         )
-        self._publish(query, number, Batch(heading, rows, lanes[Lane.COHORTS], errors))
+        self._publish(query, number, Batch(heading, rows, by_kind[RowKind.COHORTS], errors))
         self._pass_on_rejects(report)
         return report
 

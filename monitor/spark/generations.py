@@ -1,7 +1,9 @@
-"""Under which keys Spark keeps an id's events, so that they can be dropped by time.
+"""The keys under which Spark keeps an id's events, so that old ones can be dropped.
 
-An event has a home generation, which alone counts it. It is copied to a neighbouring generation if it is
-within reach of that, so every home holds all that its events can meet.
+Time is cut into generations, and the key is the id and a generation. An event's home is the generation of its
+own time, and only there is it counted. The reach is the furthest apart that a prediction and its outcome can
+be. An event within reach of a neighbouring generation is copied there too, so each generation holds
+everything that its own events can be joined with.
 """
 
 from collections.abc import Sequence
@@ -11,7 +13,7 @@ import numpy as np
 from detectors.column import Array
 from monitor.config.model import ModelSettings
 
-# In reaches. Longer generations mean fewer copies, here half an event each, and more kept on disk.
+# A generation's length, in reaches. A longer one means fewer copies (now 0.5 for each event) and more disk.
 _LENGTH = 4
 
 
@@ -23,9 +25,9 @@ class Generations:
         self.reach = windows * settings.window
 
     def place(self, digests: Sequence[bytes], times: Array, floor: int) -> tuple[Array, Array, Array]:
-        """Rows, and the generation to put each in; then the rows whose home expired by `floor`."""
+        """Returns rows (copies too), the generation of each, and the rows whose home expired by `floor`."""
         reach, length = self.reach, _LENGTH * self.reach
-        # Ids take turns to begin a generation, or all the copying would fall in half of the time.
+        # Generations start at different times for different ids, which spreads the copying evenly.
         turns = np.frombuffer(b"".join(digests), np.uint8)[8::16].astype(np.int64) % _LENGTH
         ages = (times - turns * reach) % length
         homes = times - ages + length + reach

@@ -1,4 +1,7 @@
-"""The job as a process: it runs the query, restarts it for sweeps and after failures, and stops when told."""
+"""The job as a process: it runs the query, restarts it after failures, and stops when told.
+
+Now and then it also restarts the query for a sweep, a short run that drops expired state.
+"""
 
 import json
 import re
@@ -46,7 +49,7 @@ class Job:
         self._driver = Driver(plan, checkpoint, producer, self._settings.summaries_topic)
         self._query: StreamingQuery | None = None
         # Held while a query starts, and by each batch: that of a stopped query may still be publishing.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._failure: Exception | None = None
         self._batches = 0
 
@@ -65,7 +68,7 @@ class Job:
     def _run_query(self, stop: threading.Event, *, sweeping: bool) -> bool:
         """Returns whether the next query should sweep."""
         floor, first = self._floor(), self._batches
-        with self._turn:
+        with self._lock:
             self._query = query = self._start(floor, sweeping=sweeping)
         try:
             while not stop.wait(_POLL_SECONDS):
@@ -78,8 +81,8 @@ class Job:
                     )
                     log.info("expired generations dropped", until=format_time(floor), entries=dropped)
                     return False
-                rested = not sweeping and self._batches >= first + _BATCHES_BETWEEN_SWEEPS
-                if rested and self._floor() > max(0, self._driver.swept):
+                may_sweep = not sweeping and self._batches >= first + _BATCHES_BETWEEN_SWEEPS
+                if may_sweep and self._floor() > max(0, self._driver.swept):
                     return True
             # Spark would log the batch that this cuts short as a failure.
             self._session.sparkContext.setLogLevel("FATAL")
@@ -105,14 +108,14 @@ class Job:
         )
 
     def _run_batch(self, changed: DataFrame, number: int) -> None:
-        with self._turn:
+        with self._lock:
             try:
                 self._publish(changed, number)
             except Exception as error:
                 self._failure = error
             else:
                 return
-        # Spark's stack overflows on a long account of a failure.
+        # The real error is kept out of this one, since a long message overflows Spark's stack.
         raise RuntimeError("not published")
 
     def _publish(self, changed: DataFrame, number: int) -> None:
@@ -145,6 +148,6 @@ def _progress(query: StreamingQuery) -> Any:
 
 
 def _watermark(progress: Any) -> int:
-    """That by which a finished batch has dropped state."""
+    """Spark's own watermark in a finished batch. State that expires by it has been dropped."""
     text = progress.get("eventTime", {}).get("watermark") if progress else None
     return int(to_micros([text], "UTC")[0][0]) if text else 0

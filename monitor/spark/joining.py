@@ -22,25 +22,25 @@ from monitor.model.performance.tracker import matches_by_cohort
 from monitor.spark.clock import Times
 from monitor.spark.decoding import NEVER, StoredEvent
 from monitor.spark.plan import Plan
-from monitor.spark.shuffle import Cargo, DriverReport, Kept, Lane, load
+from monitor.spark.shuffle import DriverReport, Kept, RowKind, ShuffleRow, shuffle_row
 from monitor.state.frame import Frame, boxed, runs
 
 MAX_EVENTS_OF_AN_ID = MAX_VERSIONS_OF_AN_ID + MAX_OUTCOMES_OF_AN_ID
-# Each summarising has a fixed cost, and late labels touch many cohorts.
+# Pairs are gathered before they are summarised, since each cohort that they touch has a fixed cost.
 _MOST_GATHERED = 200_000
 _decode = msgspec.msgpack.Decoder(StoredEvent).decode
 
 
-def join(plan: Plan, times: Times, number: int, batches: Iterable[pa.RecordBatch]) -> Iterator[Cargo]:
-    """Of batch `number`. A row has an `id`, an `expiry`, and its `events` or a `chunk`."""
-    task = _Task(plan, times, number)
+def join(plan: Plan, times: Times, number: int, batches: Iterable[pa.RecordBatch]) -> Iterator[ShuffleRow]:
+    """Joins batch `number`. A row has an `id`, an `expiry`, and its `events` or a `chunk`."""
+    task = _JoinTask(plan, times, number)
     for batch in batches:
         expiries = batch["expiry"].to_numpy()
         for expiry in np.unique(expiries).tolist():
             own = batch.filter(expiries == expiry)
             if expiry == NEVER:
                 for name, chunk in zip(own["id"].to_pylist(), own["chunk"].to_pylist(), strict=True):
-                    yield (Lane.CHUNKS.value, int(name), 0), chunk
+                    yield (RowKind.CHUNKS.value, int(name), 0), chunk
             else:
                 task.join_generation(expiry, own)
         if sum(map(len, task.pairs)) >= _MOST_GATHERED:
@@ -59,7 +59,7 @@ class _Entries:
         self.changed.clear()
 
 
-class _Task:
+class _JoinTask:
     def __init__(self, plan: Plan, times: Times, batch: int) -> None:
         self._plan, self._times, self._batch = plan, times, batch
         self._report = DriverReport()
@@ -100,26 +100,26 @@ class _Task:
             if change and is_home(np.array(deadline - settings.window - settings.id_horizon)):
                 counts.waiting[deadline] = counts.waiting.get(deadline, 0) + change
 
-    def flush(self) -> Iterator[Cargo]:
+    def flush(self) -> Iterator[ShuffleRow]:
         summariser, counts = self._plan.summariser, self._report.counts
         if self._kept:
             kept = Frame.concat(self._kept).in_time_order()
             for part in runs(kept.times):
-                yield load(Lane.CHUNKS, int(kept.times[part.start]), 0, Kept(kept["row"][part]))
+                yield shuffle_row(RowKind.CHUNKS, int(kept.times[part.start]), 0, Kept(kept["row"][part]))
         if self.pairs and len(pairs := PairFrame.concat(self.pairs)):
             condense(summariser.task, pairs)
             counts.matches = matches_by_cohort(pairs, self._plan.settings.window)
             counts.events.matched = sum(counts.matches.values())
             for step, cohort, cohort_part in summariser.pairs(pairs, self._times.threshold_of):
-                yield load(Lane.COHORTS, step, cohort, cohort_part)
+                yield shuffle_row(RowKind.COHORTS, step, cohort, cohort_part)
             for step, errors in summariser.errors(pairs):
-                yield load(Lane.ERRORS, step, 0, errors)
-        yield load(Lane.REPORT, 0, 0, self._report)
+                yield shuffle_row(RowKind.ERRORS, step, 0, errors)
+        yield shuffle_row(RowKind.REPORT, 0, 0, self._report)
         self._report, self._kept, self.pairs = DriverReport(), [], []
 
 
 def _events(groups: pa.RecordBatch) -> Frame | None:
-    """In order of arrival, which is the same in every generation that holds them."""
+    """The stored events in order of arrival, which is the same in every generation that holds them."""
     stored = groups["events"].flatten().to_numpy(zero_copy_only=False).tolist()
     if not stored:
         return None

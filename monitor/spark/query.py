@@ -13,7 +13,7 @@ from monitor.common.limits import GC_THRESHOLDS
 from monitor.spark import decoding, joining, shuffle, summarising
 from monitor.spark.clock import Times
 from monitor.spark.plan import Plan
-from monitor.spark.shuffle import Cargo, from_arrow, to_arrow
+from monitor.spark.shuffle import ShuffleRow, from_arrow, to_arrow
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -54,15 +54,15 @@ def keyed_events(
     )
 
 
-def run_stages(changed: DataFrame, number: int, plan: Broadcast[Plan], times: Times) -> Iterator[Cargo]:
+def run_stages(changed: DataFrame, number: int, plan: Broadcast[Plan], times: Times) -> Iterator[ShuffleRow]:
     """One batch of `keyed_events`, as merged parts."""
     joined = _map(
         changed, lambda rows: to_arrow(joining.join(plan.value, times, number, rows)), shuffle.SCHEMA
     )
     parts = _by_key(joined, lambda groups: summarising.summarise(plan.value, times, groups))
     merged = _by_key(parts, lambda groups: summarising.merge(plan.value, groups))
-    for lane, step, cohort, value in merged.collect():
-        yield (lane, step, cohort), bytes(value)
+    for kind, step, cohort, value in merged.collect():
+        yield (kind, step, cohort), bytes(value)
 
 
 def _batch_number() -> int:
@@ -70,7 +70,7 @@ def _batch_number() -> int:
     return int(TaskContext.get().getLocalProperty("streaming.sql.batchId"))
 
 
-def _by_key(rows: DataFrame, stage: Callable[[Any], Iterable[Cargo]]) -> DataFrame:
+def _by_key(rows: DataFrame, stage: Callable[[Any], Iterable[ShuffleRow]]) -> DataFrame:
     grouped = rows.repartition(*shuffle.KEY).sortWithinPartitions(*shuffle.KEY)
     return _map(grouped, lambda batches: to_arrow(stage(from_arrow(batches))), shuffle.SCHEMA)
 

@@ -24,7 +24,7 @@ def split_by_partition(batch: pa.RecordBatch, topics: Sequence[str]) -> Iterator
 
 
 class _Columns:
-    """Most layouts never ask for these."""
+    """Keys, headers and offsets. They are read on first use, since most layouts never ask for them."""
 
     def __init__(self, batch: pa.RecordBatch) -> None:
         self._batch = batch

@@ -40,7 +40,7 @@ def open_session(name: str, settings: SparkSettings, master: str | None) -> Iter
         yield session
     finally:
         session.stop()
-        # Under spark-submit the JVM is not ours. Ours may hang on its way out, holding all its memory.
+        # A JVM that we started may hang as it exits, so it is ended. Under spark-submit it is not ours.
         if jvm is not None:
             jvm.terminate()
             try:

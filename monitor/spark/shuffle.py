@@ -1,4 +1,4 @@
-"""What the stages of a batch hand on, as rows that Spark sorts by the columns of `KEY`."""
+"""What one stage of a batch passes to the next, as rows that Spark sorts by the columns of `KEY`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
@@ -17,18 +17,18 @@ from monitor.kafka.interface import Outgoing
 from monitor.reference.rows import RowFrame
 from monitor.spark_merge.parts import ArrivalCounts
 
-KEY = ("lane", "place", "cohort")
-SCHEMA = "lane long, place long, cohort long, value binary"
+KEY = ("kind", "place", "cohort")
+SCHEMA = "kind long, place long, cohort long, value binary"
 MAX_DEAD_LETTERS = 1_000
 _DEAD_LETTER_BYTES = 8 << 20
 _BATCH_BYTES = 16 << 20
 
 Key = tuple[int, int, int]
-Cargo = tuple[Key, bytes]
+ShuffleRow = tuple[Key, bytes]
 
 
-class Lane(IntEnum):
-    """The place is a chunk's number in the first lane, and a step in the last three."""
+class RowKind(IntEnum):
+    """A row's `place` is a chunk's number for `CHUNKS`, and the start of a step for the last three."""
 
     CHUNKS = 0
     REPORT = 1
@@ -38,27 +38,27 @@ class Lane(IntEnum):
 
 
 class DriverReport(msgspec.Struct):
-    """For the driver."""
+    """What the executors tell the driver of a batch, beside the summaries."""
 
     counts: ArrivalCounts = msgspec.field(default_factory=ArrivalCounts)
     times: dict[tuple[Side, int], tuple[int, Array]] = {}
-    """By partition: the last chunk's number, and the batch's event times in brief."""
+    """By partition: the last chunk's number, and as many of the batch's times as the watermark needs."""
     dead_letters: list[Outgoing] = []
     expiry: int = END_OF_TIME
-    """Of the oldest generation that took an event."""
+    """The expiry of the oldest generation that took an event."""
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
         return cls(
             ArrivalCounts.merge([part.counts for part in parts]),
             merge_by_key([part.times for part in parts], lambda each: max(each, key=lambda one: one[0])),
-            first_letters(letter for part in parts for letter in part.dead_letters),
+            bounded_dead_letters(letter for part in parts for letter in part.dead_letters),
             min(part.expiry for part in parts),
         )
 
 
 class Predictions(msgspec.Struct):
-    """Those of one chunk. They pass the join by, and wait for its word on which are repeats."""
+    """The predictions of one chunk of messages. They skip the join, which only says which are duplicates."""
 
     rows: RowFrame
     """`key`, `id`, `version` and the features."""
@@ -67,7 +67,7 @@ class Predictions(msgspec.Struct):
     """Rows without an id, or too old for any generation."""
     partition: int
     earlier: Array
-    """The batch's earlier times in this partition, in brief."""
+    """Enough of the batch's earlier times in this partition to tell which rows are late."""
 
 
 class Chunk(msgspec.Struct, tag=True):
@@ -76,12 +76,12 @@ class Chunk(msgspec.Struct, tag=True):
 
 
 class Kept(msgspec.Struct, tag=True):
-    """Rows of a chunk's predictions that are no repeats."""
+    """Rows of a chunk's predictions that are not duplicates."""
 
     rows: Array
 
 
-def first_letters(letters: Iterable[Outgoing]) -> list[Outgoing]:
+def bounded_dead_letters(letters: Iterable[Outgoing]) -> list[Outgoing]:
     kept: list[Outgoing] = []
     size = 0
     for letter in letters:
@@ -92,14 +92,14 @@ def first_letters(letters: Iterable[Outgoing]) -> list[Outgoing]:
     return kept
 
 
-def load(lane: Lane, place: int, cohort: int, value: object) -> Cargo:
-    return (lane.value, place, cohort), codec.encode(value)
+def shuffle_row(kind: RowKind, place: int, cohort: int, value: object) -> ShuffleRow:
+    return (kind.value, place, cohort), codec.encode(value)
 
 
-def to_arrow(cargo: Iterable[Cargo]) -> Iterator[pa.RecordBatch]:
+def to_arrow(shuffled: Iterable[ShuffleRow]) -> Iterator[pa.RecordBatch]:
     rows: list[tuple[int, int, int, bytes]] = []
     size = 0
-    for key, value in cargo:
+    for key, value in shuffled:
         rows.append((*key, value))
         size += len(value)
         if size >= _BATCH_BYTES:

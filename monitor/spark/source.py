@@ -43,7 +43,7 @@ def as_text(settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def lag_of(progress: Mapping[str, Any] | None) -> Lag | None:
-    """From a batch's progress as JSON. A batch that is run again after a restart does not tell."""
+    """From a batch's progress as JSON. None for a batch that is run again after a restart."""
     sources = [each for each in progress["sources"] if "Kafka" in each["description"]] if progress else []
     if not sources or sources[0]["latestOffset"] is None or sources[0]["endOffset"] is None:
         return None

@@ -18,16 +18,27 @@ from monitor.model.watermark import Watermark
 from monitor.reference.rows import OUTPUT
 from monitor.spark.clock import Times
 from monitor.spark.plan import Plan
-from monitor.spark.shuffle import Cargo, Chunk, DriverReport, Kept, Key, Lane, Predictions, load
+from monitor.spark.shuffle import (
+    Chunk,
+    DriverReport,
+    Kept,
+    Key,
+    Predictions,
+    RowKind,
+    ShuffleRow,
+    shuffle_row,
+)
 from monitor.spark_merge.parts import ArrivalCounts, CohortPart, ErrorPart, RowPart
 from monitor.state.frame import boxed, totals_by
 
 _MERGED_AT_ONCE = 16
 
 
-def summarise(plan: Plan, times: Times, cargo: Iterable[tuple[Key, Iterator[bytes]]]) -> Iterator[Cargo]:
-    for key, values in cargo:
-        if key[0] != Lane.CHUNKS:
+def summarise(
+    plan: Plan, times: Times, shuffled: Iterable[tuple[Key, Iterator[bytes]]]
+) -> Iterator[ShuffleRow]:
+    for key, values in shuffled:
+        if key[0] != RowKind.CHUNKS:
             yield key, _merged(plan, key, values)
             continue
         kind: Any = Chunk | Kept
@@ -38,18 +49,18 @@ def summarise(plan: Plan, times: Times, cargo: Iterable[tuple[Key, Iterator[byte
             for rows in (predictions.unjoined, *(part.rows for part in parts if isinstance(part, Kept))):
                 kept[rows] = True
             yield from _summarise(plan, times, predictions, kept, chunk.report.counts)
-        yield load(Lane.REPORT, 0, 0, chunk.report)
+        yield shuffle_row(RowKind.REPORT, 0, 0, chunk.report)
 
 
-def merge(plan: Plan, cargo: Iterable[tuple[Key, Iterator[bytes]]]) -> Iterator[Cargo]:
-    return ((key, _merged(plan, key, values)) for key, values in cargo)
+def merge(plan: Plan, shuffled: Iterable[tuple[Key, Iterator[bytes]]]) -> Iterator[ShuffleRow]:
+    return ((key, _merged(plan, key, values)) for key, values in shuffled)
 
 
 def _merged(plan: Plan, key: Key, values: Iterator[bytes]) -> bytes:
     first, whole = next(values), None
     generic: Any = CohortPart
-    kinds = {Lane.REPORT: DriverReport, Lane.ROWS: RowPart, Lane.ERRORS: ErrorPart}
-    kind: Any = kinds.get(Lane(key[0])) or generic[plan.summariser.task.summary_type]
+    kinds = {RowKind.REPORT: DriverReport, RowKind.ROWS: RowPart, RowKind.ERRORS: ErrorPart}
+    kind: Any = kinds.get(RowKind(key[0])) or generic[plan.summariser.task.summary_type]
     while more := [codec.decode(value, kind) for value in islice(values, _MERGED_AT_ONCE)]:
         whole = kind.merge([whole or codec.decode(first, kind), *more])
     return first if whole is None else codec.encode(whole)
@@ -57,7 +68,7 @@ def _merged(plan: Plan, key: Key, values: Iterator[bytes]) -> bytes:
 
 def _summarise(
     plan: Plan, times: Times, chunk: Predictions, kept: Array, counts: ArrivalCounts
-) -> Iterator[Cargo]:
+) -> Iterator[ShuffleRow]:
     settings, summariser, totals = plan.settings, plan.summariser, counts.events
     rows, fields = chunk.rows, chunk.fields
     arrived = np.concatenate([chunk.earlier, rows.times])
@@ -65,7 +76,7 @@ def _summarise(
     marks = watermark.observe(arrived, np.full(len(arrived), chunk.partition), 0)[len(chunk.earlier) :]
     late = rows.times < np.maximum(settings.closed_by(marks), times.closed)
     if not kept.all():
-        # A repeat whose own step has closed counts in the step that its partition has reached.
+        # A duplicate whose own step has closed counts in the step that its partition has reached.
         repeats = np.where(late, np.maximum(marks, times.closed), rows.times)[~kept]
         counts.repeats = totals_by(repeats - repeats % settings.step)
         totals.duplicates += len(repeats)
@@ -90,7 +101,7 @@ def _summarise(
     for step, part in summariser.rows(rows.take(~late) if late.any() else rows):
         if part.served and step in gaps:
             part.served = Served.merge([part.served, gaps[step]])
-        yield load(Lane.ROWS, step, 0, part)
+        yield shuffle_row(RowKind.ROWS, step, 0, part)
 
     if settings.has_outcomes:
         is_open = deadline_of(rows.times, settings.window, settings.outcome_horizon) > times.settled
@@ -100,4 +111,4 @@ def _summarise(
             about |= {"payload": boxed(outputs.payloads), "tags": boxed(summariser.splitter.tags(rows))}
             assumed = PairFrame(np.maximum(rows.times, times.settled), about | {"predicted": rows.times})
             for step, cohort, negatives in summariser.negatives(assumed.take(is_open), times.threshold_of):
-                yield load(Lane.COHORTS, step, cohort, negatives)
+                yield shuffle_row(RowKind.COHORTS, step, cohort, negatives)

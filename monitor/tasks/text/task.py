@@ -106,8 +106,6 @@ class TextTask(Task[Response]):
                 "scoring text against references needs the text extra: pip install 'tidegauge[text]'. "
                 "Without references, set `text: {metrics: []}` or `outcomes_topic: null`"
             )
-        if "cider" in self._settings.metrics:
-            _ = self._scorer
 
     def load_files(self, read_column: ReadColumn) -> None:
         if "cider" in self._settings.metrics and (path := self._settings.cider_corpus):
@@ -170,13 +168,7 @@ class TextTask(Task[Response]):
 
     @cached_property
     def _scorer(self) -> Scorer:
-        scorer = Scorer(self._settings.metrics, self._settings.tokenizer)
-        if "cider" in self._settings.metrics and (path := self._settings.cider_corpus):
-            from monitor.files.corpus import read_column
-
-            corpus = (self._references(each) for each in read_column(path, "references"))
-            scorer.weigh_by(each for each in corpus if each)
-        return scorer
+        return Scorer(self._settings.metrics, self._settings.tokenizer)
 
     def _scored(self, payloads: Sequence[Response], outcomes: Sequence[Outcome]) -> list[Statistics]:
         return [each if isinstance(each, dict) else {} for each in self.condense(payloads, outcomes)[0]]
