@@ -7,6 +7,9 @@ from enum import Enum
 from typing import Any
 
 _MISSING_TYPES = ("NAType", "NaTType")
+_NUMPY_KINDS: dict[str, type] = {"f": float, "i": int, "u": int, "b": bool}
+_numpy_scalars: dict[type, type] = {}
+"""The Python type for each of numpy's that has been met, since an event may hold hundreds of them."""
 
 
 def encode(event: dict[str, Any]) -> str:
@@ -19,12 +22,14 @@ def encode(event: dict[str, Any]) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if convert := _numpy_scalars.get(type(value)):
+        return convert(value)
     if (dtype := getattr(value, "dtype", None)) is not None and not hasattr(value, "to_dict"):
+        kind = getattr(dtype, "kind", "")
+        if kind in _NUMPY_KINDS and type(value) is dtype.type:
+            return _numpy_scalars.setdefault(type(value), _NUMPY_KINDS[kind])(value)
         # As a number, a date would have no unit.
-        is_date = getattr(dtype, "kind", None) == "M"
-        plain = value.astype(str).tolist() if is_date else value.tolist()
-        # A long double has no Python type, and converts to itself.
-        return float(plain) if type(plain) is type(value) else plain
+        return value.astype(str).tolist() if kind == "M" else value.tolist()
     if type(value).__name__ in _MISSING_TYPES:
         return None
     if hasattr(value, "columns") and hasattr(value, "iloc") and len(value) == 1:

@@ -147,16 +147,21 @@ def _publish(config: Config, batches: Iterable[list[Line]], files: list[EventFil
 
     sent: Counter[str] = Counter()
     with closing(open_producer(config.require_kafka("send"))) as producer:
-        steps = (_deliver(producer, list(map(addressed, batch)), sent) for batch in batches)
-        show_progress(steps, files, "Sending")
+        show_progress(
+            _deliver(producer, (list(map(addressed, each)) for each in batches), sent), files, "Sending"
+        )
     click.echo(
         "Sent " + (", ".join(f"{count:,} to {topic}" for topic, count in sent.items()) or "nothing") + "."
     )
 
 
-def _deliver(producer: Producer, batch: list[Outgoing], sent: Counter[str]) -> None:
-    try:
-        producer.deliver(batch, _TIMEOUT_SECONDS)
-    except Undeliverable as error:
-        raise ServiceError(f"Kafka refused a message, after {sent.total():,} were sent: {error}") from None
-    sent.update(message.topic for message in batch)
+def _deliver(producer: Producer, batches: Iterable[list[Outgoing]], sent: Counter[str]) -> Iterator[None]:
+    for batch in batches:
+        try:
+            producer.deliver(batch, _TIMEOUT_SECONDS)
+        except Undeliverable as error:
+            raise ServiceError(
+                f"Kafka refused a message, after {sent.total():,} were sent: {error}"
+            ) from None
+        sent.update(message.topic for message in batch)
+        yield
