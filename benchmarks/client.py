@@ -6,10 +6,10 @@ import statistics
 import time
 
 import numpy as np
-from tidegauge_client import Client
 
 from benchmarks.speed.traffic import name_of, table
 from tests.support.programs import free_port
+from tidegauge_client import Client
 
 CALLS, ROUNDS = 2_000, 15
 

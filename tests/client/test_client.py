@@ -13,12 +13,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from tidegauge_client import Client, Stats
 
 from monitor.daemon.posted.receipts import Receipt
 from tests.support.daemon import read_topic
 from tests.support.live import TOKEN, Live
 from tests.support.programs import free_port
+from tidegauge_client import Client, Stats
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ groups:
           )
           # Other alerts speak for a daemon that is down or cut off, and for a disabled model.
           and on (job, model) (
-            tidegauge_model_status{status="disabled"} == 0 and on (job, instance) tidegauge_broker_connected == 1
+            tidegauge_model_status{status="disabled"} == 0 unless on (job, instance) tidegauge_broker_connected == 0
           )
 
       # Once firing, both alerts last until an event arrives, not merely until night falls.
