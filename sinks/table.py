@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sinks import blind_spots
 from sinks.results import Result
 from sinks.snapshot import ModelSnapshot, Snapshot
 from sinks.text import printable
@@ -74,8 +75,13 @@ class Tables:
             for table in (_metrics(view, model), _served(model), _drift(model), _alerts(model)):
                 if table.row_count:
                     console.print(table)
+            spots = blind_spots.sentences(blind_spots.by_alert(view.alerts))
             if not model.alerts:
-                console.print("No alerts.\n")
+                console.print("No alerts, but not everything could raise one:" if spots else "No alerts.")
+            for sentence in spots:
+                console.print(printable(sentence), soft_wrap=True)
+            if spots or not model.alerts:
+                console.print()
 
 
 def _notes(view: ModelSnapshot, model: _Model) -> Iterable[str]:

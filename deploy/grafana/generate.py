@@ -14,6 +14,7 @@ from monitor.config.analyses.registry import ANALYSES
 from sinks.prometheus.declaration import Metric
 
 FOLDER = Path(__file__).parent / "dashboards"
+_EVIDENCE = "0 is calm, and an alert fires at 100%. Unlike PSI, it allows for what is normal in each column."
 
 
 def causes(selector: str) -> Panel:
@@ -29,6 +30,7 @@ def fleet() -> list[Panel]:
     def with_status(status: str) -> str:
         return f'sum(tidegauge_model_status{{status="{status}"}})'
 
+    closest = "max by (model) (tidegauge_alert_evidence_ratio)"
     return [
         figure("Critical alerts", "none", firing("critical"), base="green", from_one="red"),
         figure("Warnings", "none", firing("warning"), base="green", from_one="orange"),
@@ -39,6 +41,7 @@ def fleet() -> list[Panel]:
         causes(""),
         listing("Models", "sort_desc(sum by (model) (tidegauge_alert_firing))", "alerts firing"),
         graph("Predictions", "cps", {"{{model}}": rate("tidegauge_predictions_total")}),
+        graph("Closest to an alert", "percentunit", {"{{model}}": closest}, _EVIDENCE).min(0).max(1),
         graph("Largest PSI", "none", {"{{model}}": 'max by (model) (tidegauge_drift_score{method="psi"})'}),
         graph(
             "Largest missing share", "percentunit", {"{{model}}": "max by (model) (tidegauge_missing_ratio)"}
@@ -53,6 +56,7 @@ def model() -> list[Panel]:
     metric, method = 'metric="$metric"', 'method="$method"'
     traffic = ("predictions", "outcomes", "matched")
     strays = {name: rate(own(f"{name}_total")) for name in ("duplicates", "late", "orphaned")}
+    evidence = {"{{alert}}: {{column}}": f"topk(10, {own('alert_evidence_ratio')})"}
     return [
         figure("Alerts firing", "none", f"sum({own('alert_firing')})", base="green", from_one="red"),
         figure("Predictions in the window", "short", own("drift_window_predictions")),
@@ -68,6 +72,7 @@ def model() -> list[Panel]:
             "Over mature cohorts only, so it trails by the label delay.",
         ),
         graph("Alerts", "none", {"{{alert}}": f"max by (alert) ({own('alert_firing')})"}),
+        graph("Evidence towards an alert", "percentunit", evidence, _EVIDENCE).min(0).max(1),
         graph(
             "Drift: $method",
             "none",

@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from detectors.alerting.drift import DriftRule
-from detectors.column import Array, Column
+from detectors.column import Array
 from monitor.checking.findings import CheckOutput, as_count, as_list, as_pairs, as_seen, as_size, as_time
 from monitor.common.errors import InputError
 from monitor.common.units import HOUR, format_duration
@@ -22,8 +21,10 @@ from monitor.files.corpus import read_column
 from monitor.files.reference import events_per_hour, load_table, to_reference
 from monitor.kafka.sample import TopicSample
 from monitor.model.join import BYTES_PER_ENTRY
-from monitor.reference.data import Rows
+from monitor.reference.data import ReferenceData, Rows
+from monitor.reference.drift import DriftReference
 from monitor.reference.rows import fold_name
+from sinks import blind_spots
 
 _SCORED_OUTCOMES = 20
 
@@ -113,8 +114,7 @@ class ModelCheck:
             if names := [name for name, each in rows.features.items() if (each.dtype == object) == is_text]:
                 report.fact(label, as_list(names))
         report.fact("outputs", as_list(rows.outputs) or "none")
-        if warning := _drift_warning(rows, settings.timezone):
-            report.warning(warning)
+        self._blind_spots(data)
         if not labelled and settings.has_outcomes:
             report.warning("the reference has no labelled rows to compare performance with")
         known = set(map(fold_name, rows.features | rows.outputs))
@@ -123,6 +123,13 @@ class ModelCheck:
             if unknown := [name for name in named if fold_name(name) not in known]:
                 report.warning(f"{key} names columns that the reference lacks: {as_list(unknown)}")
         return rows
+
+    def _blind_spots(self, data: ReferenceData) -> None:
+        inputs = DriftReference.fit(data.rows, self.settings)
+        if inputs.rule.warning:
+            self.report.warning(inputs.rule.warning)
+        for sentence in blind_spots.sentences(inputs.blind_spots(self.settings)):
+            self.report.fact("limit", sentence)
 
     def _events(self, side: Side, topic: str | None) -> Events | None:
         if topic is None or topic not in self.topics:
@@ -243,16 +250,6 @@ def _rate(events: Events, sample: TopicSample) -> float | None:
     if sample.per_second and written - events.times.max() < HOUR:
         return sample.per_second * 3600 * len(events) / len(sample.records)
     return events_per_hour(events.times)
-
-
-def _drift_warning(rows: Rows, timezone: str) -> str | None:
-    # The warning depends on the span and the names, which a thinned reference keeps.
-    thinned = slice(None, None, max(1, len(rows) // 20_000))
-    columns: dict[str, Column] = {
-        name: to_categories(values[thinned])[0] if values.dtype == object else values[thinned]
-        for name, values in (rows.features | rows.outputs).items()
-    }
-    return DriftRule.fit(columns, None if rows.times is None else rows.times[thinned], None, timezone).warning
 
 
 def _shapes(ids: Iterable[str]) -> set[tuple[str, ...]]:

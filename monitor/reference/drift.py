@@ -76,6 +76,18 @@ class DriftReference(msgspec.Struct):
     def features(self) -> list[str]:
         return [name for name in self.grid.kinds if name not in self.outputs]
 
+    def alert_on(self, column: str) -> str:
+        """The alert that a column's drift raises."""
+        return "prediction_drift" if column in self.outputs else "input_drift"
+
+    def blind_spots(self, settings: ModelSettings) -> dict[str, dict[str, str]]:
+        """By alert, then by column: why it cannot fire."""
+        spots: dict[str, dict[str, str]] = {}
+        for column, why in self.rule.blind_spots(settings.sensitivity).items():
+            if column not in settings.never_alert_on:
+                spots.setdefault(self.alert_on(column), {})[column] = why
+        return spots
+
     def raw_columns(self, frame: RowFrame) -> dict[str, Array]:
         """The frame's values as they came, for each of the reference's columns."""
         outputs = {name: frame.column_or_missing(OUTPUT + name) for name in self.outputs}

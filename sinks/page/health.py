@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from sinks import blind_spots
 from sinks.snapshot import AlertView, DaemonView, ModelSnapshot
 
 STATES = {
@@ -41,6 +42,16 @@ def state(model: ModelSnapshot) -> str:
     if not model.counts.predictions:
         return "waiting"
     return "learning" if model.status == "learning" else "quiet"
+
+
+def state_text(model: ModelSnapshot) -> str:
+    """A quiet model must not look wholly watched if it is not."""
+    blind = sum(len(alert.blind_spots) for alert in model.alerts) if state(model) == "quiet" else 0
+    return STATES[state(model)] + (f", {blind:,} blind spot{'s' * (blind > 1)}" if blind else "")
+
+
+def blind_spot_sentences(model: ModelSnapshot) -> list[str]:
+    return blind_spots.sentences(blind_spots.by_alert(model.alerts))
 
 
 def worst_first(models: Iterable[ModelSnapshot]) -> list[ModelSnapshot]:
