@@ -5,9 +5,12 @@ Times are seconds since the epoch. A figure that is undefined is None or left ou
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from detectors.performance.report import Report
+
+if TYPE_CHECKING:
+    from sinks.figures import PeriodFigures
 
 Severity: TypeAlias = Literal["warning", "critical"]
 
@@ -170,6 +173,8 @@ class ModelSnapshot:
     """Both histories hold non-empty windows, oldest first, at most 2,400."""
     alert_history: tuple[AlertEvent, ...] = ()
     spark: SparkView | None = None
+    period: "PeriodFigures | None" = None
+    """Set where the figures above are those of a period, rather than the latest: see `shown_in`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,13 @@ class Bins:
     def counts(self, summary: Summary) -> Array:
         return np.bincount(self._bin_of_cell[summary.cells], summary.counts, len(self._column))
 
+    def coarse(self, summary: Summary) -> Summary:
+        """The same rows, each moved to the first cell of its bin."""
+        counts = self.counts(summary)
+        bins = np.flatnonzero(counts)
+        cells = self._bin_of_cell.searchsorted(bins).astype(np.int32)
+        return Summary(summary.count, cells, counts[bins].astype(summary.counts.dtype), np.zeros(len(bins)))
+
     def compare(self, summary: Summary) -> dict[str, Array]:
         """Each figure for every column. It means nothing where either side has no values."""
         from scipy.special import chdtrc, rel_entr

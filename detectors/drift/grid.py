@@ -56,6 +56,40 @@ class Grid(msgspec.Struct, frozen=True, dict=True):
             for name, axis in self.axes.items()
         }
 
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.axes)
+
+    @cached_property
+    def limits(self) -> Array:
+        """Each column's first and last edge, as two rows. New categories lie past the last."""
+        return np.array([axis.edges[[0, -1]] for axis in self.axes.values()]).reshape(-1, 2).T
+
+    def with_reference(self, summary: Summary) -> "Grid":
+        """The same cells and bins, with other rows as what is normal."""
+        sizes = self._bins.compare(summary)["present"].tolist() if self.axes else []
+        axes = zip(self.axes.items(), sizes, strict=True)
+        return Grid({name: msgspec.structs.replace(axis, size=size) for (name, axis), size in axes}, summary)
+
+    def cells_of(self, name: str, summary: Summary) -> tuple[Array, Array, Array]:
+        """One column's occupied cells, numbered from 0, with their counts and offsets."""
+        place = self.names.index(name)
+        bounds = self._cells.starts[place : place + 2]
+        own = slice(*summary.cells.searchsorted(bounds))
+        return summary.cells[own] - bounds[0], summary.counts[own], summary.offsets[own]
+
+    def coarse(self, summary: Summary) -> Summary:
+        """A far smaller summary that still gives `psi` and the shares of missing values, and still merges."""
+        return self._bins.coarse(summary) if self.axes else summary
+
+    def psi(self, summary: Summary, min_count: int) -> dict[str, float]:
+        """That one of the `scores`, more quickly."""
+        if not self.axes:
+            return {}
+        figures = self._bins.compare(summary)
+        scored = (figures["present"] >= max(min_count, 1)) & (self._sizes > 0)
+        return {self.names[place]: float(figures["psi"][place]) for place in np.flatnonzero(scored).tolist()}
+
     def locate(self, columns: Mapping[str, Column]) -> Located:
         """Every column of the grid must be there in its kind. Others are ignored."""
         count = len(next(iter(columns.values()), ()))

@@ -50,14 +50,19 @@ class NumericAxis(msgspec.Struct, frozen=True, dict=True, tag="numeric"):
 
     @cached_property
     def _labels(self) -> tuple[str, ...]:
-        for digits in range(4, 18):
-            texts = [f"{edge:,.{max(digits, min(_whole_digits(edge), 15))}g}" for edge in self.deciles]
-            if len(set(texts)) == len(texts):
-                break
-        if not texts:
-            return ("any value", "missing")
-        between = (f"{lower} to {upper}" for lower, upper in pairwise(texts))
-        return (f"≤ {texts[0]}", *between, f"> {texts[-1]}", "missing")
+        return interval_labels(self.deciles)
+
+
+def interval_labels(edges: Array) -> tuple[str, ...]:
+    """For the bins that the edges make, each closed on the right, and then for missing values."""
+    for digits in range(4, 18):
+        texts = [f"{edge:,.{max(digits, min(_whole_digits(edge), 15))}g}" for edge in edges]
+        if len(set(texts)) == len(texts):
+            break
+    if not texts:
+        return ("any value", "missing")
+    between = (f"{lower} to {upper}" for lower, upper in pairwise(texts))
+    return (f"≤ {texts[0]}", *between, f"> {texts[-1]}", "missing")
 
 
 def _whole_digits(value: float) -> int:

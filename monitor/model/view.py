@@ -43,6 +43,9 @@ class CohortReader(Protocol):
     def task_at(self) -> Callable[[float], Task]: ...
     def between(self, start: int | None = None, stop: int | None = None) -> Iterator[Cohort]: ...
     def contents(self, cohort: Cohort) -> CohortContents[Any] | None: ...
+    def read(self, cohort: Cohort) -> CohortContents[Any] | None: ...
+    def starts(self, start: int, stop: int) -> list[int]: ...
+    def at(self, start: int) -> Cohort: ...
     def summary(self, cohort: Cohort) -> CohortSummary | None: ...
 
 
@@ -97,6 +100,15 @@ class ModelView:
     def total(self) -> CohortSummary | None:
         """In a backtest, the summary of all cohorts that have closed."""
         return self._model.performance.total
+
+    @property
+    def kept_from(self) -> int:
+        """No period begins before this, so earlier summaries can be dropped."""
+        return self._model.drift.history.kept_from
+
+    def period_summary(self, start: int, end: int) -> CohortSummary | None:
+        """Of all the pairs of the cohorts that begin in a period."""
+        return self._model.performance.cohorts.totals(start, end).summary
 
     def sampled_rows(self, start: int, end: int) -> Rows:
         """The samples of the windows that begin in a period, weighted to stand for all their predictions."""

@@ -40,10 +40,16 @@ class TimeTable(Generic[T]):
     def __getitem__(self, key: int) -> T:
         record = self._cache.get(key)
         if record is None:
+            record = self._cache[key] = self.read(key)
+        return record
+
+    def read(self, key: int) -> T:
+        """For going through many records: it is not kept in memory, and so must not be changed."""
+        record = self._cache.get(key)
+        if record is None:
             record = self._space.load(_key(key), self._kind)
-            if record is None:
-                raise StateError(f"the state in {self._space.store.path} is damaged: a record is missing")
-            self._cache[key] = record
+        if record is None:
+            raise StateError(f"the state in {self._space.store.path} is damaged: a record is missing")
         return record
 
     def __setitem__(self, key: int, record: T) -> None:

@@ -9,11 +9,15 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from detectors.drift.extremes import Extremes
+from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
-from monitor.common.units import SECOND
+from monitor.common.units import BEFORE_TIME, SECOND
 from monitor.model.context import MAX_POINTS, Context
+from monitor.model.drift.totals import GridPart, RowTotals
 from monitor.reference.data import Rows
 from monitor.reference.rows import RowFrame
+from monitor.state.rollups import Rollups
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
 from sinks.snapshot import DriftPoint
@@ -28,6 +32,13 @@ class Window(msgspec.Struct):
     reference: int | None = None
     """The version of the reference on whose grid `summary` lies."""
     summary: Summary | None = None
+    extremes: Extremes | None = None
+    """Of the same rows as `summary`."""
+
+    def totals(self) -> RowTotals:
+        if self.reference is None or self.summary is None or not self.summary.count:
+            return RowTotals(self.count)
+        return RowTotals(self.count, {self.reference: GridPart(self.summary, self.extremes, self.start)})
 
     def main_version(self) -> str | None:
         """The model version of most of the window's predictions."""
@@ -51,19 +62,30 @@ class History:
         self._points = {
             start: _point(start, self._stored_points[start]) for start in self._stored_points.between()
         }
+        self.grid: tuple[int, Grid] | None = None
+        """That of the reference in use, with its version."""
+        about = (RowTotals, context.settings.window, RowTotals.merge, self.windows.between)
+        self.totals = Rollups(space.child("totals"), *about, lambda key: self.windows.read(key).totals())
+        self.coarse_totals = Rollups(space.child("coarse_totals"), *about, self._coarse_totals)
+        """For timelines, which read every block of a period: enough for PSI, at a hundredth of the size."""
+        self.kept_from = BEFORE_TIME
+        """Earlier windows are dropped. A backtest keeps them all."""
+        if len(self.windows) and not context.backtest:
+            self.kept_from = self._oldest(self.windows.between()[-1])
 
     def add(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        settings = self._context.settings
+        self.totals.seal(window.start)
+        self.coarse_totals.seal(window.start)
         self.windows[window.start] = window
         psi = np.array([column.get("psi", np.nan) for column in scores.values()], np.float32)
         self._stored_points[window.start] = stored = _StoredPoint(window.count, tuple(scores), psi)
         self._points[window.start] = _point(window.start, stored)
 
-        oldest = window.start - max(settings.history, settings.learn_for)
-        self.windows.drop_before(oldest)
-        while len(self._points) > MAX_POINTS or (
-            not self._context.backtest and next(iter(self._points)) < oldest
-        ):
+        if not self._context.backtest:
+            self.kept_from = self._oldest(window.start)
+            for part in (self.windows, self.totals, self.coarse_totals):
+                part.drop_before(self.kept_from)
+        while len(self._points) > MAX_POINTS or next(iter(self._points)) < self.kept_from:
             del self._points[next(iter(self._points))]
         self._stored_points.drop_before(next(iter(self._points)))
 
@@ -86,8 +108,19 @@ class History:
         return tuple(self._points.values())
 
     def save(self) -> None:
-        self.windows.save()
-        self._stored_points.save()
+        for part in (self.windows, self._stored_points, self.totals, self.coarse_totals):
+            part.save()
+
+    def _oldest(self, newest: int) -> int:
+        settings = self._context.settings
+        return newest - max(settings.history, settings.learn_for) // settings.window * settings.window
+
+    def _coarse_totals(self, start: int) -> RowTotals:
+        totals = self.windows.read(start).totals()
+        if self.grid and (part := totals.parts.get(self.grid[0])):
+            part.summary = self.grid[1].coarse(part.summary)
+            part.extremes = part.extremes and Extremes(part.extremes.lows, part.extremes.highs)
+        return totals
 
 
 class _Scores(Mapping[str, float]):

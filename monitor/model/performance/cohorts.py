@@ -14,6 +14,7 @@ from monitor.model.context import Context
 from monitor.model.pairs import PairFrame
 from monitor.reference.data import Labelled
 from monitor.reference.sample import merge_sample
+from monitor.state.rollups import Rollups
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
 from monitor.tasks.interface import CohortSummary, Task
@@ -59,6 +60,25 @@ class CohortAddition(msgspec.Struct, Generic[S]):
     delays: Array | None = None
 
 
+class PairTotals(msgspec.Struct, Generic[S]):
+    """Cohorts added up."""
+
+    predictions: int = 0
+    labelled: int = 0
+    mature: int = 0
+    """The predictions of the mature ones."""
+    summary: S | None = None
+
+    @staticmethod
+    def merge(parts: Sequence["PairTotals[Any]"]) -> "PairTotals[Any]":
+        return PairTotals(
+            sum(part.predictions for part in parts),
+            sum(part.labelled for part in parts),
+            sum(part.mature for part in parts),
+            merged([part.summary for part in parts]),
+        )
+
+
 def added_by_pairs(task: Task, pairs: PairFrame, *, answering: bool) -> CohortAddition[Any]:
     """`answering` takes back the negatives that their predictions were assumed to be."""
     first = pairs.first
@@ -99,6 +119,15 @@ class Cohorts:
         self._contents: TimeTable[CohortContents[Any]] = TimeTable(
             space.child("contents"), kind[context.task.summary_type]
         )
+        kind = PairTotals
+        self._totals: Rollups[PairTotals[Any]] = Rollups(
+            space.child("totals"),
+            kind[context.task.summary_type],
+            context.settings.window,
+            PairTotals.merge,
+            self.table.between,
+            self._totals_of,
+        )
         self._gathered: dict[int, list[PairFrame]] = {}
         self._gathered_pairs = 0
         self.task_at = tasks_by_threshold(context.settings, context.task)
@@ -106,6 +135,12 @@ class Cohorts:
 
     def between(self, start: int | None = None, stop: int | None = None) -> Iterator[Cohort]:
         return map(self.table.__getitem__, self.table.between(start, stop))
+
+    def starts(self, start: int, stop: int) -> list[int]:
+        return self.table.between(start, stop)
+
+    def at(self, start: int) -> Cohort:
+        return self.table[start]
 
     def gather(self, cohort: Cohort, pairs: PairFrame, sample_size: int) -> None:
         if cohort.start not in self._gathered and cohort.start not in self._contents:
@@ -146,6 +181,20 @@ class Cohorts:
         contents = self.contents(cohort)
         return contents.summary if contents else None
 
+    def read(self, cohort: Cohort) -> CohortContents[Any] | None:
+        """Like `contents`, for going through many cohorts: they are not kept in memory."""
+        if cohort.start in self._gathered or cohort.start not in self._contents:
+            return self.contents(cohort)
+        return self._contents.read(cohort.start)
+
+    def totals(self, start: int, end: int) -> PairTotals[Any]:
+        """Of the cohorts that begin in a period, mature or not."""
+        return self._totals.merged(start, end) or PairTotals()
+
+    def seal(self, time: int) -> None:
+        """No cohort that begins before `time` will change."""
+        self._totals.seal(time)
+
     def labelled_sample(self, cohorts: Sequence[Cohort]) -> Labelled | None:
         samples = [
             (contents.sample, cohort.labelled)
@@ -164,10 +213,9 @@ class Cohorts:
             frame.key,
         )
 
-    def drop_before(self, stop: int | None, *, keep_counts: bool = False) -> None:
-        self._contents.drop_before(stop)
-        if not keep_counts:
-            self.table.drop_before(stop)
+    def drop_before(self, stop: int | None) -> None:
+        for part in (self._contents, self.table, self._totals):
+            part.drop_before(stop)
 
     def summarise_if_many(self) -> None:
         """Labels that come weeks later touch many cohorts at once, and each summarising has a fixed cost."""
@@ -183,6 +231,12 @@ class Cohorts:
         self.summarise_gathered()
         self.table.save()
         self._contents.save()
+        self._totals.save()
+
+    def _totals_of(self, start: int) -> PairTotals[Any]:
+        contents = self.read(cohort := self.table[start])
+        mature = cohort.predictions if cohort.mature else 0
+        return PairTotals(cohort.predictions, cohort.labelled, mature, contents and contents.summary)
 
 
 def tasks_by_threshold(settings: ModelSettings, task: Task) -> Callable[[float], Task]:

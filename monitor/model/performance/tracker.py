@@ -12,7 +12,7 @@ from monitor.common.units import BEFORE_TIME
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import plain_cause
 from monitor.model.analysis import PairHooks
-from monitor.model.context import MAX_POINTS, Context
+from monitor.model.context import Context
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.alerter import PerformanceAlerter, PerformanceAlerterState
 from monitor.model.performance.cohorts import Cohort, CohortAddition, Cohorts, added_by_assuming, merged
@@ -170,7 +170,8 @@ class PerformanceTracker:
 
     def save(self) -> None:
         self.gauges.refresh_headlines()
-        self._drop_old_cohorts()
+        if not self._context.backtest:
+            self._drop_old_cohorts()
         self.cohorts.save()
         self._errors.save()
         self._state.save()
@@ -223,6 +224,7 @@ class PerformanceTracker:
         elif not cohort.mature and self._is_covered(cohort, _COVERAGE_AT_HORIZON):
             self._mature(cohort, time)
         self._report(cohort)
+        self.cohorts.seal(cohort.start)
         cohort.expired, cohort.delays = True, None
         self._touch(cohort)
 
@@ -269,9 +271,7 @@ class PerformanceTracker:
         settings = self._settings
         needed = settings.outcome_horizon + settings.window + max(settings.quality_window, settings.learn_for)
         oldest = self.closed - max(settings.history, needed) - settings.window
-        self.cohorts.drop_before(oldest, keep_counts=self._context.backtest)
-        if self._context.backtest and len(starts := self.cohorts.table.between()) > MAX_POINTS:
-            self.cohorts.drop_before(min(oldest, starts[-MAX_POINTS]))
+        self.cohorts.drop_before(oldest)
 
 
 def by_step_and_cohort(pairs: PairFrame, settings: ModelSettings) -> tuple[PairFrame, Array, Array]:
