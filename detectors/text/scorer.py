@@ -1,5 +1,6 @@
 """A text's statistics against its references, by the field's libraries, each imported on first use."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from types import SimpleNamespace
@@ -7,11 +8,15 @@ from typing import Any, Literal, TypeAlias
 
 from detectors.text.cider import Cider
 from detectors.text.figures import Statistics
+from detectors.text.patterns import compile_pattern
 
 Tokenizer: TypeAlias = Literal["13a", "intl", "zh", "char", "none"]
 LIBRARIES = ("sacrebleu", "jiwer", "rouge_score", "nltk", "rapidfuzz")
 _NO_SYNONYMS = SimpleNamespace(synsets=lambda word: ())
 _STEMS_KEPT = 20_000
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_OTHER_LETTER = rf"[^\P{{L}}\p{{Latin}}{_UNSPACED}]"
+_WORD = rf"[a-z0-9]+|[{_UNSPACED}]|{_OTHER_LETTER}(?:{_OTHER_LETTER}|\pM)*"
 
 
 class Scorer:
@@ -118,12 +123,19 @@ class Scorer:
         return list(self._bleu.tokenizer(text.rstrip()).split())
 
     def _plain_words(self, text: str) -> list[str]:
-        """In lower case, without punctuation. ROUGE's own tokeniser keeps only a-z and 0-9."""
-        if self._tokenizer == "13a":
-            from rouge_score.tokenize import tokenize
+        """In lower case, without punctuation.
 
-            return list(tokenize(text, None))
+        ROUGE's own tokeniser keeps only a-z and 0-9. Latin script is read as it does, so that published
+        scores can be compared. Other scripts give words, or characters where they have no spaces.
+        """
+        if self._tokenizer == "13a":
+            lower = text.lower()
+            return re.findall("[a-z0-9]+", lower) if lower.isascii() else list(self._word.findall(lower))
         return [word for word in self._words(text.lower()) if any(map(str.isalnum, word))]
+
+    @cached_property
+    def _word(self) -> Any:
+        return compile_pattern(_WORD)
 
     @cached_property
     def _rouge(self) -> dict[str, Any]:

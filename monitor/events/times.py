@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from itertools import repeat
+from itertools import compress, repeat
 from operator import attrgetter, sub
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -20,6 +20,7 @@ from monitor.events.errors import shown
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _END = 253_402_300_800_000_000  # the year 10000
 _UNREADABLE = -1
+_QUARTER_HOUR = 900_000_000
 # Values are read in chunks, so that one unusual value slows only its own chunk.
 _CHUNK = 512
 # An epoch below each bound is in seconds, milliseconds or microseconds; above them, in nanoseconds.
@@ -51,6 +52,54 @@ def to_micros(values: Sequence[Any] | Array, timezone: str, format: str | None =
     unreadable = (micros < 0) | (micros >= _END)
     micros[unreadable] = 0
     return micros, unreadable
+
+
+def to_micros_in_order(
+    values: Sequence[Any], timezone: str, format: str | None = None
+) -> tuple[Array, Array]:
+    """As `to_micros`, for a table whose order tells which of two equal local times is meant."""
+    times, unreadable = to_micros(values, timezone, format)
+    for row, second in repeated_times(values, times, timezone, format):
+        if row and not unreadable[row - 1]:
+            times[row] = nearer_to(int(times[row - 1]), int(times[row]), second)
+    return times, unreadable
+
+
+def repeated_times(
+    values: Sequence[Any], times: Array, timezone: str, format: str | None
+) -> list[tuple[int, int]]:
+    """The rows whose local time happens twice, when the clocks go back, each with its second meaning.
+
+    `times` are those from `to_micros`, which takes the first.
+    """
+    if timezone == "UTC":
+        return []
+    quarters = times // _QUARTER_HOUR
+    shifts = {
+        each: shift for each in np.unique(quarters).tolist() if (shift := _repeats_after(each, timezone))
+    }
+    if not shifts:
+        return []
+    rows = np.flatnonzero(np.isin(quarters, list(shifts))).tolist()
+    written = [values[row] for row in rows]
+    # A time that has its own offset reads the same in any zone.
+    is_local = to_micros(written, "UTC", format)[0] != to_micros(written, "Etc/GMT-1", format)[0]
+    return [(row, int(times[row]) + shifts[quarters[row]]) for row in compress(rows, is_local)]
+
+
+def nearer_to(previous: int, first: int, second: int) -> int:
+    """Which of two times follows `previous`. Files mostly run forwards, so a step back counts fourfold."""
+    return min((first, second), key=lambda time: max(time - previous, 4 * (previous - time)))
+
+
+@lru_cache(1024)
+def _repeats_after(quarter: int, timezone: str) -> int:
+    """How long after this quarter of an hour its local time comes again, or 0 if it does not."""
+    try:
+        local = (_EPOCH + timedelta(minutes=15 * quarter)).astimezone(ZoneInfo(timezone))
+        return round((local.replace(fold=1).timestamp() - local.timestamp()) * 1e6)
+    except OverflowError:
+        return 0
 
 
 def explain_time(value: Any) -> str:

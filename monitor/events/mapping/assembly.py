@@ -19,15 +19,16 @@ from monitor.events.mapping.mapped import MappedRows
 from monitor.events.mapping.rows import MessageRows
 from monitor.events.records import Records
 from monitor.events.subscription import Subscription
-from monitor.events.times import explain_time, to_micros
+from monitor.events.times import explain_time, nearer_to, repeated_times, to_micros
 
 
 def assemble(
-    wanted: Subscription, rows: MessageRows, records: Records, now: int
+    wanted: Subscription, rows: MessageRows, records: Records, now: int, previous: int = 0
 ) -> tuple[Events, list[Reject]]:
+    """`previous` is the time of the subscription's last event before these, or 0."""
     checks = _Checks(wanted, rows)
     fields = {name: rows.column(name) for name in wanted.fields}
-    ids, times, features = checks.ids(), checks.times(records, now), checks.features()
+    ids, times, features = checks.ids(), checks.times(records, now, previous), checks.features()
     if isinstance(rows, MappedRows):
         checks.content(features, fields)
     events = Events(ids, times, rows.records, _versions(rows.column("version")), features, fields)
@@ -71,12 +72,13 @@ class _Checks:
                     self._fault(row, "bad_id", f"the id {shown(values[row])} is not {rule}")
         return ids
 
-    def times(self, records: Records, now: int) -> Array:
+    def times(self, records: Records, now: int, previous: int) -> Array:
         values = self.rows.column("timestamp")
         if values[0] is None and values.count(None) == len(values):
             times, unreadable = np.zeros(len(values), np.int64), np.ones(len(values), bool)
         else:
             times, unreadable = to_micros(values, self.wanted.timezone, self.wanted.timestamp_format)
+            self._place_repeated_hour(values, times, records, previous)
         unread = unreadable.nonzero()[0]
         for row, record in zip(unread.tolist(), self.rows.records[unread].tolist(), strict=True):
             if not _is_missing(values[row]):
@@ -94,6 +96,19 @@ class _Checks:
                 row, "future_timestamp", f"{written}Z is more than max_future ({limit}) past the clock"
             )
         return times
+
+    def _place_repeated_hour(self, values: list[Any], times: Array, records: Records, previous: int) -> None:
+        """When the clocks go back, an hour of local times happens twice.
+
+        A Kafka record's own time says which is meant, even after a restart. A file has only its order.
+        """
+        for row, second in repeated_times(values, times, self.wanted.timezone, self.wanted.timestamp_format):
+            first = int(times[row])
+            if (sent := record_time(records.envelopes[self.rows.records[row]])) is not None:
+                times[row] = second if abs(sent - second) < (second - first) / 2 else first
+            else:
+                readable = np.flatnonzero(times[:row])
+                times[row] = nearer_to(int(times[readable[-1]]) if len(readable) else previous, first, second)
 
     def features(self) -> Sequence[Any]:
         if self.wanted.side == "outcomes":

@@ -1,5 +1,6 @@
 """Layouts other than the default one: fields are found by path, in parsed documents."""
 
+import csv
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
@@ -125,7 +126,9 @@ class FieldMap:
             taken = self._keys_taken(path)
             for row, document in enumerate(documents):
                 if column[row] is None and (value := opened(path.find(document))) is not ABSENT:
-                    if isinstance(value, list):
+                    if not isinstance(value, list | dict):
+                        value = _named(value, self._layout.feature_names)
+                    elif isinstance(value, list):
                         value = self._name_features(value)
                     elif taken and isinstance(value, dict):
                         value = {key: item for key, item in value.items() if key not in taken}
@@ -180,8 +183,24 @@ def _put_together(parts: dict[str, Choices], document: Document) -> dict[str, An
 
 
 def _named(value: Any, names: list[str] | None) -> Any:
-    fits = names is not None and isinstance(value, list) and len(value) == len(names)
-    return dict(zip(names or (), value, strict=True)) if fits else value
+    """An object, if the value is a list or a row of CSV with an item for each name."""
+    if names is None:
+        return value
+    items = _csv_cells(value) if type(value) in (str, int, float) else value
+    return (
+        dict(zip(names, items, strict=True))
+        if isinstance(items, list) and len(items) == len(names)
+        else value
+    )
+
+
+def _csv_cells(row: str | float) -> list[Any] | None:
+    """As SageMaker captures the body of a CSV request. Cells that spell numbers become numbers."""
+    try:
+        cells = next(csv.reader([str(row).rstrip("\r\n")], skipinitialspace=True))
+    except csv.Error:
+        return None
+    return [number if type(number := opened(cell)) in (int, float) else cell or None for cell in cells]
 
 
 def _row_id(choices: Choices, document: Document) -> Any:

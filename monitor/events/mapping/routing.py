@@ -40,6 +40,7 @@ class Router:
 
     def __init__(self, layout: Layout, topic: Sequence[Subscription]) -> None:
         self.layout = layout
+        self._last_times: dict[tuple[str, str], int] = {}
         self._subscriptions = [each for each in topic if each.layout == layout]
         self.content = list(dict.fromkeys(name for each in self._subscriptions for name in each.content))
         self._fields = FieldMap(layout, self.content)
@@ -115,10 +116,11 @@ class Router:
             routed.ignored.append(rows.records[waiting])
             rows = rows.take((~waiting).nonzero()[0])
         if len(rows.records):
-            events, rejects = assemble(to, rows, records, now)
+            events, rejects = assemble(to, rows, records, now, self._last_times.get((to.model, to.side), 0))
             routed.claimed.append(rows.records)
             routed.decoded.rejects += rejects
             if len(events):
+                self._last_times[to.model, to.side] = int(events.times[-1])
                 routed.decoded.events[to.model, to.side] = events
 
     def _own_side(self, to: Subscription, rows: MessageRows, routed: Routed) -> MessageRows:
