@@ -47,7 +47,6 @@ def fleet() -> list[Panel]:
             "Largest missing share", "percentunit", {"{{model}}": "max by (model) (tidegauge_missing_ratio)"}
         ),
         graph("Label coverage", "percentunit", {"{{model}}": "tidegauge_label_coverage_ratio"}),
-        graph("Requests to write", "reqps", {"{{code}}": rate("tidegauge_http_writes_total", "code")}),
         graph("Rejected messages", "cps", {"{{model}}": rate("tidegauge_rejected_total")}),
     ]
 
@@ -135,6 +134,7 @@ def health() -> list[Panel]:
         figure("Series dropped", "short", "sum(tidegauge_series_dropped)", from_one="orange"),
         graph("Lag", "short", {"{{topic}}": "sum by (topic) (tidegauge_lag_offsets)"}),
         graph("Events read", "cps", read),
+        graph("Requests to write", "reqps", {"{{code}}": rate("tidegauge_http_writes_total", "code")}),
         graph(
             "Event time behind the clock",
             "s",
