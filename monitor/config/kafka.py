@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from monitor.common.settings import ConfigPath, Secret, Settings, TopicName
+from monitor.config.oidc import OidcSettings
 
 Start = Literal["earliest", "latest"]
 Name = Annotated[str, StringConstraints(min_length=1)]
@@ -56,13 +57,53 @@ class TlsSettings(Settings):
         return self
 
 
+class AwsIamSettings(Settings):
+    """Credentials come from the AWS SDK's usual places, such as the environment or the instance's role."""
+
+    region: Annotated[str, StringConstraints(pattern=r"^[a-z0-9-]+$")]
+    """The cluster's region, such as eu-west-1."""
+
+
 class SaslSettings(Settings):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    """How to log in. Set any other mechanism through `kafka.properties`."""
-    username: Name | Secret
+    """Give a `username` and `password`, or `oidc`, or `aws_iam`."""
+
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "PLAIN"
+    """How to log in. With `oidc` or `aws_iam` it is `OAUTHBEARER`, and may be left out."""
+    username: Name | Secret | None = None
     """The user to log in as."""
-    password: Secret
+    password: Secret | None = None
     """The user's password. Without `tls`, `PLAIN` sends it in the clear."""
+    oidc: OidcSettings | None = None
+    """Logs in with tokens from an identity provider."""
+    aws_iam: AwsIamSettings | None = None
+    """Logs in to Amazon MSK with IAM. It needs `tls` and the `aws` extra."""
+    extensions: dict[
+        Annotated[str, StringConstraints(pattern=r"^[A-Za-z]+$")],
+        Annotated[str, StringConstraints(pattern=r"^[ -~]+$")],
+    ] = Field(default_factory=dict)
+    """Sent beside an `oidc` token. Confluent Cloud needs `logicalCluster` and `identityPoolId`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied_mechanism(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict):
+            return keys
+        if keys.get("mechanism") == "AWS_MSK_IAM":
+            raise ValueError("for AWS MSK IAM, leave mechanism out and write aws_iam: {region: REGION}")
+        return {"mechanism": "OAUTHBEARER"} | keys if keys.get("oidc") or keys.get("aws_iam") else keys
+
+    @model_validator(mode="after")
+    def _one_way_to_log_in(self) -> Self:
+        ways = [way for way in (self.username or self.password, self.oidc, self.aws_iam) if way]
+        if len(ways) != 1 or (self.username is None) != (self.password is None):
+            raise ValueError("give either a username and password, or oidc, or aws_iam")
+        if (self.mechanism == "OAUTHBEARER") != (self.password is None):
+            raise ValueError(
+                "the mechanism OAUTHBEARER goes with oidc or aws_iam, and the others with a password"
+            )
+        if self.extensions and not self.oidc:
+            raise ValueError("extensions go with oidc")
+        return self
 
 
 class KafkaSettings(Settings):
@@ -106,6 +147,12 @@ class KafkaSettings(Settings):
         if self.sasl:
             return "SASL_SSL" if self.tls else "SASL_PLAINTEXT"
         return "SSL" if self.tls else "PLAINTEXT"
+
+    @model_validator(mode="after")
+    def _iam_has_tls(self) -> Self:
+        if self.sasl and self.sasl.aws_iam and not self.tls:
+            raise ValueError("Amazon MSK takes IAM only over TLS; add tls: true")
+        return self
 
     @field_validator("bootstrap_servers", mode="before")
     @classmethod

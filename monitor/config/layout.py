@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from monitor.common.settings import Secret, Settings
 from monitor.common.values import canonical_text
 from monitor.config.kafka import TlsSettings
+from monitor.config.oidc import OidcSettings
 from monitor.config.paths import parse_syntax
 
 _READING_KEYS = {"format", "preset", "where", "rows", "feature_names", "class_names", "decimals", "fields"}
@@ -175,9 +176,13 @@ class RegistrySettings(Settings):
     password: Secret | None = None
     """That user's password."""
     token: Secret | None = None
-    """A bearer token, in place of a user and password."""
+    """A bearer token, in place of a user and password. A file is read again for each request."""
+    oidc: OidcSettings | None = None
+    """An identity provider that gives bearer tokens, in place of a fixed one."""
     logical_cluster: str = ""
     """The registry's `lsrc-` id, which Confluent Cloud wants beside a token."""
+    identity_pool: str = ""
+    """The `pool-` id, which Confluent Cloud also wants beside a token."""
     tls: TlsSettings | None = None
     """Certificates for an `https` URL."""
 
@@ -185,8 +190,8 @@ class RegistrySettings(Settings):
     def _consistent(self) -> Self:
         if (self.username is None) != (self.password is None):
             raise ValueError("username and password go together")
-        if self.token and self.username:
-            raise ValueError("give either a token, or a username and password")
+        if sum(map(bool, (self.token, self.username, self.oidc))) > 1:
+            raise ValueError("give either a token, or a username and password, or oidc")
         if self.tls and "http://" in self.url.lower():
             raise ValueError("tls needs a url that starts with https://")
         return self

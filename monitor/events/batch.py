@@ -24,6 +24,8 @@ class Events:
     """JSON values as they came; an empty dict for an outcome."""
     fields: Mapping[str, list[Any]]
     """Each field that the task asked for, as it came; None where absent."""
+    aliases: list[str | None] | None = None
+    """For each prediction, a second id by which an outcome may name it. Only OpenTelemetry has these."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -40,6 +42,7 @@ class Events:
             some(self.versions),
             some(self.features),
             fields,
+            self.aliases and some(self.aliases),
         )
 
 

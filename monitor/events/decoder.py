@@ -32,6 +32,7 @@ class Decoder:
         subscriptions: Sequence[Subscription],
         registry: RegistrySettings | None = None,
         space: Space | None = None,
+        registry_wait_seconds: float | None = None,
     ) -> None:
         layouts: list[Layout] = []
         for each in subscriptions:
@@ -48,16 +49,19 @@ class Decoder:
             if layout == Layout():
                 self._default = DefaultReader(router.content), router
                 continue
-            reading = (layout.format, layout.preset, *sorted(layout.decimals.items()))
+            # Debezium's reader converts the columns that these keys name.
+            columns = (layout.decimals, layout.timestamp) if layout.preset == "debezium" else None
+            reading = (layout.format, layout.preset, repr(columns))
             if reading not in self._mapped:
-                self._mapped[reading] = make_reader(layout, registry, space), []
+                self._mapped[reading] = make_reader(layout, registry, space, registry_wait_seconds), []
             self._mapped[reading][1].append(router)
 
     def decode(self, records: Records, now: int) -> Decoded:
         """`now` is the clock, in microseconds. Rejects are in record order.
 
         No content of a message makes this raise. It blocks only to ask the registry for a schema that it
-        has not seen, and raises `RegistryUnavailable`, with nothing changed, if that fails.
+        has not seen, and raises `RegistryUnavailable`, with nothing changed, if that fails or takes
+        over `registry_wait_seconds`.
         """
         results = []
         if self._default:

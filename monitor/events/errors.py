@@ -15,6 +15,10 @@ class RegistryUnavailable(ServiceError):
     """The schema registry gave no answer. Nothing has changed, so decode the same records again later."""
 
 
+class SchemaPending(RegistryUnavailable):
+    """A schema is still being fetched in the background."""
+
+
 class Refusal(Exception):
     """One message cannot be read. It never leaves the decoder, which turns it into a `Reject`."""
 

@@ -12,9 +12,11 @@ class Registry:
     """A context manager. While switched off it drops connections, or answers with `failure`'s status."""
 
     def __init__(self, authorization=None, ssl_context=None):
-        self.requests = []
+        self.requests, self.headers = [], []
+        self.override = lambda target: None
+        """May give the status and body with which to answer a request."""
         self._schemas = []
-        self._authorization = authorization
+        self.authorization = authorization
         self._on, self._failure = True, None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.registry = self
@@ -37,12 +39,13 @@ class Registry:
         self._on = True
 
     def add(self, schema, kind="AVRO", subject="events-value", references=None):
-        """Returns the id. A Protobuf schema is a FileDescriptorProto; `references` is {name: id}."""
-        text = (
-            base64.b64encode(schema.SerializeToString()).decode()
-            if kind == "PROTOBUF"
-            else json.dumps(schema)
-        )
+        """Returns the id. A Protobuf schema is a FileDescriptorProto or text; `references` is {name: id}."""
+        if kind != "PROTOBUF":
+            text = json.dumps(schema)
+        else:
+            text = (
+                schema if isinstance(schema, str) else base64.b64encode(schema.SerializeToString()).decode()
+            )
         entry = {
             "id": len(self._schemas) + 1,
             "guid": str(uuid.uuid5(uuid.NAMESPACE_OID, text)),
@@ -65,10 +68,14 @@ class Registry:
         self.requests.append(target)
         if not self._on:
             return self._failure, {"error_code": self._failure, "message": "switched off"}
-        if authorization != self._authorization:
+        if authorization != self.authorization:
             return 401, {"error_code": 401, "message": "Unauthorized"}
+        if answer := self.override(target):
+            return answer
         url = urlsplit(target)
         match url.path.split("/")[1:]:
+            case ["subjects"]:
+                return 200, sorted({each["subject"] for each in self._schemas})
             case ["schemas", "ids", id]:
                 found = [each for each in self._schemas if str(each["id"]) == id]
             case ["schemas", "guids", guid]:
@@ -80,13 +87,15 @@ class Registry:
                 return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
         if not found:
             return 404, {"error_code": 40403, "message": "Schema not found"}
-        if found[0].get("schemaType") == "PROTOBUF" and parse_qs(url.query).get("format") != ["serialized"]:
+        is_compiled = found[0].get("schemaType") == "PROTOBUF" and ";" not in found[0]["schema"]
+        if is_compiled and parse_qs(url.query).get("format") != ["serialized"]:
             return 200, found[0] | {"schema": 'syntax = "proto3";'}
         return 200, found[0]
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.registry.headers.append(self.headers)
         status, answer = self.server.registry.answer(self.path, self.headers.get("Authorization"))
         if status is None:
             return

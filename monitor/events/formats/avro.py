@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from io import BytesIO
 from typing import Any
 
-from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.serde import SchemaId
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
 from monitor.events.errors import Refusal
 from monitor.events.formats.plain import as_written, to_plain, too_deep
+from monitor.events.formats.registry_client import RegistryClient
 from monitor.events.limits import MAX_NESTING
 
 _RECORDS = ("record", "error")
@@ -19,7 +20,7 @@ _OWN = "tidegauge-"
 
 
 class AvroReader:
-    def __init__(self, schema: Schema, client: SchemaRegistryClient) -> None:
+    def __init__(self, schema: Schema, client: RegistryClient) -> None:
         self._named: dict[str, Any] = {}
         root = self._parse(schema, client, set())
         types = [inner for outer in (root, *self._named.values()) for inner in _types_in(outer)]
@@ -38,12 +39,11 @@ class AvroReader:
         message: Any = schemaless_reader(body, self._schema, handle_unicode_errors="replace")
         return to_plain(message["value"], on_float=self._on_float)
 
-    def _parse(self, schema: Schema, client: SchemaRegistryClient, seen: set[str | None]) -> Any:
+    def _parse(self, schema: Schema, client: RegistryClient, seen: set[str | None]) -> Any:
         for reference in schema.references or ():
             if reference.name not in seen:
                 seen.add(reference.name)
-                found = client.get_version(str(reference.subject), reference.version or 0, True)
-                self._parse(found.schema, client, seen)
+                self._parse(client.referenced(reference), client, seen)
         return parse_schema(json.loads(schema.schema_str or "", object_hook=_make_lenient), self._named)
 
     def _limit_depth(self, root: Any) -> Any:

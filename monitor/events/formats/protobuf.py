@@ -1,12 +1,14 @@
 """Protobuf without generated classes: they are built from the registry's descriptors."""
 
+import re
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from io import BytesIO
 from typing import Any, TypeAlias
 
-from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool
@@ -15,14 +17,18 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
 from monitor.events.formats.plain import as_written, to_decimal, to_plain
+from monitor.events.formats.proto_text import compile_proto, imports_of
+from monitor.events.formats.registry_client import RegistryClient
 
 Converter: TypeAlias = Callable[[Any], Any]
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]+")
 
 
 class ProtobufReader:
-    def __init__(self, schema: Schema, client: SchemaRegistryClient) -> None:
+    def __init__(self, schema: Schema, client: RegistryClient) -> None:
         self._pool = descriptor_pool.DescriptorPool()
         self._added: set[str] = set()
+        self._files: list[FileDescriptorProto] = []
         self._file = self._add("the registry's schema", schema, client)
         self._deserialisers: dict[tuple[int, ...], ProtobufDeserializer] = {}
 
@@ -34,25 +40,35 @@ class ProtobufReader:
             self._deserialisers[indexes] = ProtobufDeserializer(self._message_class(indexes))
         return to_plain(_from_message(self._deserialisers[indexes](framed)))
 
-    def _add(self, name: str, schema: Schema, client: SchemaRegistryClient) -> FileDescriptorProto:
-        file = FileDescriptorProto.FromString(b64decode(schema.schema_str or ""))
-        file.name = name
+    def _add(self, name: str, schema: Schema, client: RegistryClient) -> FileDescriptorProto:
         for reference in schema.references or ():
             if reference.name not in self._added:
                 self._added.add(str(reference.name))
-                found = client.get_version(str(reference.subject), reference.version or 0, True, "serialized")
-                self._add(str(reference.name), found.schema, client)
+                self._add(str(reference.name), client.referenced(reference), client)
+        text = schema.schema_str or ""
+        if _BASE64.fullmatch(text):
+            file = FileDescriptorProto.FromString(b64decode(text))
+        else:
+            self._add_standard_files(imports_of(text))
+            file = compile_proto(text, self._files)
+        file.name = name
         self._add_file(file)
         return file
 
     def _add_file(self, file: FileDescriptorProto) -> None:
-        for name in file.dependency:
-            if name not in self._added:
-                # The registry does not serve Google's and Confluent's own files; the client has loaded them.
-                self._added.add(name)
-                standard = descriptor_pool.Default().FindFileByName(name)
-                self._add_file(FileDescriptorProto.FromString(standard.serialized_pb))
+        self._add_standard_files(file.dependency)
         self._pool.Add(file)
+        self._files.append(file)
+
+    def _add_standard_files(self, names: Iterable[str]) -> None:
+        """The registry does not serve Google's and Confluent's own files, but its client has loaded them."""
+        for name in names:
+            if name not in self._added:
+                self._added.add(name)
+                # If a file is missing, the compiler or the pool says so by name.
+                with suppress(KeyError):
+                    standard = descriptor_pool.Default().FindFileByName(name)
+                    self._add_file(FileDescriptorProto.FromString(standard.serialized_pb))
 
     def _message_class(self, indexes: tuple[int, ...]) -> Any:
         names, choices = [self._file.package], self._file.message_type

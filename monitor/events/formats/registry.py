@@ -1,20 +1,23 @@
 """Messages framed with the id of a schema in a Confluent-compatible registry."""
 
+import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, TypeAlias
 from uuid import UUID
 
 from confluent_kafka.schema_registry import Schema
 
+from monitor.common.background import in_background
 from monitor.common.units import MINUTE
 from monitor.config.layout import RegistrySettings
-from monitor.events.errors import Refusal, RegistryUnavailable, shown
+from monitor.events.errors import Refusal, RegistryUnavailable, SchemaPending, shown
 from monitor.events.formats.documents import raw_headers
 from monitor.events.formats.json import parse_json
 from monitor.events.formats.plain import too_deep
-from monitor.events.formats.registry_client import RegistryClient
+from monitor.events.formats.registry_client import RegistryClient, SchemaFailed
 from monitor.events.records import Envelope, Records
 
 Deserialiser: TypeAlias = Callable[[bytes], Any]
@@ -25,26 +28,36 @@ _FORMATS = {"AVRO": "avro", "PROTOBUF": "protobuf", "JSON": "json_schema"}
 MAX_SCHEMAS = 1000
 MAX_FAILED_LOOKUPS = 200
 """Each minute. Once half are spent, only an id that several messages carry is looked up."""
+RETRY_PAUSES_SECONDS = (0.5, 1, 2, 4)
+"""Between the tries for a schema that fails while the registry answers other requests."""
 
 
 class RegistryParser:
-    """Reads each message with the schema that wrote it, so schemas may evolve freely."""
+    """Reads each message with the schema that wrote it, so schemas may evolve freely.
 
-    def __init__(self, format: str, settings: RegistrySettings) -> None:
+    A new schema is fetched on another thread. If that takes over `wait_seconds`, `parse` raises
+    `SchemaPending`, and a later call takes up the result.
+    """
+
+    def __init__(self, format: str, settings: RegistrySettings, wait_seconds: float | None) -> None:
         self._format = format
-        self._client = RegistryClient(settings)
+        self._client = RegistryClient(settings, as_descriptors=format == "protobuf")
+        self._wait_seconds = wait_seconds
         self._known: dict[bytes, Deserialiser] = {}
+        self._fetching: dict[bytes, Future[Deserialiser]] = {}
         self._failed: dict[bytes, str] = {}
+        self._given_up: set[bytes] = set()
         self._minute = 0
         self._records: Records | None = None
         self._uses: Counter[bytes] | None = None
 
     def expect(self, records: Records, now: int) -> None:
-        """Called before each batch."""
-        self._records, self._uses = records, None
-        if now // MINUTE != self._minute:
+        """Called before each batch, and before each new try of one."""
+        # A batch with several slow failures could never finish if they were forgotten between its tries.
+        if records is not self._records and now // MINUTE != self._minute:
             self._minute = now // MINUTE
             self._failed.clear()
+        self._records, self._uses = records, None
 
     def parse(self, value: bytes, envelope: Envelope | None) -> Any:
         framed = _framed(value, envelope)
@@ -54,7 +67,7 @@ class RegistryParser:
         deserialise = self._known.get(prefix) or self._look_up(prefix)
         try:
             return deserialise(framed)
-        except (Refusal, RegistryUnavailable):
+        except Refusal:
             raise
         except RecursionError:
             raise too_deep() from None
@@ -68,8 +81,13 @@ class RegistryParser:
         if not self._may_look_up(prefix):
             detail = f"schema {_id(prefix)} was not looked up, after too many unknown ids this minute"
             raise Refusal("unknown_schema", detail)
+        is_new = prefix not in self._fetching
+        if is_new:
+            self._fetching[prefix] = in_background(self._fetch, prefix)
+        if not wait([self._fetching[prefix]], self._wait_seconds if is_new else 0).done:
+            raise SchemaPending(f"the schema registry has not yet given schema {_id(prefix)}")
         try:
-            deserialise = self._build(self._client.schema(_id(prefix), self._format == "protobuf"))
+            deserialise = self._fetching.pop(prefix).result()
         except RegistryUnavailable:
             raise
         except Exception as error:
@@ -78,9 +96,21 @@ class RegistryParser:
             raise Refusal("unknown_schema", self._failed[prefix]) from None
         if len(self._known) >= MAX_SCHEMAS:
             self._known.clear()
-            self._client.clear_caches()  # type: ignore[no-untyped-call]
         self._known[prefix] = deserialise
         return deserialise
+
+    def _fetch(self, prefix: bytes) -> Deserialiser:
+        """An outage is passed on. A failure of this schema alone becomes a `Refusal` after a few tries."""
+        for pause in (0,) if prefix in self._given_up else (0, *RETRY_PAUSES_SECONDS):
+            time.sleep(pause)
+            try:
+                return self._build(self._client.schema(_id(prefix)))
+            except SchemaFailed as error:
+                failure = error
+        if len(self._given_up) >= MAX_SCHEMAS:
+            self._given_up.clear()
+        self._given_up.add(prefix)
+        raise Refusal("unknown_schema", f"cannot be fetched, although other requests succeed: {failure}")
 
     def _may_look_up(self, prefix: bytes) -> bool:
         if len(self._failed) < MAX_FAILED_LOOKUPS // 2 or self._records is None:

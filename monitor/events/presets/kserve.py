@@ -1,7 +1,8 @@
 """KServe's inference logger: a request and its response are two CloudEvents with one id."""
 
+from collections.abc import Iterable
 from functools import partial
-from itertools import chain
+from itertools import chain, islice, repeat
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from monitor.common.units import format_duration
 from monitor.events.errors import Refusal, shown
 from monitor.events.formats.documents import Document, check_rows, read_each
 from monitor.events.formats.json import parse_json
+from monitor.events.limits import MAX_ROWS
 from monitor.events.mapping.paths import describe, opened
 from monitor.events.presets.cloudevents import open_cloudevent
 from monitor.events.presets.pairing import PAIRING_TIMEOUT, Half, Pairing
@@ -87,17 +89,45 @@ def _rows(request: Any, response: Any) -> list[dict[str, Any]]:
     if isinstance(request, dict) and isinstance(response, dict):
         if "inputs" in request and "outputs" in response:
             return _tensor_rows(request, response)
-        instances, predictions = request.get("instances"), response.get("predictions")
+        instances, predictions = request.get("inputs"), response.get("predictions")
+        if not isinstance(instances, list):
+            instances = request.get("instances")
         if isinstance(instances, list) and isinstance(predictions, list):
-            if len(instances) != len(predictions) or not instances:
-                raise Refusal("bad_rows", f"{len(instances)} instances have {len(predictions)} predictions")
-            check_rows(len(instances))
-            return [_row(*pair, *pair) for pair in zip(instances, predictions, strict=True)]
+            return _instance_rows(instances, predictions)
     raise Refusal(
         "bad_envelope",
         "expected lists of instances and predictions, or of inputs and outputs, "
         f"but the request {describe(request)}, and the response {describe(response)}",
     )
+
+
+def _instance_rows(instances: list[Any], predictions: list[Any]) -> list[dict[str, Any]]:
+    """The v1 protocol. KServe's own servers read an instance of named columns as several rows.
+
+    Other servers take a named list as one row's vector. The number of predictions tells which was meant.
+    """
+    check_rows(len(predictions))
+    rows = list(islice(chain.from_iterable(map(_table_rows, instances)), MAX_ROWS + 1))
+    if len(predictions) not in (len(rows), len(instances)) or not predictions:
+        check_rows(len(rows))
+        raise Refusal("bad_rows", f"the request has {len(rows)} rows and the response {len(predictions)}")
+    return [
+        _row(row, answer, row, answer[0] if isinstance(answer, list) and len(answer) == 1 else answer)
+        for row, answer in zip(rows if len(rows) == len(predictions) else instances, predictions, strict=True)
+    ]
+
+
+def _table_rows(instance: Any) -> Iterable[Any]:
+    """The rows of an instance that is a table, as named columns or a list of objects. Otherwise, itself."""
+    if isinstance(instance, list) and instance and isinstance(instance[0], dict):
+        return instance
+    if isinstance(instance, dict):
+        lengths = {len(value) for value in instance.values() if isinstance(value, list)}
+        if len(lengths) == 1 and (count := lengths.pop()):
+            # As in pandas, a lone value beside the columns holds for every row.
+            columns = (each if isinstance(each, list) else repeat(each, count) for each in instance.values())
+            return (dict(zip(instance, values, strict=True)) for values in zip(*columns, strict=True))
+    return [instance]
 
 
 def _row(request: Any, response: Any, features: Any, output: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from monitor.events.errors import Refusal
 from monitor.events.formats.documents import Document, check_rows, read_each
@@ -52,11 +53,14 @@ class _Object(_Message):
 
 
 class _Item(_Message):
-    """A span, a log record or a resource."""
+    """A span, a span's event, a log record or a resource."""
 
+    name: str | None = None
     attributes: list[_Attribute] = []
     trace_id: str | None = None
     span_id: str | None = None
+    parent_span_id: str | None = None
+    events: "list[_Item]" = []
     start_time_unix_nano: _Integer = 0
     end_time_unix_nano: _Integer = 0
     status: dict[str, Any] | None = None
@@ -117,6 +121,7 @@ def _rows(export: _Export) -> Iterator[dict[str, Any]]:
         scopes = (*source.scope_spans, *source.scope_logs)
         for read, item in (
             *((_inference, span) for scope in scopes for span in scope.spans),
+            *((_evaluation, each) for scope in scopes for span in scope.spans for each in _as_records(span)),
             *((_evaluation, record) for scope in scopes for record in scope.log_records),
         ):
             attributes = _plain(item.attributes)
@@ -131,11 +136,23 @@ def _rows(export: _Export) -> Iterator[dict[str, Any]]:
                 }
 
 
+def _as_records(span: _Item) -> Iterator[_Item]:
+    """Evaluations that are written as a span's events or as its child span, in the form of log records."""
+    for event in span.events:
+        if event.name == _EVALUATION:
+            yield replace(event, event_name=_EVALUATION, trace_id=span.trace_id, span_id=span.span_id)
+    if span.name == _EVALUATION:
+        ended = span.end_time_unix_nano
+        yield replace(span, event_name=_EVALUATION, span_id=span.parent_span_id, time_unix_nano=ended)
+
+
 def _inference(span: _Item, attributes: dict[str, Any]) -> dict[str, Any] | None:
     def own(*names: str) -> Any:
         return _first(*(attributes.get(f"gen_ai.{name}") for name in names))
 
     operation = own("operation.name")
+    if span.name == _EVALUATION:
+        return None
     if operation not in _INFERENCE and (operation is not None or own("request.model") is None):
         return None
     start, end = span.start_time_unix_nano, span.end_time_unix_nano

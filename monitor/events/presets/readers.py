@@ -8,14 +8,16 @@ from monitor.config.layout import Layout, RegistrySettings
 from monitor.events.formats.documents import Document, DocumentReader, Opener, Parser, read_each
 from monitor.events.formats.json import parse_json
 from monitor.events.presets.cloudevents import open_cloudevent
-from monitor.events.presets.debezium import open_change
+from monitor.events.presets.debezium import ChangeOpener
 from monitor.events.presets.kserve import KServeReader
 from monitor.events.presets.opentelemetry import read_exports
 from monitor.events.records import Records
 from monitor.state.store import Space
 
 
-def make_reader(layout: Layout, registry: RegistrySettings | None, space: Space | None) -> DocumentReader:
+def make_reader(
+    layout: Layout, registry: RegistrySettings | None, space: Space | None, wait_seconds: float | None
+) -> DocumentReader:
     if layout.preset == "kserve":
         return KServeReader(space)
     if layout.preset == "opentelemetry":
@@ -29,7 +31,7 @@ def make_reader(layout: Layout, registry: RegistrySettings | None, space: Space 
     except ImportError as error:
         advice = "install tidegauge[registry]"
         raise InputError(f"format: {layout.format} needs an extra; {advice} ({error})") from None
-    parser = RegistryParser(layout.format, registry)
+    parser = RegistryParser(layout.format, registry, wait_seconds)
     opener = _opener(layout, parser.parse)
 
     def read(records: Records, now: int) -> tuple[list[Document], list[int]]:
@@ -43,7 +45,7 @@ def _opener(layout: Layout, parse: Parser) -> Opener:
     if layout.preset == "cloudevents":
         return partial(open_cloudevent, parse)
     if layout.preset == "debezium":
-        return partial(open_change, parse, layout.decimals)
+        return ChangeOpener(parse, layout)
     return partial(_open_bare, parse)
 
 

@@ -1,6 +1,7 @@
 import base64
 import json
 
+import pandas as pd
 import pytest
 
 from monitor.common.units import HOUR, MINUTE, SECOND
@@ -106,6 +107,31 @@ def test_kserve_v1_batches():
     decoded = pair({"instances": [[1, 2], [3, 4]]}, {"predictions": ["cat", {"score": 0.2}]})
     found = [(row["id"], row["features"], row["prediction"], row["score"]) for row in rows(decoded)]
     assert found == [("a:0", {"0": 1, "1": 2}, "cat", None), ("a:1", {"0": 3, "1": 4}, None, 0.2)]
+
+
+@pytest.mark.parametrize("key", ["instances", "inputs"])
+@pytest.mark.parametrize(
+    "instances",
+    [
+        [{"age": [30, 40], "job": ["a", "b"]}],
+        [{"age": [30], "job": ["a"]}, {"age": [40], "job": "b"}],
+        [[{"age": 30, "job": "a"}, {"age": 40, "job": "b"}]],
+        [[{"age": 30, "job": "a"}], [{"age": 40, "job": "b"}]],
+    ],
+)
+def test_kserve_v1_tables_are_read_as_kserve_reads_them(key, instances):
+    # KServe makes a data frame of each instance, and joins them.
+    expected = pd.concat(map(pd.DataFrame, instances)).to_dict("records")
+    decoded = pair({key: instances}, {"predictions": [[0.7], [0.2]]})
+    assert (column(decoded, "features"), column(decoded, "prediction")) == (expected, [0.7, 0.2])
+
+
+def test_kserve_v1_rows_that_look_like_tables():
+    assert column(pair({"instances": [{"age": [30]}]}, {"predictions": [1]}), "features") == [{"age": 30}]
+    assert column(pair({"inputs": [[1, 2]]}, {"predictions": [1]}), "features") == [{"0": 1, "1": 2}]
+    for vector in ({"tokens": [5, 6, 7]}, {"tokens": [5, 6], "age": [30]}, {"tokens": []}):
+        decoded = pair({"instances": [vector]}, {"predictions": [[0.7]]}, score="response[0]")
+        assert (column(decoded, "features"), column(decoded, "score")) == ([vector], [0.7])
 
 
 @pytest.mark.parametrize("data", [[1, 2, 3, 4], [[1, 2], [3, 4]]])

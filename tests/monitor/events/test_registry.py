@@ -3,9 +3,12 @@ import json
 import math
 import ssl
 import sys
+import threading
 import uuid
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
+from unittest.mock import ANY
 
 import pytest
 import trustme
@@ -15,7 +18,8 @@ from google.protobuf import struct_pb2, wrappers_pb2
 from monitor.common.errors import InputError
 from monitor.config.layout import RegistrySettings
 from monitor.events.decoder import Decoder
-from monitor.events.errors import RegistryUnavailable
+from monitor.events.errors import RegistryUnavailable, SchemaPending
+from monitor.events.formats import registry as registry_format
 from monitor.events.formats.registry import MAX_FAILED_LOOKUPS
 from tests.support.decoding import MICROS, NOW, column, prediction, reasons, records, wanting
 from tests.support.encodings import (
@@ -29,6 +33,8 @@ from tests.support.encodings import (
     proto_classes,
     proto_file,
 )
+from tests.support.oidc import TokenEndpoint
+from tests.support.programs import wait_for
 from tests.support.registry import Registry
 
 SIMPLE = avro_record("Event", {"id": "string", "score": "double"})
@@ -90,6 +96,62 @@ def test_a_few_avro_bytes_cannot_exhaust_the_stack_or_memory(registry):
     messages = [chain + b"\2\0\2\4", chain + b"\2" * 200_000, endless + avro_bytes("long", 2**60)]
     decoded = read(decoder(registry), messages)
     assert (column(decoded, "id"), reasons(decoded)) == (["2"], ["too_deep", "unknown_schema"])
+
+
+def test_a_recursive_avro_schema_is_read_in_all_its_branches(registry):
+    kind = {"type": "enum", "name": "Kind", "symbols": ["LEAF", "FORK"]}
+    parts = {"kind": kind, "other": "Kind", "kids": {"type": "array", "items": "a.Node"}}
+    schema = avro_record("Event", {"id": "long", "features": avro_record("a.Node", parts)})
+    leaf = {"kind": "LEAF", "other": "LEAF", "kids": []}
+    tree = {"kind": "FORK", "other": "LEAF", "kids": [leaf, leaf | {"kids": [leaf]}]}
+    value = written(registry, schema, {"id": 1, "features": tree})
+    assert column(read(decoder(registry), [value]), "features") == [tree]
+
+
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        ({"type": "int", "logicalType": "date"}, 2**31 - 1),
+        ({"type": "int", "logicalType": "date"}, -(2**31)),
+        ({"type": "long", "logicalType": "timestamp-millis"}, 2**63 - 1),
+        ({"type": "long", "logicalType": "timestamp-micros"}, -(2**63)),
+        ({"type": "long", "logicalType": "local-timestamp-millis"}, 2**62),
+        ({"type": "int", "logicalType": "time-millis"}, 86_400_000),
+        ({"type": "long", "logicalType": "time-micros"}, 2**40),
+        ({"type": "string", "logicalType": "uuid"}, ""),
+        ({"type": "string", "logicalType": "uuid"}, "unknown"),
+    ],
+)
+def test_a_bad_avro_value_costs_only_itself(registry, declared, value):
+    def event(kind):
+        return avro_record("Event", {"id": "long", "bad": ["null", kind], "score": "double"})
+
+    body = avro_bytes(event(declared["type"]), {"id": 1, "bad": value, "score": 0.5})
+    reader = decoder(registry, layout={"features": "."})
+    decoded = read(reader, [registry.prefix(registry.add(event(declared))) + body])
+    assert (column(decoded, "features"), column(decoded, "score")) == ([{"bad": None}], [0.5])
+
+
+def test_avro_defaults_that_java_accepts_and_text_that_is_not_utf8(registry):
+    fields = [
+        {"name": "id", "type": "string", "default": None},
+        {"name": "score", "type": "double", "default": "0"},
+    ]
+    prefix = registry.prefix(registry.add(SIMPLE | {"fields": fields}))
+    decoded = read(decoder(registry), [prefix + b"\4a\xff" + avro_bytes("double", 0.5)])
+    assert (column(decoded, "id"), column(decoded, "score")) == (["a\ufffd"], [0.5])
+
+
+def test_protobuf_is_asked_for_as_text_where_the_compiled_form_fails(registry):
+    """As on Karapace, for a schema with references."""
+    registry.override = lambda target: "serialized" in target and (500, "Internal Server Error")
+    inner = registry.add('syntax = "proto3"; message F { int32 x = 1; }', "PROTOBUF", "f")
+    text = 'syntax = "proto3"; import "f.proto"; message E { string id = 1; F features = 2; }'
+    good = registry.prefix(registry.add(text, "PROTOBUF", references={"f.proto": inner}))
+    broken = registry.prefix(registry.add(text, "PROTOBUF"))
+    decoded = read(decoder(registry, "protobuf"), [each + b"\0\n\1a\x12\2\x08\7" for each in (good, broken)])
+    assert (column(decoded, "features"), reasons(decoded)) == ([{"x": 7}], ["unknown_schema"])
+    assert "does not compile: f.proto: File not found" in decoded.rejects[0].detail
 
 
 def test_protobuf_values_become_json_like(registry):
@@ -164,6 +226,53 @@ def test_what_is_not_of_a_known_schema_is_rejected(registry):
     assert (column(decoded, "id"), len(registry.requests)) == (["a"], 5)
 
 
+@pytest.mark.parametrize("body", ["Not Found", {"error_code": 0, "message": "RESTEASY003210"}, None])
+@pytest.mark.parametrize("unknown", [b"\1" + b"x" * 30, b"\0\0\0\0\x63x"], ids=["guid", "number"])
+def test_a_404_is_one_reject_whatever_its_body(registry, body, unknown):
+    registry.override = lambda target: ("/guids/" in target or "/99" in target) and (404, body)
+    decoded = read(decoder(registry), [unknown, written(registry)])
+    assert (reasons(decoded), column(decoded, "id")) == (["unknown_schema"], ["a"])
+
+
+@pytest.mark.parametrize("answer", [(500, "Oops"), (403, {}), (422, {}), (200, {}), (None, None)])
+def test_one_schema_that_always_fails_does_not_block_its_topic(registry, monkeypatch, answer):
+    monkeypatch.setattr(registry_format, "RETRY_PAUSES_SECONDS", (0, 0))
+    bad, good = written(registry), written(registry, value={"id": "b", "score": 0.5})
+    registry.override = lambda target: target.endswith("/ids/1") and answer
+    reader = decoder(registry)
+    for minute, tries in enumerate((3, 4)):
+        decoded = read(reader, [bad, good, bad], NOW + minute * 60_000_000)
+        assert (reasons(decoded), column(decoded, "id")) == (["unknown_schema"] * 2, ["b"])
+        assert "schema 1 cannot be fetched, although other requests succeed" in decoded.rejects[0].detail
+        assert registry.requests.count("/schemas/ids/1") == tries
+    registry.override = lambda target: None
+    assert column(read(reader, [bad], NOW + 120_000_000), "id") == ["a"]
+
+
+def test_a_passing_failure_of_one_schema_rejects_nothing(registry, monkeypatch):
+    monkeypatch.setattr(registry_format, "RETRY_PAUSES_SECONDS", (0, 0))
+    failures = [(503, {}), (429, {})]
+    registry.override = lambda target: "/ids/" in target and failures and failures.pop()
+    assert column(read(decoder(registry), [written(registry)]), "id") == ["a"]
+
+
+def test_a_registry_that_hangs_does_not_hold_the_caller(registry):
+    answer = threading.Event()
+    registry.override = lambda target: answer.wait(60) and None
+    settings = RegistrySettings(url=registry.url)
+    reader = Decoder([wanting(layout={"format": "avro"})], settings, registry_wait_seconds=0.01)
+    batch = records([written(registry)])
+
+    def decoded():
+        with suppress(SchemaPending):
+            return reader.decode(batch, NOW)
+
+    assert (decoded(), decoded()) == (None, None)
+    answer.set()
+    assert column(wait_for(decoded, "the schema"), "id") == ["a"]
+    assert len(registry.requests) == 1
+
+
 def test_a_flood_of_unknown_ids_is_bounded_and_a_new_schema_still_gets_through(registry):
     flood = [b"\0" + id.to_bytes(4) + b"?" for id in range(1000, 6000)]
     reader, good = decoder(registry), written(registry)
@@ -220,6 +329,34 @@ def test_credentials(settings, header, monkeypatch):
             with pytest.raises(RegistryUnavailable) as raised:
                 read(decoder(registry, **settings), [written(registry)])
             assert "hunter" not in str(raised.value)
+
+
+def test_oidc_tokens_are_renewed_and_name_the_cluster_and_the_identity_pool(registry, tmp_path):
+    with TokenEndpoint(lifetime_seconds=2) as endpoint:
+        oidc = endpoint.settings(tmp_path)
+        reader = decoder(registry, oidc=oidc, logical_cluster="lsrc-1", identity_pool="pool-1")
+        registry.authorization = ANY
+
+        def renewed():
+            read(reader, [b"\0" + (len(registry.requests) + 1).to_bytes(4)])
+            return len(endpoint.issued) > 1
+
+        wait_for(renewed, "a second token")
+        sent = [headers["Authorization"].removeprefix("Bearer ") for headers in registry.headers]
+        assert list(dict.fromkeys(sent)) == endpoint.issued
+        last = registry.headers[-1]
+        assert (last["target-sr-cluster"], last["Confluent-Identity-Pool-Id"]) == ("lsrc-1", "pool-1")
+        endpoint.is_up = False
+        with pytest.raises(RegistryUnavailable, match=r"login that failed: no token from .* HTTP 503"):
+            read(decoder(registry, oidc=oidc), [written(registry)])
+
+
+def test_a_token_file_may_be_replaced(registry, tmp_path):
+    (tmp_path / "token").write_text("old")
+    reader = decoder(registry, token={"file": tmp_path / "token"})
+    (tmp_path / "token").write_text("new")
+    registry.authorization = "Bearer new"
+    assert column(read(reader, [written(registry)]), "id") == ["a"]
 
 
 def test_mutual_tls(tmp_path):
