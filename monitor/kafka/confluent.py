@@ -29,6 +29,8 @@ _UNDELIVERABLE = {
     KafkaError.INVALID_RECORD,
     KafkaError.TOPIC_EXCEPTION,
 }
+_OWN_TOKEN_PROPERTIES = {"sasl.oauthbearer.method", "enable.sasl.oauthbearer.unsecure.jwt"}
+_TOKEN_RETRY_SECONDS = 3
 
 # confluent-kafka 2.16 never releases the `Uuid` of a topic that it describes, and we ask several times a
 # second. It looks the class up by name each time, so with a cache there it keeps one object for each id.
@@ -60,6 +62,10 @@ def _create(client: Callable[[dict[str, Any]], T], access: Access, config: Mappi
     if tls := settings.tls:
         files = {"ca": tls.ca, "certificate": tls.cert, "key": tls.key}
         common |= {f"ssl.{name}.location": str(path) for name, path in files.items() if path}
+    if access.uses_tokens:
+        common["oauth_cb"] = lambda _: _token(access)
+    elif access.mechanism == "OAUTHBEARER" and not _OWN_TOKEN_PROPERTIES & access.properties.keys():
+        raise access.refusal("the mechanism OAUTHBEARER has no source of tokens")
     merged = {**common, **config, **access.properties}
     try:
         return client({name: value for name, value in merged.items() if value is not None})
@@ -67,6 +73,16 @@ def _create(client: Callable[[dict[str, Any]], T], access: Access, config: Mappi
         raise access.refusal(error.args[0].str()) from None
     except (TypeError, ValueError) as error:
         raise access.refusal(str(error)) from None
+
+
+def _token(access: Access) -> tuple[str, float, str, dict[str, str]]:
+    """librdkafka asks for a token when a client is created, and again shortly before the token expires."""
+    try:
+        value, expires_at = access.token()
+    except ServiceError:
+        # Without a token, creating the client would block and then fail. This one makes it ask again soon.
+        value, expires_at = "unavailable", time.time() + _TOKEN_RETRY_SECONDS
+    return value, expires_at, "tidegauge", access.extensions
 
 
 class Cluster:

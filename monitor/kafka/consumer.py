@@ -1,17 +1,16 @@
 """The consumer, for either client. Whatever can wait on a broker runs off the caller's thread."""
 
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future, wait
-from typing import Any, TypeVar
 
+from monitor.common.background import in_background
 from monitor.common.errors import ServiceError
 from monitor.config.kafka import Start
 from monitor.events.records import Records
 from monitor.kafka.access import Access
-from monitor.kafka.driver import REQUEST_SECONDS, Cluster, Fetched, Reader, Topic
+from monitor.kafka.driver import REQUEST_SECONDS, Cluster, Fetched, Reader, Topic, is_same_topic
 from monitor.kafka.interface import Loss, Partition, Position, Progress
 from monitor.kafka.metadata import Metadata, MetadataPoller
 from monitor.kafka.positions import Positions
@@ -20,8 +19,6 @@ POLL_BYTES = 32 << 20
 _WAIT_SECONDS = 0.02
 _CONFIRM_SECONDS = 0.25
 _CLOSE_SECONDS = 2.0
-
-T = TypeVar("T")
 
 
 class ClusterConsumer:
@@ -46,6 +43,7 @@ class ClusterConsumer:
         self._missing: frozenset[str] = frozenset()
         self._fetched_ends: dict[Partition, int] = {}
         self._reading: set[Partition] = set()
+        self._paused: frozenset[str] = frozenset()
         self._reader: Future[Reader] | None = None
         self._metadata_after = 0.0
         self._held: Fetched | None = None
@@ -64,6 +62,12 @@ class ClusterConsumer:
             if time.monotonic() >= deadline:
                 break
         return self._release(deadline), losses
+
+    def pause(self, topics: Collection[str]) -> None:
+        if self._paused != frozenset(topics):
+            self._paused = frozenset(topics)
+            self._restart_with_new_metadata()
+            self._poller.refresh_now()
 
     def progress(self) -> Progress:
         metadata = self._poller.fresh()
@@ -93,7 +97,7 @@ class ClusterConsumer:
             self._cluster.close()
             self._poller.thread.join()
 
-        wait([_in_background(finish), _in_background(_close, reader)], _CLOSE_SECONDS)
+        wait([in_background(finish), in_background(_close, reader)], _CLOSE_SECONDS)
 
     def _apply_metadata(self) -> list[Loss]:
         metadata = self._poller.fresh()
@@ -101,6 +105,7 @@ class ClusterConsumer:
             return []
         self._metadata_after = metadata.began_at
         readable, losses = self._positions.reconcile(metadata, self._reading)
+        readable = {partition for partition in readable if partition[0] not in self._paused}
         self._missing = self._topics - {
             name for name, _ in self._positions.current if name in metadata.topics
         }
@@ -110,7 +115,7 @@ class ClusterConsumer:
             self._stop_reading()
             if readable:
                 offsets = {partition: self._positions.current[partition].offset for partition in readable}
-                self._reader = _in_background(self._cluster.open_reader, offsets)
+                self._reader = in_background(self._cluster.open_reader, offsets)
                 self._reading = readable
         return losses
 
@@ -138,7 +143,7 @@ class ClusterConsumer:
         if fetched is None:
             return []
         if self._confirmation is None:
-            self._confirmation = _in_background(self._cluster.describe, self._topics, REQUEST_SECONDS)
+            self._confirmation = in_background(self._cluster.describe, self._topics, REQUEST_SECONDS)
             deadline = max(deadline, time.monotonic() + _CONFIRM_SECONDS)
         if not wait([self._confirmation], max(deadline - time.monotonic(), 0)).done:
             return []
@@ -152,7 +157,9 @@ class ClusterConsumer:
 
         current = self._positions.current
         gone = {
-            name for (name, _), at in current.items() if name not in topics or topics[name].id != at.topic_id
+            name
+            for (name, _), at in current.items()
+            if name not in topics or not is_same_topic(topics[name].id, at.topic_id)
         }
         for partition, offset in fetched.offsets.items():
             if partition[0] not in gone:
@@ -166,9 +173,9 @@ class ClusterConsumer:
     def _lag(self, partition: Partition, metadata: Metadata) -> int | None:
         position = self._positions.current[partition]
         if (
-            partition not in self._reading
+            (partition not in self._reading and partition[0] not in self._paused)
             or partition not in metadata.spans
-            or metadata.topics[partition[0]].id != position.topic_id
+            or not is_same_topic(metadata.topics[partition[0]].id, position.topic_id)
         ):
             return None
         end = max(metadata.spans[partition].stop, self._fetched_ends.get(partition, 0))
@@ -180,29 +187,15 @@ class ClusterConsumer:
 
     def _stop_reading(self) -> None:
         if self._reader:
-            _in_background(_close, self._reader)
+            in_background(_close, self._reader)
         self._reader, self._reading = None, set()
 
     def _publish(self) -> None:
         if self._unpublished and (self._publishing is None or self._publishing.done()):
             offsets, self._unpublished = self._unpublished, {}
-            self._publishing = _in_background(self._cluster.commit, offsets)
+            self._publishing = in_background(self._cluster.commit, offsets)
 
 
 def _close(reader: Future[Reader] | None) -> None:
     if reader:
         reader.result().close()
-
-
-def _in_background(work: Callable[..., T], *arguments: Any) -> Future[T]:
-    """Unlike an executor's, the thread does not keep the process from exiting during an outage."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work(*arguments))
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="kafka-request", daemon=True).start()
-    return future

@@ -30,6 +30,14 @@ def topic_id(uuid: bytes) -> str:
     return base64.urlsafe_b64encode(uuid).decode().rstrip("=")
 
 
+NO_TOPIC_ID = topic_id(bytes(16))
+
+
+def is_same_topic(one_id: str, other_id: str) -> bool:
+    """Topics have no ids before Kafka 2.8, so gaining one in an upgrade does not make a topic new."""
+    return one_id == other_id or NO_TOPIC_ID in (one_id, other_id)
+
+
 @dataclass
 class Fetched:
     """What one or more reads have gathered."""

@@ -1,6 +1,6 @@
 """What the monitor needs from a Kafka client. One contract suite holds both clients to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
@@ -46,6 +46,9 @@ class Consumer(Protocol):
 
     def poll(self, max_records: int, timeout_seconds: float) -> tuple[list[Records], list[Loss]]:
         """Gather records, one batch for each topic, until there are `max_records` or the time is up."""
+
+    def pause(self, topics: Collection[str]) -> None:
+        """Fetch nothing more from these topics, and resume all others. Does not block."""
 
     def progress(self) -> Progress:
         """Does not block."""

@@ -6,8 +6,10 @@ import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from itertools import repeat
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from kafka import (
@@ -22,6 +24,8 @@ from kafka import (
 )
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
+from kafka.net.sasl import SASL_MECHANISMS
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.selector import NetworkSelector
 
 from monitor.common.errors import InputError, ServiceError
@@ -37,6 +41,8 @@ _UNDELIVERABLE = (
     errors.InvalidRecordError,
     errors.InvalidTopicError,
 )
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_MECHANISM_PACKAGES = {"GSSAPI": "gssapi", "AWS_MSK_IAM": "botocore"}
 # The producer's buffer has no limit of its own.
 _MESSAGES_IN_FLIGHT = 10_000
 
@@ -70,12 +76,47 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             self._access.note(str(error))
 
 
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    def token(self) -> str:
+        return self._access.token().value
+
+    def extensions(self) -> dict[str, str]:
+        return self._access.extensions
+
+
 def _check_properties(access: Access) -> None:
     for name, value in access.properties.items():
         if name not in _DEFAULTS:
             raise access.refusal(f"no such property: {name}")
         if isinstance(_DEFAULTS[name], int | float) and isinstance(value, str):
             raise access.refusal(f"{name} takes a number, true or false, not text")
+    _check_security(access)
+
+
+def _check_security(access: Access) -> None:
+    """The library finds these mistakes only while it connects, and then reports that time ran out."""
+    properties, sasl = access.properties, access.settings.sasl
+    protocol = properties.get("security_protocol", access.settings.security_protocol)
+    if protocol not in _PROTOCOLS:
+        raise access.refusal(f"security_protocol must be one of {', '.join(_PROTOCOLS)}")
+    for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile"):
+        if name in properties and not Path(str(properties[name])).is_file():
+            raise access.refusal(f"{name}: there is no file {properties[name]}")
+    if not protocol.startswith("SASL_"):
+        return
+    mechanism = str(properties.get("sasl_mechanism", sasl and sasl.mechanism))
+    if mechanism not in SASL_MECHANISMS:
+        raise access.refusal(f"sasl_mechanism must be one of {', '.join(SASL_MECHANISMS)}")
+    if mechanism == "OAUTHBEARER" and not access.uses_tokens:
+        raise access.refusal("the mechanism OAUTHBEARER has no source of tokens")
+    if (package := _MECHANISM_PACKAGES.get(mechanism)) and find_spec(package) is None:
+        raise access.refusal(f"the mechanism {mechanism} needs the package {package}")
+    has_login = access.password or {"sasl_plain_username", "sasl_plain_password"} <= properties.keys()
+    if mechanism.startswith(("PLAIN", "SCRAM")) and not has_login:
+        raise access.refusal(f"the mechanism {mechanism} needs kafka.sasl.username and kafka.sasl.password")
 
 
 def _connect(client: Any, access: Access, timeout_seconds: float, **config: Any) -> Any:
@@ -100,6 +141,7 @@ def _connect(client: Any, access: Access, timeout_seconds: float, **config: Any)
         "sasl_mechanism": settings.sasl and settings.sasl.mechanism,
         "sasl_plain_username": access.username,
         "sasl_plain_password": access.password,
+        "sasl_oauth_token_provider": _TokenProvider(access) if access.uses_tokens else None,
     }
     merged = common | config | access.properties
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from monitor.config.kafka import Start
+from monitor.kafka.driver import NO_TOPIC_ID, is_same_topic
 from monitor.kafka.interface import Loss, Partition, Position
 from monitor.kafka.metadata import Metadata
 
@@ -32,6 +33,7 @@ class Positions:
         self._topics_from_end.clear()
 
         losses = self._forget_recreated(metadata)
+        self._adopt_new_ids(metadata)
         readable = {p for p in reading if p in self.current and p[0] in metadata.topics} - self.out_of_range
         for partition in sorted(metadata.spans.keys() - readable):
             span, topic_id = metadata.spans[partition], metadata.topics[partition[0]].id
@@ -49,12 +51,17 @@ class Positions:
         gone = [
             partition
             for partition, position in sorted(self.current.items())
-            if (topic := metadata.topics.get(partition[0])) and topic.id != position.topic_id
+            if (topic := metadata.topics.get(partition[0])) and not is_same_topic(topic.id, position.topic_id)
         ]
         for partition in gone:
             del self.current[partition]
             self.out_of_range.discard(partition)
         return [Loss(partition, "topic_recreated", None) for partition in gone]
+
+    def _adopt_new_ids(self, metadata: Metadata) -> None:
+        for partition, position in self.current.items():
+            if position.topic_id == NO_TOPIC_ID and (topic := metadata.topics.get(partition[0])):
+                self.current[partition] = Position(topic.id, position.offset)
 
     def _loss(self, partition: Partition, span: range) -> Loss | None:
         offset = self.current[partition].offset

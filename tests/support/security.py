@@ -11,6 +11,7 @@ from tests.support.programs import free_port
 
 PASSWORD, WRONG_PASSWORD = "correct-horse", "battery-staple"
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
+REAUTHENTICATE_SECONDS = 4
 TRUST = {"ca": "ca.pem"}
 IDENTITY = {"cert": "client.pem", "key": "client.key", "key_password": {"file": "password"}}
 
@@ -60,12 +61,17 @@ def secured(tmp_path_factory):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": "ca.pem",
         "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
     }
     package = "org.apache.kafka.common.security"
     for listener in ("listener.name.login", "listener.name.both"):
         plain = f'{package}.plain.PlainLoginModule required user_monitor="{PASSWORD}";'
         properties[f"{listener}.plain.sasl.jaas.config"] = plain
+        properties[f"{listener}.oauthbearer.sasl.jaas.config"] = (
+            f"{package}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        )
+        properties[f"{listener}.oauthbearer.connections.max.reauth.ms"] = str(REAUTHENTICATE_SECONDS * 1000)
         for bits in (256, 512):
             properties[f"{listener}.scram-sha-{bits}.sasl.jaas.config"] = (
                 f"{package}.scram.ScramLoginModule required;"

@@ -12,7 +12,7 @@ from monitor.config.kafka import KafkaSettings
 from monitor.kafka.access import Access
 from monitor.kafka.clients import open_cluster
 from monitor.kafka.consumer import ClusterConsumer
-from monitor.kafka.driver import Topic
+from monitor.kafka.driver import NO_TOPIC_ID, Topic
 from monitor.kafka.interface import Loss, Position
 from tests.support.kafka import Reading
 
@@ -52,8 +52,8 @@ class ScriptedCluster:
 def read_after_the_first_record():
     opened = []
 
-    def open_reading(cluster):
-        stored = {PARTITION: Position("old", 1)}
+    def open_reading(cluster, stored_id="old"):
+        stored = {PARTITION: Position(stored_id, 1)}
         opened.append(ClusterConsumer(cluster, Access(KafkaSettings()), ["events"], stored, {}))
         return Reading(opened[-1])
 
@@ -66,6 +66,21 @@ def test_records_fetched_from_a_new_topic_at_the_old_offset_are_dropped(read_aft
     reading = read_after_the_first_record(ScriptedCluster({"topic_id": "new", "log": new}))
     assert reading.until_caught_up(1).positions == {PARTITION: Position("new", 3)}
     assert (reading.values, reading.losses) == (new, [Loss(PARTITION, "topic_recreated", None)])
+
+
+@pytest.mark.parametrize("upgraded_while", ["stopped", "reading"])
+def test_a_topic_that_gains_an_id_in_an_upgrade_is_not_new(read_after_the_first_record, upgraded_while):
+    cluster = ScriptedCluster({"topic_id": "given"})
+    cluster.topic_id = "given" if upgraded_while == "stopped" else NO_TOPIC_ID
+    reading = read_after_the_first_record(cluster, NO_TOPIC_ID)
+    reading.until(lambda now: now.positions == {PARTITION: Position("given", 2)})
+    assert (reading.values, reading.losses) == ([b"old 1"], [])
+
+
+def test_a_broker_that_is_not_yet_upgraded_does_not_make_a_topic_new(read_after_the_first_record):
+    reading = read_after_the_first_record(ScriptedCluster({"topic_id": NO_TOPIC_ID}))
+    assert reading.until_caught_up(1).positions == {PARTITION: Position("old", 2)}
+    assert (reading.values, reading.losses) == ([b"old 1"], [])
 
 
 def test_records_caught_by_an_outage_wait_for_its_end(read_after_the_first_record):

@@ -224,3 +224,18 @@ def test_no_topics_is_no_error(settings):
     consumer = open_consumer(settings, [], {}, {})
     assert consumer.poll(10, 0.01) == ([], [])
     consumer.close()
+
+
+def test_a_paused_topic_waits_with_its_lag_known_while_others_are_read(broker, topic, settings, read):
+    paused, other = topic(), topic()
+    write(broker, paused, [b"first"])
+    reading = read(settings, paused, other)
+    reading.until_caught_up(1)
+    reading.consumer.pause([paused])
+    write(broker, paused, [b"second", b"third"])
+    write(broker, other, [b"other"])
+    reading.until(lambda now: now.lag == {(paused, 0): 2, (other, 0): 0} and b"other" in reading.values)
+    assert reading.values == [b"first", b"other"]
+    reading.consumer.pause([])
+    reading.until_caught_up(4)
+    assert (reading.values[2:], reading.losses) == ([b"second", b"third"], [])
