@@ -9,6 +9,7 @@ from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
 from monitor.model.performance.cohorts import delay_percentiles
 from monitor.spark_merge.monitor import SummaryMonitor
+from sinks import blind_spots
 from sinks.snapshot import Counts, ModelSnapshot, PerformanceView, ReferenceView, SparkView
 
 _ROWS_IN_REPORT = 1_000
@@ -80,6 +81,7 @@ def report_totals(model: ModelMonitor) -> None:
         "roc": report.roc,
         "precision_recall": report.precision_recall,
         "invalid_values": counts.invalid_values,
+        "blind_spots": blind_spots.by_alert(model.context.alerts.views(alert_names(model))),
     }
     model.context.reporter.emit(
         "totals",

@@ -8,7 +8,8 @@ import numpy as np
 import structlog
 
 from detectors.column import Array
-from monitor.analyses.comparison.evidence import PairEvidence
+from monitor.analyses.comparison.evidence import PairEvidence, trial_view
+from monitor.analyses.comparison.history import ComparisonHistory
 from monitor.analyses.comparison.pairs import VersionPairs
 from monitor.analyses.segments.negatives import Negatives
 from monitor.analyses.segments.tracked_values import ABSENT, named
@@ -26,11 +27,13 @@ from monitor.model.drift.history import Window
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import Cohort
 from monitor.model.performance.error_stream import losses_of
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.state.frame import boxed
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from sinks.analyses.comparison import ComparisonView
+from sinks.figures import Section
 
 log = structlog.get_logger()
 _STATE = b"state"
@@ -126,6 +129,26 @@ class Comparison(Analysis, ArrivalHooks, RowHooks, PairHooks, LifecycleHooks):
             if part:
                 part.save()
         self._state.save()
+        self._history.save(self.model.kept_from)
+
+    def figures(self, period: Period) -> Section | None:
+        """The bootstrap's sample spans a whole comparison, so only a period that holds all of one has it."""
+        differences = self._history.final_differences(period)
+        for serial, evidence in self._evidence.items():
+            to_its_end = period.is_everything or period.end >= min(
+                evidence.pair.until, self.model.rows_closed
+            )
+            if period.start <= evidence.pair.since and to_its_end:
+                differences[serial] = evidence.state.peek.differences
+        views = tuple(
+            trial_view(self.model, first.versions, first.since, total, differences.get(serial, {}))
+            for serial, first, total in self._history.totals(period)
+            if total.challengers
+        )
+        if not views:
+            return None
+        count = sum(view.labelled["challenger"] for view in views)
+        return Section(ComparisonView(views, self.model.task.loss_name), count, "labelled prediction")
 
     def view(self) -> ComparisonView | None:
         # Two versions may meet again while their last comparison still awaits its labels.
@@ -140,6 +163,7 @@ class Comparison(Analysis, ArrivalHooks, RowHooks, PairHooks, LifecycleHooks):
     def _open(self) -> None:
         fresh = ComparisonState(self._shape, VersionPairs(self.settings.champion))
         self._state = Stored(self.space, _STATE, ComparisonState, lambda: fresh)
+        self._history = ComparisonHistory(self.space.child("history"))
         self._evidence: dict[int, PairEvidence] = {}
         self._gathered: list[PairFrame] = []
         fills = self.settings.missing_outcome == "negative"
@@ -153,7 +177,7 @@ class Comparison(Analysis, ArrivalHooks, RowHooks, PairHooks, LifecycleHooks):
                     # The rows before this were not kept, so there would be no negatives for them.
                     pair.since = pair.began
                 self._evidence[pair.serial] = PairEvidence(
-                    self.space.child(str(pair.serial)), self.model, pair
+                    self.space.child(str(pair.serial)), self.model, pair, self._history
                 )
 
     def _during(self, cohort: Cohort) -> list[PairEvidence]:
@@ -193,6 +217,7 @@ class Comparison(Analysis, ArrivalHooks, RowHooks, PairHooks, LifecycleHooks):
             self._emit(evidence, time, None, fields | {"final": True})
             if self.model.backtest:
                 self._state.value.retired = [*self._state.value.retired, fields][-_RETIRED_KEPT:]
+        self._history.end(evidence.pair, evidence.state.peek.differences)
         self._compared.pairs.remove(evidence.pair)
         self._evidence.pop(evidence.pair.serial).space.drop()
 

@@ -14,6 +14,7 @@ from detectors.comparison.sequence import (
     shared_moments,
 )
 from detectors.performance.sums import Sums
+from monitor.analyses.comparison.history import ComparisonHistory
 from monitor.analyses.comparison.matching import match
 from monitor.analyses.comparison.pairs import VersionPair
 from monitor.analyses.comparison.samples import ROLES, SHARED, BootstrapSamples
@@ -50,7 +51,8 @@ class PairEvidenceState(msgspec.Struct):
 
 
 class PairEvidence:
-    def __init__(self, space: Space, model: ModelView, pair: VersionPair) -> None:
+    def __init__(self, space: Space, model: ModelView, pair: VersionPair, history: ComparisonHistory) -> None:
+        self._history = history
         self.space = space
         self.pair = pair
         self._model = model
@@ -98,6 +100,7 @@ class PairEvidence:
         terms = cohort_terms(np.array(list(strata.values())).reshape(-1, 2, 3), shared, expected)
         before = np.array(Terms()) if record.counted is None else record.counted
         record.counted = np.array(terms, float)
+        self._history.record(start, self.pair, record.counted)
         self.state.value.total = _plus(
             self.state.value.total, np.array([record.counted, before]).T, np.array([1, -1])
         )
@@ -113,30 +116,16 @@ class PairEvidence:
         self.state.value.drawn_at = 0.0
 
     def view(self, *, bootstrap: bool) -> TrialView:
-        total, binary = Terms(*self.state.peek.total.rounded()), self._model.task.loss_is_binary
+        total = Terms(*self.state.peek.total.rounded())
         enough = min(total.champions, total.challengers) >= self._settings.min_count
-        interval = loss_difference(total, binary=binary) if enough else None
-        verdict: Verdict = "undecided"
-        if interval and not interval.lower <= 0 <= interval.upper:
-            verdict = "challenger_better" if interval.upper < 0 else "champion_better"
-        paired = total.shared > 0 and 2 * total.shared >= total.challengers
         if bootstrap and enough and total.challengers > _GROWTH_TO_REDRAW * self.state.peek.drawn_at:
             for start in self._records.between():
                 if self._records[start].counted is not None:
                     self._balance(start)
-            self.state.value.differences = self._samples.differences(paired=paired)
+            self.state.value.differences = self._samples.differences(paired=_is_paired(total))
             self.state.value.drawn_at = total.challengers
-        discordant = (max(0, int(count)) for count in (total.champion_worse, total.challenger_worse))
-        return TrialView(
-            *self.pair.versions,
-            self.pair.since / SECOND,
-            "shadow" if paired else "canary",
-            {"champion": int(total.champions), "challenger": int(total.challengers)},
-            verdict,
-            interval,
-            mcnemar(*discordant) if paired and binary else None,
-            self.state.peek.differences if bootstrap and enough else {},
-        )
+        differences = self.state.peek.differences if bootstrap else {}
+        return trial_view(self._model, self.pair.versions, self.pair.since, total, differences)
 
     def save(self) -> None:
         self._records.save()
@@ -151,6 +140,32 @@ class PairEvidence:
     def _balance(self, start: int) -> None:
         counts = {place: moments[:, 0] for place, moments in _strata(self._records[start]).items()}
         self._samples.balance(start, start + self._settings.window, self._width, counts)
+
+
+def trial_view(
+    model: ModelView, versions: tuple[str, str], since: int, total: Terms, differences: dict[str, Difference]
+) -> TrialView:
+    binary, paired = model.task.loss_is_binary, _is_paired(total)
+    enough = min(total.champions, total.challengers) >= model.settings.min_count
+    interval = loss_difference(total, binary=binary) if enough else None
+    verdict: Verdict = "undecided"
+    if interval and not interval.lower <= 0 <= interval.upper:
+        verdict = "challenger_better" if interval.upper < 0 else "champion_better"
+    discordant = (max(0, int(count)) for count in (total.champion_worse, total.challenger_worse))
+    return TrialView(
+        *versions,
+        since / SECOND,
+        "shadow" if paired else "canary",
+        {"champion": int(total.champions), "challenger": int(total.challengers)},
+        verdict,
+        interval,
+        mcnemar(*discordant) if paired and binary else None,
+        differences if enough else {},
+    )
+
+
+def _is_paired(total: Terms) -> bool:
+    return total.shared > 0 and 2 * total.shared >= total.challengers
 
 
 def _strata(record: CohortSums) -> dict[int, Array]:

@@ -1,5 +1,7 @@
 """Estimates each window's performance as it closes, and holds that against its labels when they come."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -10,7 +12,8 @@ from detectors.column import Array
 from detectors.estimation.estimate import Estimate
 from monitor.analyses.estimation.classifier import Classifier
 from monitor.analyses.estimation.fitting import Fit, Fits, Identity, Method
-from monitor.common.units import BEFORE_TIME, SECOND, has_begun
+from monitor.analyses.estimation.history import EstimateHistory, WindowEstimate, newest
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, has_begun
 from monitor.model.analysis import (
     Analysis,
     LifecycleHooks,
@@ -21,6 +24,7 @@ from monitor.model.analysis import (
 from monitor.model.context import MAX_POINTS
 from monitor.model.drift.history import Window
 from monitor.model.performance.cohorts import Cohort
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.drift import DriftReference
 from monitor.reference.performance import PerformanceReference
@@ -30,14 +34,10 @@ from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
 from sinks.analyses.estimation import EstimateGap, EstimationView
+from sinks.figures import EstimatePoint, Section
 
 _STATE = b"state"
 _ALERT = "concept_drift"
-
-
-class WindowEstimate(msgspec.Struct):
-    count: int
-    sums: Array
 
 
 class ExpectedLosses(msgspec.Struct):
@@ -50,8 +50,6 @@ class ExpectedLosses(msgspec.Struct):
 class EstimationState(msgspec.Struct):
     estimated_with: Identity | None = msgspec.field(name="tallied_with", default=None)
     open: WindowEstimate | None = None
-    total: WindowEstimate | None = None
-    """The whole run, in a backtest."""
     estimated_until: int = BEFORE_TIME
     judged_with: Identity | None = None
     evidence: Evidence | None = None
@@ -71,6 +69,7 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
         self._windows = TimeTable(space.child("tallies"), WindowEstimate, resident=True)
         self._expected = TimeTable(space.child("expected"), ExpectedLosses)
         self._compared: TimeTable[Array] = TimeTable(space.child("compared"), np.ndarray, resident=True)
+        self._history = EstimateHistory(space.child("history"), model)
         self._span = min(
             max(self.settings.quality_window, self.settings.window), MAX_POINTS * self.settings.window
         )
@@ -128,6 +127,8 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
         if contents is None or not (compared := method.compare(contents, rows)):
             return
         comparison, self._compared[cohort.start] = compared
+        if identity := self._state.peek.judged_with:
+            self._history.compared.add(cohort.start, {identity: compared[1]})
         self._compared.drop_before(min(cohort.start, self._compared.between()[-1] - self._span + 1))
 
         def describe(event: int, since: int) -> str:
@@ -145,19 +146,37 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
         self._expected.drop_before(cohort.end)
 
     def on_reset(self) -> None:
-        for table in (self._windows, self._expected, self._compared):
+        for table in (self._windows, self._expected, self._compared, self._history):
             table.drop_before(None)
         self._state.value.open = None
         self._view = None
 
+    def figures(self, period: Period) -> Section | None:
+        if (found := self._merged(period.start, period.end, period.open_window, self._fits.method)) is None:
+            return None
+        count, estimates = found
+        gap = None
+        if compared := newest(self._history.compared.merged(period.start, period.end), self._fits.method):
+            gap = self._gap(*compared)
+        return Section(
+            EstimationView(period.start / SECOND, period.end / SECOND, count, estimates, gap), count
+        )
+
+    def over_time(self, points: list[tuple[int, int]], open_window: int | None) -> tuple[EstimatePoint, ...]:
+        """The estimate for each of some periods that has one."""
+        method_of = cache(self._fits.method)
+        found = ((start, self._merged(start, end, open_window, method_of)) for start, end in points)
+        return tuple(EstimatePoint(start / SECOND, *own) for start, own in found if own and own[1])
+
     def totals(self) -> dict[str, Any]:
-        total, method = self._state.peek.total, self._fit.method if self._fit else None
-        if total is None or method is None:
+        found = newest(self._history.estimates.merged(BEFORE_TIME, END_OF_TIME), self._fits.method)
+        if found is None:
             return {}
+        method, total = found
         return {"estimated_metrics": _fields(total, method.estimator.estimate(total.sums))["metrics"]}
 
     def save(self) -> None:
-        for table in (self._windows, self._expected, self._compared):
+        for table in (self._windows, self._expected, self._compared, self._history):
             table.save()
         self._state.save()
 
@@ -175,7 +194,7 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
                 (starts[-1] + self.settings.window) / SECOND,
                 count,
                 method.estimator.estimate(np.sum([each.sums for each in windows], 0)) if enough else {},
-                self._gap(),
+                self._latest_gap(),
             )
         return self._view
 
@@ -193,8 +212,7 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
         self._windows[window.start] = estimate
         self._windows.drop_before(window.end - self._span)
         state.estimated_until = window.end
-        if self.model.backtest:
-            state.total = _plus(state.total, estimate)
+        self._history.estimates.append(window.start, {fit.identity: estimate})
         fields = _fields(estimate, method.estimator.estimate(estimate.sums))
         self.model.reporter.emit_window("estimate", window.start, window.end, **fields)
         self._view = None
@@ -216,19 +234,35 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
         """Sums that one fit made cannot be added to another's, so a new fit starts from none."""
         state = self._state.value
         if state.estimated_with != fit.identity:
-            state.estimated_with, state.open, state.total = fit.identity, None, None
+            state.estimated_with, state.open = fit.identity, None
             self._windows.drop_before(None)
 
     def _compared_since(self, start: int) -> Array:
         sums: Array = np.sum([self._compared[key] for key in self._compared.between(start)], 0)
         return sums
 
-    def _gap(self) -> EstimateGap | None:
+    def _latest_gap(self) -> EstimateGap | None:
         if self._judging is None or not len(self._compared):
             return None
-        sums = self._compared_since(self._compared.between()[-1] - self._span + 1)
+        return self._gap(self._judging, self._compared_since(self._compared.between()[-1] - self._span + 1))
+
+    def _gap(self, method: Method, sums: Array) -> EstimateGap | None:
         count = int(sums[0, 0])
-        return EstimateGap(*self._judging.gap(sums), count) if count >= self.settings.min_count else None
+        return EstimateGap(*method.gap(sums), count) if count >= self.settings.min_count else None
+
+    def _merged(
+        self, start: int, end: int, open_window: int | None, method_of: Callable[[Identity], Method | None]
+    ) -> tuple[int, dict[str, Estimate]] | None:
+        """The rows of a period that were estimated, and their estimates if they are enough."""
+        state, so_far = self._state.peek, None
+        if open_window is not None and start <= open_window < end and state.open and state.estimated_with:
+            so_far = {state.estimated_with: state.open}
+        if (found := newest(self._history.estimates.merged(start, end, so_far), method_of)) is None:
+            return None
+        method, total = found
+        return total.count, method.estimator.estimate(
+            total.sums
+        ) if total.count >= self.settings.min_count else {}
 
 
 def _plus(before: WindowEstimate | None, added: WindowEstimate) -> WindowEstimate:

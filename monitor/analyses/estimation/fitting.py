@@ -55,6 +55,15 @@ class Fits:
         self._last = fit
         return fit
 
+    def method(self, identity: Identity) -> Method | None:
+        """That of a fit which has been made, if it is still kept."""
+        fit = (
+            self._last
+            if self._last and self._last.identity == identity
+            else self._space.load(str(identity[1]).encode(), Fit)
+        )
+        return fit.method if fit and fit.identity == identity else None
+
     def _fit(self, reference: ReferenceVersion, labelled: Reference) -> Method | None:
         settings, times = self._model.settings, labelled.pairs.times
         if settings.abilities.has_confidence:

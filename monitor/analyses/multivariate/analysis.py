@@ -9,13 +9,16 @@ from detectors.multivariate.rule import BLOCK_ROWS, Relation, RelationEvidence, 
 from monitor.common.values import to_categories, to_numbers
 from monitor.model.analysis import Analysis, RowHooks
 from monitor.model.drift.history import Window
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.drift import DriftReference, pick
 from monitor.reference.rows import RowFrame
 from monitor.reference.versions import ReferenceVersion
+from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from sinks.analyses.multivariate import MultivariateView
+from sinks.figures import Section
 
 ALERT = "multivariate_drift"
 _STATE, _RULE = b"state", b"rule"
@@ -30,6 +33,25 @@ class MultivariateState(msgspec.Struct):
     furthest: list[Relation] = []
 
 
+class Blocks(msgspec.Struct):
+    """Blocks of windows whose relations were measured."""
+
+    rows: int
+    pairs: int
+    furthest: list[Relation]
+    """Each of these pairs of columns, in the block where it was furthest from normal."""
+
+    @staticmethod
+    def merge(parts: list["Blocks"]) -> "Blocks":
+        furthest: dict[tuple[str, ...], Relation] = {}
+        for each in sorted(
+            (each for part in parts for each in part.furthest), key=lambda each: -each.distance
+        ):
+            furthest.setdefault(tuple(each.columns), each)
+        most = max(len(part.furthest) for part in parts)
+        return Blocks(sum(part.rows for part in parts), parts[-1].pairs, list(furthest.values())[:most])
+
+
 class MultivariateAnalysis(Analysis, RowHooks):
     alerts = (ALERT,)
 
@@ -37,6 +59,7 @@ class MultivariateAnalysis(Analysis, RowHooks):
         super().__init__(model, space)
         self._state = Stored(space, _STATE, MultivariateState, MultivariateState)
         self._rule = space.load(_RULE, RelationRule)
+        self._blocks = SummaryTable(space.child("history"), Blocks, self.settings.window, Blocks.merge)
         self._kinds: dict[str, str] = {}
         model.alerts.add_gauge(ALERT, self._evidence)
 
@@ -75,12 +98,22 @@ class MultivariateAnalysis(Analysis, RowHooks):
         muted = {*settings.never_alert_on, *self._drifting()}
         state.furthest = rule.update(state.evidence, columns, period, settings.sensitivity, muted)
         if state.furthest:
+            self._blocks.append(window.start, Blocks(len(block), len(rule.centre), state.furthest))
             relations = msgspec.to_builtins(state.furthest)
             self.model.reporter.emit_window("multivariate", *period, rows=len(block), relations=relations)
         self.model.alerts.update(ALERT, rule.causes(state.evidence), window.end + settings.lateness)
 
     def save(self) -> None:
         self._state.save()
+        self._blocks.drop_before(self.model.kept_from)
+        self._blocks.save()
+
+    def figures(self, period: Period) -> Section | None:
+        """A block counts in the period that holds its last window."""
+        blocks = self._blocks.merged(period.start, period.end)
+        if blocks is None:
+            return None
+        return Section(MultivariateView(blocks.pairs, tuple(blocks.furthest)), blocks.rows, "sampled row")
 
     def view(self) -> MultivariateView | None:
         if self._rule is None or not self._state.peek.furthest:

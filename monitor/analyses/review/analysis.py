@@ -1,6 +1,7 @@
 """Sends a random share and the worst cases to people, and keeps the figures to the random part."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -11,19 +12,23 @@ from detectors.column import Array
 from monitor.analyses.review.signals import read_signal
 from monitor.analyses.scorers.analysis import Scorers, Then
 from monitor.analyses.scorers.sampling import id_hashes, in_sample
-from monitor.common.units import BEFORE_TIME, SECOND, format_time
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, format_time
 from monitor.config.analyses.review import CONFIDENCE, REASON_FIELD
 from monitor.events.batch import Events
 from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks
+from monitor.model.period import Period
 from monitor.model.view import ModelView
-from monitor.state.frame import runs
+from monitor.state.frame import runs, totals_by
+from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
 from sinks.analyses.review import ReviewView, ShownCase
+from sinks.figures import Section
 
 log = structlog.get_logger()
 _STATE = b"state"
 _SEED = 3
+_RANDOM, _WORST, _SET_ASIDE = np.eye(3, dtype=np.int64)
 _CASES_SHOWN = 10
 _CHARACTERS_SHOWN = 300
 
@@ -65,6 +70,10 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
         self._review = review
         self._state = space.load(_STATE, ReviewState) or ReviewState()
         self._shortlists = TimeTable(space.child("shortlists"), Shortlist)
+        self._counts: SummaryTable[Array] = SummaryTable(
+            space.child("history"), np.ndarray, self.settings.window, np.add.reduce
+        )
+        """For each window: the random cases sent, the worst cases sent, and the outcomes set aside."""
         self._fields = self.model.task.prediction_fields if review.fields is None else review.fields
         self._signal = review.worst_by or CONFIDENCE
         has_signal = review.worst_by is not None or model.task.abilities.has_confidence
@@ -87,6 +96,7 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
         for row in np.flatnonzero(kept & is_random).tolist():
             self._send(self._case(events, row), "random")
             self._state.sent_random += 1
+        self._count(events.times[kept & is_random], _RANDOM)
         if not self._most or self._scorers is not None:
             return
         values = read_signal(self._signal, events, self.model)
@@ -109,6 +119,7 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
         if self._review.other_outcomes:
             aside &= np.array([reason == "worst" for reason in events.fields[REASON_FIELD]], bool)
         self._state.set_aside += int(aside.sum())
+        self._count(events.times[aside], _SET_ASIDE)
         return list(map(int, np.flatnonzero(aside)))
 
     def on_reset(self) -> None:
@@ -134,12 +145,27 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
     def save(self) -> None:
         self.poll()
         self._shortlists.save()
+        self._counts.drop_before(self.model.kept_from)
+        self._counts.save()
         self.space.save(_STATE, self._state)
 
     def view(self) -> ReviewView:
         state, signal = self._state, self._signal if self._most else None
         counts = state.sent_random, state.sent_worst, state.set_aside
         return ReviewView(self._review.random_share, signal, *counts, tuple(state.shown))
+
+    def figures(self, period: Period) -> Section | None:
+        """A case counts at its prediction's time, and an outcome that is set aside at its own."""
+        span = (BEFORE_TIME, END_OF_TIME) if period.is_everything else (period.start, period.end)
+        counts = self._counts.merged(*span)
+        random, worst, set_aside = (0, 0, 0) if counts is None else counts.tolist()
+        shown = tuple(case for case in self._state.shown if period.start <= case.time * SECOND < period.end)
+        view = replace(self.view(), sent_random=random, sent_worst=worst, set_aside=set_aside, shown=shown)
+        return Section(view, random + worst, "case")
+
+    def _count(self, times: Array, kind: Array) -> None:
+        for start, count in totals_by(times - times % self.settings.window).items() if len(times) else ():
+            self._counts.add(start, count * kind)
 
     def _follow(self, events: Events, row: int) -> Then:
         hashes = _hashes(events.ids[row : row + 1])
@@ -174,6 +200,7 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
             for each in shortlist.candidates:
                 self._send(each.case, "worst", signal=shortlist.signal, value=each.value)
             state.sent_worst += len(shortlist.candidates)
+            self._count(np.full(len(shortlist.candidates), start), _WORST)
             if self._review.show_cases:
                 state.shown = [*map(_shown, shortlist.candidates), *state.shown][:_CASES_SHOWN]
         self._shortlists.drop_before(before)

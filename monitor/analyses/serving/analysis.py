@@ -9,7 +9,7 @@ from detectors.column import Array
 from detectors.performance.ratios import defined, ratio
 from detectors.serving import Served
 from monitor.analyses.serving.steps import gap_steps, served_steps
-from monitor.common.units import BEFORE_TIME, SECOND
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND
 from monitor.events.batch import Events
 from monitor.events.serving import ServingMeasures, read_serving
 from monitor.model.analysis import (
@@ -19,11 +19,14 @@ from monitor.model.analysis import (
     WindowRows,
 )
 from monitor.model.drift.history import Window
+from monitor.model.period import Period
 from monitor.model.view import ModelView
+from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
 from sinks.analyses.serving import TIMINGS, ServingView
+from sinks.figures import Section
 
 _STATE, _MEMORY = b"state", b"memory"
 
@@ -34,8 +37,6 @@ class ServingState(msgspec.Struct):
     """The start of the first step, before which there is no time to count throughput over."""
     last: int = BEFORE_TIME
     """The end of the last step with rows."""
-    whole_run: Served = msgspec.field(default_factory=Served)
-    """Only in a backtest."""
 
 
 class ServingAnalysis(Analysis, ArrivalHooks, RowHooks):
@@ -46,6 +47,7 @@ class ServingAnalysis(Analysis, ArrivalHooks, RowHooks):
         self._state = Stored(space, _STATE, ServingState, ServingState)
         self._memory = Stored(space, _MEMORY, self._task.traffic_memory, self._task.traffic_memory)
         self._steps = TimeTable(space.child("steps"), Served)
+        self._windows = SummaryTable(space.child("history"), Served, self.settings.window, Served.merge)
         self._reading: ServingMeasures | None = None
         self._view: ServingView | None = None
 
@@ -85,11 +87,19 @@ class ServingAnalysis(Analysis, ArrivalHooks, RowHooks):
         end = window.end if state.closed >= window.end else state.last
         figures = self._figures(served, window.start, end)
         self.model.reporter.emit_window("serving", window.start, window.end, count=served.count, **figures)
-        if self.model.backtest:
-            state.whole_run = Served.merge([state.whole_run, served])
+        self._windows.append(window.start, served)
+
+    def figures(self, period: Period) -> Section | None:
+        state, start = self._state.peek, period.open_window
+        so_far = None if start is None else self._between(start, start + self.settings.window)
+        if not (served := self._windows.merged(period.start, period.end, so_far)) or not served.count:
+            return None
+        figures = self._figures(served, period.start, min(period.end, max(state.closed, state.last)))
+        return Section(ServingView(served.count, **figures), served.count)
 
     def totals(self) -> Mapping[str, Any]:
-        figures = self._figures(self._state.peek.whole_run, BEFORE_TIME, self._state.peek.last)
+        state, served = self._state.peek, self._windows.merged(BEFORE_TIME, END_OF_TIME) or Served()
+        figures = self._figures(served, BEFORE_TIME, max(state.closed, state.last))
         return {name: own for name, own in figures.items() if own}
 
     def save(self) -> None:
@@ -98,6 +108,8 @@ class ServingAnalysis(Analysis, ArrivalHooks, RowHooks):
             self._state.save()
         self._memory.save()
         self._steps.save()
+        self._windows.drop_before(self.model.kept_from)
+        self._windows.save()
 
     def view(self) -> ServingView | None:
         end, first = self._state.peek.closed, self._state.peek.first
