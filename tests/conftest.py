@@ -1,14 +1,23 @@
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from monitor.engine import decoding
+from monitor.model import faults
 from tests.support.kafka import local_broker
 
 pytest_plugins = ["tests.support.prometheus", "tests.support.security", "tests.support.cpu_times"]
 
 SLOW_FOLDERS = [Path(__file__).parent / name for name in ("end_to_end", "faults")]
 SLOW_FIXTURES = {"broker", "secured", "prometheus", "alertmanager", "browser"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "faults_expected: the test makes a model, an analysis or a decoder raise"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -18,6 +27,20 @@ def pytest_collection_modifyitems(items):
         starts_a_service = SLOW_FIXTURES.intersection(getattr(item, "fixturenames", ()))
         if starts_a_service or any(map(item.path.is_relative_to, SLOW_FOLDERS)):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_fault(request, monkeypatch):
+    """The engine survives errors in models and analyses, so a test would not notice them by itself."""
+    errors = []
+    if "faults_expected" not in request.keywords:
+        for module in (faults, decoding):
+            monkeypatch.setattr(
+                module, "log", SimpleNamespace(error=lambda *_, **about: errors.append(about))
+            )
+    yield
+    if errors:
+        raise errors[0]["exc_info"]
 
 
 @pytest.fixture(scope="session")

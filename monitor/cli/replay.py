@@ -51,7 +51,7 @@ def replay(
 def _explain_absent_features(engine: Engine) -> None:
     for name, model in engine.models.items():
         inputs = model.drift.inputs if model.settings.reference else None
-        absent = model.drift.columns.never_seen(inputs.features if inputs else ())
+        absent = model.features.never_seen(inputs.features if inputs else ())
         if absent and model.state.counts.predictions:
             log.warning("no prediction has these columns of the reference", model=name, columns=absent)
 

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import click
 from monitor.cli.options import config_argument
 from monitor.common.logs import configure_logs
 from monitor.daemon.process import Daemon
+from monitor.engine.calls import any_left_running
 
 
 @click.command()
@@ -18,3 +20,7 @@ def run(config_path: Path) -> None:
     """
     configure_logs(as_json=not sys.stderr.isatty())
     Daemon(config_path).run()
+    if any_left_running():
+        # Everything is committed. A thread inside a compiled library would abort the interpreter's shutdown.
+        sys.stderr.flush()
+        os._exit(0)

@@ -21,5 +21,6 @@ Reason: TypeAlias = Literal[
     "bad_features",
     "missing_fields",
     "bad_outcome",
+    "model_fault",
 ]
 REASONS: tuple[str, ...] = get_args(Reason)

@@ -87,3 +87,8 @@ def _category_name(value: str | int) -> str | None:
 
 def _is_boxed(values: Sequence[Any] | Array) -> bool:
     return not isinstance(values, np.ndarray) or values.dtype == object
+
+
+def fold_name(name: str) -> str:
+    """The form in which the names of columns are compared."""
+    return name.strip().casefold().replace(" ", "_")

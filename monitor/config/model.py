@@ -1,7 +1,7 @@
 """The settings of one model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -10,8 +10,9 @@ from detectors.alerting.cause import Sensitivity
 from detectors.days_off import holidays_of
 from detectors.sequential.registry import create
 from monitor.common.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
-from monitor.common.settings import ConfigPath, Duration, Text, TimeZone, TopicName, fold_case
+from monitor.common.settings import ConfigPath, Duration, Secret, Text, TimeZone, TopicName, fold_case
 from monitor.common.units import DAY, HOUR, MINUTE, SECOND, format_duration
+from monitor.common.values import fold_name
 from monitor.config.analyses.keys import AnalysisKeys
 from monitor.config.files import FileSettings
 from monitor.config.layout import Layout
@@ -71,7 +72,14 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
     on_new_version: Annotated[Literal["keep", "relearn"], BeforeValidator(fold_case)] = "keep"
     """Whether to keep the reference or learn a new one when another version takes over."""
     features: Annotated[dict[Text, Kind], Field(max_length=MAX_COLUMNS)] | None = None
-    """The features to watch, each with its kind. By default they are those of the reference."""
+    """The features to watch, each with its kind. By default they are those of the reference. The values of
+    other fields are not stored."""
+    private: tuple[Text, ...] = Field((), max_length=MAX_COLUMNS)
+    """Features that are monitored, but whose values are never stored or shown. Changing this list resets
+    everything but the model's counters."""
+    private_key: Secret | None = None
+    """The key from which the stand-ins for private values are made. By default it is random, and is kept in
+    the state."""
 
     window: Span = HOUR
     """The span of event time that a drift score covers, and the span of a cohort."""
@@ -136,6 +144,17 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
     def id_horizon(self) -> int:
         """Without outcomes, ids are remembered only to catch redeliveries."""
         return self.outcome_horizon if self.has_outcomes else self.window + self.lateness
+
+    def watched_features(self, of_reference: Sequence[str] | None) -> list[str] | None:
+        """The features whose values are kept, given those of the reference. None is all of them."""
+        # A new version may bring new features, and its first rows are queued before it is noticed.
+        learns_more = of_reference is None or self.on_new_version == "relearn"
+        if self.features is None and learns_more:
+            return None
+        return [*(of_reference or ()), *(self.features or ()), *self.extra_features()]
+
+    def is_private(self, column: str) -> bool:
+        return fold_name(column) in map(fold_name, self.private)
 
     def closed_by(self, mark: Any) -> Any:
         """The end of the last step that a watermark closes, for one mark or an array of them."""
@@ -222,6 +241,17 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
                 raise ValueError(f"thresholds: {limit.metric} is not one of {', '.join(metrics)}")
         if self.missing_outcome == "negative" and not self.has_outcomes:
             raise ValueError("missing_outcome: negative needs an outcomes_topic")
+        if self.private and "kserve" in (self.predictions.preset, self.outcomes.preset):
+            raise ValueError(
+                "private does not work with preset: kserve, whose requests wait on disk as they came"
+            )
+        rules = self.data_quality
+        if (
+            checked := [name for name in (*rules.formats, *rules.ranges) if self.is_private(name)]
+            if rules
+            else []
+        ):
+            raise ValueError(f"data_quality: {checked[0]} is private, so its values cannot be held to a rule")
         if self.spark and (reasons := list(unsupported(self))):
             raise ValueError("spark does not work with " + "; nor with ".join(reasons))
         return self

@@ -45,6 +45,8 @@ def unsupported(model: "ModelSettings") -> Iterator[str]:
         yield f"a model without reference: {fixed}"
     if model.on_new_version == "relearn":
         yield f"on_new_version: relearn: {fixed}"
+    if model.private:
+        yield "private: the job would pass the values through Spark's files"
     if obstacle := model.abilities.spark_obstacle:
         yield f"task: {model.task}: {obstacle}"
     for analysis in ANALYSES:

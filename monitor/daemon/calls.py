@@ -7,20 +7,25 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError, ServiceError
 from monitor.common.units import SECOND
 from monitor.daemon.posted.receipts import Receipt
 from monitor.daemon.posted.request import PostedRequest
+from monitor.engine.calls import Job
 from monitor.engine.engine import Engine
 from monitor.model.monitor import ModelMonitor
+from monitor.state.store import StateError
 
 T = TypeVar("T")
 MAX_WAITING_CALLS = 128
 MAX_WAITING_BYTES = 64 << 20
 _SERVING_BUDGET = SECOND // 2
+# For one busy model, so that its senders cannot use up the room of the others.
+_MOST_DEFERRED = 32
+_LONGEST_DELAY = 20 * SECOND
 
 
 class Overloaded(Exception):
@@ -31,22 +36,28 @@ class Unavailable(ServiceError):
     """The engine is starting or stopping."""
 
 
-class UnknownModel(InputError):
-    pass
-
-
-def model_named(engine: Engine, name: str) -> ModelMonitor:
-    if name not in engine.models:
-        raise UnknownModel(f"there is no model {name}")
-    return engine.models[name]
+@dataclass(frozen=True, slots=True)
+class ModelWork(Generic[T]):
+    run: Callable[[ModelMonitor], T]
+    """On the model's thread, so it may touch nothing but the model."""
+    then: Callable[[], None] = lambda: None
+    """On the engine's thread, once `run` has succeeded."""
 
 
 @dataclass(slots=True)
 class _Call:
-    work: Callable[[Engine], Any]
+    model: str
+    prepare: Callable[[], ModelWork[Any]]
     changes_state: bool
     answer: Future[Any] = field(default_factory=Future)
     submitted: int = field(default_factory=lambda: read_clocks().uptime)
+
+
+@dataclass(slots=True)
+class _Started:
+    job: Job[Any]
+    answer: Future[Any]
+    then: Callable[[], None] | None
 
 
 class Room:
@@ -63,47 +74,50 @@ class Room:
 
 
 class EngineCalls:
-    """A bounded queue of functions to run between the engine's turns.
+    """A bounded queue of functions to run on a model, between the engine's turns.
 
-    Routes use `ask`, `command`, `post` and `room`; the rest is for the engine's thread. A function should
-    return within a second, and must not return anything that the engine goes on changing.
+    Routes use `ask_model`, `change_model`, `post` and `room`; the rest is for the engine's thread. A slow
+    function holds up only its own model. It must not return anything that the model goes on changing.
     """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._waiting: deque[_Call] = deque()
-        self._uncommitted: list[tuple[Future[Any], Any]] = []
+        self._deferred: list[_Call] = []
+        """Those whose model is busy."""
+        self._started: list[_Started] = []
         self._open = False
-        self._take: Callable[[PostedRequest], Receipt] | None = None
+        self._prepare_post: Callable[[PostedRequest], ModelWork[Receipt]] | None = None
         self._shares: dict[Room, int] = {}
         self.last_served = 0
         """The uptime at which a call was last run."""
         self.write_statuses: Counter[int] = Counter()
         """How the server has answered requests to write."""
 
-    async def ask(self, question: Callable[[Engine], T]) -> T:
+    async def ask_model(self, name: str, question: Callable[[ModelMonitor], T]) -> T:
         """Run a function that changes nothing. Whatever it raises is raised here."""
-        answer: T = await self._submit(_Call(question, changes_state=False))
+        answer: T = await self._submit(_Call(name, lambda: ModelWork(question), changes_state=False))
         return answer
 
-    async def command(self, change: Callable[[Engine], T]) -> T:
+    async def change_model(self, name: str, change: Callable[[ModelMonitor], T]) -> T:
         """Run a function that changes the state, and return once the change is durable.
 
-        It may raise `InputError` before it has changed anything. Any other error stops the daemon, since
-        committing half of a change would damage the state.
+        It may raise `InputError` before it has changed anything. Any other error switches the model off,
+        since committing half of a change would damage its state.
         """
-        answer: T = await self._submit(_Call(change, changes_state=True))
+        answer: T = await self._submit(_Call(name, lambda: ModelWork(change), changes_state=True))
         return answer
 
     async def post(self, request: PostedRequest) -> Receipt:
         """Add events, and return once they are durable."""
 
-        def take(_engine: Engine) -> Receipt:
-            if self._take is None:
+        def prepare() -> ModelWork[Receipt]:
+            if self._prepare_post is None:
                 raise InputError("this server takes no events")
-            return self._take(request)
+            return self._prepare_post(request)
 
-        return await self.command(take)
+        receipt: Receipt = await self._submit(_Call(request.model, prepare, changes_state=True))
+        return receipt
 
     @contextmanager
     def room(self) -> Iterator[Room]:
@@ -115,31 +129,37 @@ class EngineCalls:
         finally:
             del self._shares[room]
 
-    def open(self, take: Callable[[PostedRequest], Receipt] | None = None) -> None:
-        self._open, self._take = True, take
+    def open(self, prepare_post: Callable[[PostedRequest], ModelWork[Receipt]] | None = None) -> None:
+        self._open, self._prepare_post = True, prepare_post
 
     def close(self) -> None:
         """Refuse what is waiting, and what is done but not committed."""
         with self._changed:
             self._open = False
-            answers = [call.answer for call in self._waiting if call.answer.set_running_or_notify_cancel()]
+            calls, self._deferred = [*self._deferred, *self._waiting], []
             self._waiting.clear()
-        for answer in answers + [answer for answer, _ in self._uncommitted]:
+        answers = [call.answer for call in calls if call.answer.set_running_or_notify_cancel()]
+        for answer in answers + [each.answer for each in self._started]:
             answer.set_exception(Unavailable("the monitor is stopping; send the request again"))
-        self._uncommitted.clear()
+        self._started.clear()
 
     @property
     def any_waiting(self) -> bool:
         return bool(self._waiting)
 
     @property
+    def any_unanswered(self) -> bool:
+        return bool(self._deferred or self._started)
+
+    @property
     def served_until(self) -> int:
         """Every call that was submitted before this uptime has been run."""
-        return self._waiting[0].submitted if self._waiting else read_clocks().uptime
+        first = next(iter(self._deferred or self._waiting), None)
+        return first.submitted if first else read_clocks().uptime
 
     @property
     def needs_commit(self) -> bool:
-        return bool(self._uncommitted)
+        return any(each.job.changes_state and each.job.has_run for each in self._started)
 
     def wait(self, seconds: float) -> None:
         """Sleep until a call is waiting, or the time is up."""
@@ -149,28 +169,51 @@ class EngineCalls:
     def serve(self, engine: Engine) -> None:
         """Run the waiting calls, for a bounded time. Commands are answered by `mark_committed`."""
         deadline = read_clocks().uptime + _SERVING_BUDGET
+        deferred, self._deferred = self._deferred, []
+        self._waiting.extendleft(reversed(deferred))
         while self._waiting and read_clocks().uptime < deadline:
-            call = self._waiting.popleft()
-            if not call.answer.set_running_or_notify_cancel():
-                continue
-            self.last_served = read_clocks().uptime
-            try:
-                result = call.work(engine)
-            except Exception as error:
-                if call.changes_state and not isinstance(error, InputError):
-                    call.answer.set_exception(Unavailable("the monitor has failed; see its log"))
-                    raise
-                call.answer.set_exception(error)
-            else:
-                if call.changes_state:
-                    self._uncommitted.append((call.answer, result))
-                else:
-                    call.answer.set_result(result)
+            self._start(self._waiting.popleft(), engine)
+        self._answer()
 
     def mark_committed(self) -> None:
-        for answer, result in self._uncommitted:
-            answer.set_result(result)
-        self._uncommitted.clear()
+        self._answer()
+
+    def _start(self, call: _Call, engine: Engine) -> None:
+        now = self.last_served = read_clocks().uptime
+        others = sum(each.model == call.model for each in self._deferred)
+        if (
+            engine.is_delayed(call.model)
+            and now - call.submitted < _LONGEST_DELAY
+            and others < _MOST_DEFERRED
+        ):
+            self._deferred.append(call)
+        elif call.answer.set_running_or_notify_cancel():
+            try:
+                engine.check_free(call.model)
+                work = call.prepare()
+            except StateError:
+                call.answer.set_exception(Unavailable("the monitor has failed; see its log"))
+                raise
+            except Exception as error:
+                call.answer.set_exception(error)
+            else:
+                job = engine.submit(call.model, work.run, changes_state=call.changes_state)
+                self._started.append(_Started(job, call.answer, work.then))
+
+    def _answer(self) -> None:
+        """Every `Engine.save` is followed at once by its commit, so a saved job is durable by now."""
+        started, self._started = self._started, []
+        for each in started:
+            job = each.job
+            if job.answers and each.then is not None:
+                each.then()
+                each.then = None
+            if job.error is not None:
+                each.answer.set_exception(job.error)
+            elif job.answers and (job.is_saved or not job.changes_state):
+                each.answer.set_result(job.result())
+            else:
+                self._started.append(each)
 
     async def _submit(self, call: _Call) -> Any:
         with self._changed:

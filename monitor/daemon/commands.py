@@ -1,8 +1,9 @@
 """Carries out a command on the state: in the daemon if one is running, otherwise here."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,11 +12,14 @@ from monitor.common.units import format_time, has_begun
 from monitor.config.schema import Config
 from monitor.daemon.control import Checkpoint, CommandFailed, Inspect, Rebaseline, Request, ask
 from monitor.daemon.state import DaemonState, load_intake_state
-from monitor.engine.engine import load_engine_state
+from monitor.engine.engine import Engine, load_engine_state
 from monitor.engine.rebaseline import rebaseline_on_data, rebaseline_on_period, undo_rebaseline
-from monitor.model.monitor import STATE, ModelState
+from monitor.engine.runner import ModelUnavailable
+from monitor.model.monitor import STATE, ModelMonitor, ModelState
 from monitor.state.directory import StateDirectory, StateInUse
 from monitor.state.store import FORMAT, StateError, Store
+
+T = TypeVar("T")
 
 
 def submit(config: Config, request: Request) -> Any:
@@ -27,27 +31,41 @@ def submit(config: Config, request: Request) -> Any:
             if isinstance(request, Rebaseline):
                 ledger = DaemonState(config, store)
                 with closing(ledger.engine):
-                    return rebaseline(ledger, request)
+                    return rebaseline(ledger, request, ledger.commit)
             return read_store(store, request) if isinstance(request, Checkpoint | Inspect) else None
     except StateInUse:
         return ask(config.state_dir, request)
 
 
-def rebaseline(ledger: DaemonState, request: Rebaseline) -> str:
-    model = ledger.engine.models.get(request.model)
-    if model is None:
-        raise InputError(f"the daemon has no model {request.model}; send it SIGHUP if the config has changed")
-    if model.settings.spark:
+def rebaseline(ledger: DaemonState, request: Rebaseline, wait: Callable[[], None]) -> str:
+    runner = ledger.engine.runner(request.model)
+    if runner.settings.spark:
         raise InputError(
-            f"rebaseline does not work with spark; give {model.name} another reference file, "
+            f"rebaseline does not work with spark; give {request.model} another reference file, "
             "then restart its job and reload the daemon"
         )
-    if request.data is not None:
-        answer = rebaseline_on_data(model, request.data, request.source)
-    else:
-        answer = rebaseline_on_period(model, *request.period) if request.period else undo_rebaseline(model)
-    ledger.commit()
-    return answer
+
+    def change(model: ModelMonitor) -> str:
+        if request.data is not None:
+            return rebaseline_on_data(model, runner.private.hide_in_reference(request.data), request.source)
+        return rebaseline_on_period(model, *request.period) if request.period else undo_rebaseline(model)
+
+    return change_model(ledger.engine, request.model, change, wait)
+
+
+def change_model(
+    engine: Engine, name: str, change: Callable[[ModelMonitor], T], wait: Callable[[], None]
+) -> T:
+    """Returns once the change is durable. `wait` serves the other models meanwhile, and commits."""
+    while engine.is_delayed(name):
+        wait()
+    try:
+        job = engine.submit(name, change, changes_state=True)
+        while not (job.is_saved or job.error):
+            wait()
+        return job.result()
+    except ModelUnavailable as error:
+        raise CommandFailed(str(error)) from None
 
 
 def read_store(store: Store, request: Checkpoint | Inspect) -> dict[str, Any] | None:

@@ -10,8 +10,10 @@ from monitor.common.errors import InputError, ServiceError
 from monitor.config.schema import Config
 from monitor.config.server import ServerSettings
 from monitor.daemon.api import events
-from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable, UnknownModel
+from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable
 from monitor.daemon.posted.request import TooManyLines
+from monitor.engine.engine import UnknownModel
+from monitor.engine.runner import ModelUnavailable
 from sinks.server.access import EVERY_MODEL, Access, Tokens
 from sinks.server.app import Probe, build_app
 from sinks.server.errors import error_response
@@ -19,7 +21,14 @@ from sinks.server.server import Server
 from sinks.snapshot import Snapshot
 
 ROUTERS: tuple[APIRouter, ...] = (events.router,)
-_STATUSES = {UnknownModel: 404, TooManyLines: 413, InputError: 400, Overloaded: 429, Unavailable: 503}
+_STATUSES = {
+    UnknownModel: 404,
+    TooManyLines: 413,
+    InputError: 400,
+    Overloaded: 429,
+    Unavailable: 503,
+    ModelUnavailable: 503,
+}
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from monitor.common.units import SECOND
 from monitor.config.load import load_config
 from monitor.daemon import commands
 from monitor.daemon.calls import EngineCalls
-from monitor.daemon.control import ControlSocket, Rebaseline, Reopen, Request
+from monitor.daemon.control import CommandFailed, ControlSocket, Rebaseline, Reopen, Request
 from monitor.daemon.http import serving
 from monitor.daemon.session import Session
 from monitor.engine.engine import VERSION
@@ -33,6 +34,7 @@ class Daemon:
         self._calls = EngineCalls()
         self._turned: int | None = None
         self._was_connected = False
+        self._is_loading = True
         self._stopping = self._reloading = self._reopening = False
 
     def run(self) -> None:
@@ -47,7 +49,7 @@ class Daemon:
         ):
             log.info("starting", version=VERSION, url=url, models=len(self._config.models))
             while not self._stopping:
-                self._turned, self._reopening = None, False
+                self._turned, self._reopening, self._is_loading = None, False, True
                 with (
                     closing(directory.open_store()) as store,
                     closing(Session(self._config, store, self._publish, self._calls)) as session,
@@ -59,6 +61,7 @@ class Daemon:
         while not (self._stopping or self._reopening):
             self._turned = read_clocks().uptime
             session.turn()
+            self._is_loading = session.ledger.engine.is_starting
             self._was_connected |= session.connected
             control.serve(lambda request: self._obey(session, request))
             if self._reloading:
@@ -71,12 +74,18 @@ class Daemon:
             self._reopening = True
             return None
         if isinstance(request, Rebaseline):
-            answer = commands.rebaseline(session.ledger, request)
+            answer = commands.rebaseline(session.ledger, request, partial(self._serve_others, session))
             log.info(answer)
             session.commit()
             return answer
         session.commit()
         return commands.read_store(session.ledger.store, request)
+
+    def _serve_others(self, session: Session) -> None:
+        if self._stopping:
+            raise CommandFailed("the daemon is stopping, so the command may not have been carried out")
+        self._turned = read_clocks().uptime
+        session.wait_for_models()
 
     def _reload(self, session: Session) -> None:
         self._reloading = False
@@ -110,6 +119,6 @@ class Daemon:
         return "the main loop is stuck" if turned and read_clocks().uptime - turned > _STUCK_AFTER else None
 
     def _why_unready(self) -> str | None:
-        if self._turned is None:
+        if self._is_loading:
             return "loading the state and references"
         return None if self._was_connected else "waiting for a Kafka broker"

@@ -36,10 +36,10 @@ class RejectLog:
                 self._unlogged += 1
 
 
-def dead_letter(reject: Reject, records: Records, topic: str) -> Outgoing:
-    """The message as it came, with the reason and origin in added headers."""
+def dead_letter(reject: Reject, records: Records, topic: str, *, private: bool = False) -> Outgoing:
+    """The message as it came, with the reason and origin in added headers. If `private`, only those."""
     about = [(f"tidegauge.{name}", str(value).encode()) for name, value in _about(reject, records).items()]
-    if reject.record < 0:
+    if reject.record < 0 or private:
         return Outgoing(topic, b"", None, about)
     envelope = records.envelopes[reject.record]
     headers = [(name, value or b"") for name, value in envelope.headers() or ()]

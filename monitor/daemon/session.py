@@ -1,6 +1,5 @@
 """The daemon's loop over one open store: read, advance, commit, deliver."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
@@ -26,7 +25,8 @@ _POLL_SECONDS = 0.5
 # A request cannot interrupt a poll of Kafka, so polls are short while requests are coming.
 _SHORT_POLL_SECONDS = 0.05
 _SHORT_POLLS_FOR = SECOND
-_ADVANCE_BUDGET = SECOND // 2
+# A turn gives the models this long, and then waits as long again for the last of them.
+_ADVANCE_SECONDS = _PATIENCE_SECONDS = 0.3
 _FAREWELL_SECONDS = 2
 _USUAL_STATUSES = (200, 400, 401, 403, 404, 413, 415, 429, 503)
 
@@ -35,11 +35,10 @@ class Session:
     def __init__(
         self, config: Config, store: Store, publish: Callable[[Snapshot], None], calls: EngineCalls
     ) -> None:
-        self.ledger = DaemonState(config, store)
+        self.ledger = DaemonState(config, store, _PATIENCE_SECONDS)
         self._publish = publish
         self._calls = calls
         self.config_reload_ok = True
-        self._behind: deque[str] = deque()
         self._commit_due = self._answers_due = self._longest_pause = 0
         if config.kafka and not self.ledger.intake.topics:
             log.warning(f"no stored state: building it from the {config.kafka.start} records in Kafka")
@@ -49,7 +48,7 @@ class Session:
         self._connect(config, lambda: None)
         _warn_of_unsent_reviews(config)
         self.commit()
-        calls.open(self._posted.take)
+        calls.open(self._posted.prepare)
 
     @property
     def connected(self) -> bool:
@@ -58,23 +57,35 @@ class Session:
 
     def turn(self) -> None:
         """One bounded round of work."""
-        intake, calls = self._intake, self._calls
-        timeout = self._time_to_wait()
+        calls, engine, timeout = self._calls, self.ledger.engine, self._time_to_wait()
+        intake = self._intake if engine.wants_events else None
         if intake is None or not intake.read(timeout):
             calls.wait(timeout)
         polled_at = intake.polled_at if intake else read_clocks().uptime
-        calls.serve(self.ledger.engine)
+        calls.serve(engine)
         if calls.needs_commit and read_clocks().uptime >= self._answers_due:
             self._commit_and_answer()
-        self._follow_sources()
-        self._advance()
-        if read_clocks().uptime >= self._commit_due:
+        if intake is self._intake and not engine.is_starting:
+            self._follow_sources()
+        was_starting = engine.is_starting
+        engine.advance(read_clocks(), _ADVANCE_SECONDS)
+        if (
+            read_clocks().uptime >= self._commit_due
+            or engine.awaits_commit
+            or was_starting > engine.is_starting
+        ):
             self.commit()
-        elif self.ledger.engine.needs_commit:
+        elif engine.needs_commit:
             self._commit_and_answer()
         self._dispatch()
         if intake is None or intake.registry_ok:
             self._longest_pause = max(self._longest_pause, read_clocks().uptime - polled_at)
+
+    def wait_for_models(self) -> None:
+        """A turn for the other models while one carries out a command. The commit lets that one go on."""
+        self.turn()
+        if not self.ledger.engine.is_busy:
+            self.commit()
 
     def commit(self) -> None:
         """Nothing is shown or sent before it is durable, so no crash makes a counter fall."""
@@ -95,7 +106,6 @@ class Session:
         def apply() -> None:
             ledger.engine.configure(config, read_clocks().wall)
             ledger.config = config
-            self._behind.clear()
             _warn_of_unsent_reviews(config)
 
         if (config.kafka, config.daemon_topics) == (old.kafka, old.daemon_topics):
@@ -121,10 +131,12 @@ class Session:
 
     def _time_to_wait(self) -> float:
         calls, uptime = self._calls, read_clocks().uptime
-        if self._behind or calls.any_waiting:
+        engine = self.ledger.engine
+        if engine.has_work or calls.any_waiting:
             return 0
         due = min(self._commit_due, self._answers_due) if calls.needs_commit else self._commit_due
         is_busy = self._intake is not None and uptime - calls.last_served < _SHORT_POLLS_FOR
+        is_busy = is_busy or engine.is_busy or calls.any_unanswered
         return min(_SHORT_POLL_SECONDS if is_busy else _POLL_SECONDS, max(0, due - uptime) / SECOND)
 
     def _commit_and_answer(self) -> int:
@@ -176,17 +188,6 @@ class Session:
             for outbox in self.ledger.outboxes:
                 outbox.wait(None)
             self._producer.close()
-
-    def _advance(self) -> None:
-        """Models take turns, so that closing a large step holds up neither reading nor the others."""
-        models = self.ledger.engine.models
-        waiting = set(self._behind)
-        self._behind.extend(name for name in models if name not in waiting)
-        deadline = read_clocks().uptime + _ADVANCE_BUDGET
-        while self._behind and read_clocks().uptime < deadline:
-            name = self._behind.popleft()
-            if models[name].advance():
-                self._behind.append(name)
 
     def _outboxes(self) -> Iterator[tuple[Outbox, str]]:
         if (kafka := self.ledger.config.kafka) is None:

@@ -8,6 +8,7 @@ from monitor.daemon.intake import IntakeState
 from monitor.daemon.outbox import Outbox
 from monitor.daemon.rejects import RejectLog, dead_letter
 from monitor.engine.engine import Engine
+from monitor.engine.posted import POSTED_TOPIC
 from monitor.events.batch import Reject
 from monitor.events.records import Records
 from monitor.kafka.interface import Outgoing
@@ -23,7 +24,7 @@ def load_intake_state(store: Store) -> IntakeState:
 
 
 class DaemonState:
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(self, config: Config, store: Store, patience: float | None = None) -> None:
         self.config = config
         self.store = store
         self.intake = load_intake_state(store)
@@ -32,13 +33,18 @@ class DaemonState:
         self.reviews = Outbox(store.space("reviews"))
         self.outboxes = (self.results, self.dead_letters, self.reviews)
         self._reject_log = RejectLog()
-        self.engine = Engine(config, store, self._add_result, read_clocks().wall)
+        self.engine = Engine(config, store, self._add_result, read_clocks().wall, patience=patience)
 
     def add_rejects(self, rejects: list[Reject], records: Records) -> None:
         self._reject_log.write(rejects, records, read_clocks().uptime)
         if self.config.kafka and (topic := self.config.kafka.dead_letter_topic):
+            private = any(
+                records.topic in (each.predictions_topic, POSTED_TOPIC)
+                for each in (self.config.models.values() if rejects else ())
+                if each.private
+            )
             for reject in rejects:
-                self.dead_letters.add(dead_letter(reject, records, topic))
+                self.dead_letters.add(dead_letter(reject, records, topic, private=private))
 
     def commit(self) -> None:
         """Offsets, the state that they produced and the messages to send go in one synced write.

@@ -1,37 +1,46 @@
 """All the models of a config, fed from the same records and saved in the same store."""
 
-from collections.abc import Callable, Mapping
-from copy import copy
+import secrets
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from importlib.metadata import version
+from typing import TypeVar
 
 import msgspec
-import structlog
 
 from monitor.common.clock import Moment
+from monitor.common.errors import InputError
 from monitor.common.units import SECOND
 from monitor.common.values import Side
+from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
-from monitor.engine.opening import open_model, update_reference
-from monitor.engine.posted import POSTED_TOPIC, Taken, posted_decoders
+from monitor.engine.arrival import Arrival
+from monitor.engine.calls import Call, Job, run_here, run_patiently
+from monitor.engine.decoding import TopicDecoder
+from monitor.engine.posted import POSTED_TOPIC, posted_decoders
 from monitor.engine.routes import subscriptions, topics_of
-from monitor.engine.views import model_snapshot
+from monitor.engine.runner import Mode, ModelRunner, ModelUnavailable
+from monitor.engine.summaries import SummaryIntake
 from monitor.events.batch import Decoded, Reject
 from monitor.events.decoder import Decoder
 from monitor.events.records import Records
 from monitor.files.corpus import read_column
 from monitor.model.monitor import ModelMonitor
-from monitor.spark_merge.batch import Batch, Inbox, Unreadable, read_piece
-from monitor.spark_merge.monitor import SummaryMonitor
+from monitor.reference.private import PrivateColumns
 from monitor.state.store import Store
 from sinks.results import Result
 from sinks.snapshot import DaemonView, Snapshot
 
-log = structlog.get_logger()
+T = TypeVar("T")
 VERSION = version("tidegauge")
 _STATE = b"state"
-# Past this many changed join entries a commit is due early, which bounds memory under load.
-_CHANGES_PER_COMMIT = 80_000
-_SUMMARY_BYTES_PER_CHANGE = 100
+_PARTS_BY_MODEL = ("models", "backlogs", "inboxes", "senders", "posted_decoders")
+# Past this many events, or their like in bytes, a commit is due early, which bounds memory under load.
+_EVENTS_PER_COMMIT = 80_000
+_BYTES_PER_EVENT = 1_000
+_SUMMARY_BYTES_PER_EVENT = 100
 
 
 class EngineState(msgspec.Struct):
@@ -39,10 +48,19 @@ class EngineState(msgspec.Struct):
     """Every model that has state, configured or not."""
     ignored: dict[str, int] = {}
     unattributed_rejects: dict[str, int] = {}
+    private_key: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(32))
+
+
+class UnknownModel(InputError):
+    pass
 
 
 class Engine:
-    """`save` stages the state, and the caller commits it with its own offsets."""
+    """`save` stages the state, and the caller commits it with its own offsets.
+
+    With `patience`, in seconds, models are called on other threads, and none is waited for longer than that.
+    They are then opened by `advance`, and not at once.
+    """
 
     def __init__(
         self,
@@ -52,105 +70,131 @@ class Engine:
         now: int,
         *,
         backtest: bool = False,
+        patience: float | None = None,
     ) -> None:
         self._store = store
         self._sink = sink
-        self._backtest = backtest
+        self._patience = patience
+        self._mode: Mode = "backtest" if backtest else "plain" if patience is None else "threads"
         self._state = load_engine_state(store)
+        self._now = now
         self._unsaved_events = 0
-        self.models: dict[str, ModelMonitor] = {}
+        self._started = patience is None
+        self._runners: dict[str, ModelRunner] = {}
+        self._turns: deque[ModelRunner] = deque()
         self.configure(config, now)
 
     def configure(self, config: Config, now: int) -> None:
         """Raises `InputError`, with nothing changed, if a layout cannot be used. Commit first."""
-        for settings in config.models.values():
-            if settings.has_outcomes:
-                task = settings.create_task()
-                task.prepare()
-                task.load_files(read_column)
-        read_here = config.daemon_topics
-        self._decoders = {
-            topic: Decoder(readers, config.schema_registry, self._store.space("decoders").child(topic))
-            for topic, readers in subscriptions(config).items()
-            if topic in read_here
-        }
-        self._posted_decoders = posted_decoders(config, self._store.space("posted_decoders"))
-        self._inboxes = {
-            name: Inbox(self._store.space("inboxes").child(name))
-            for name, settings in config.models.items()
-            if settings.spark
-        }
+        private = {name: self._prepare(name, settings) for name, settings in config.models.items()}
+        read_here, space = config.daemon_topics, self._store.space("decoders")
+        self._decoders, self._posted_decoders = (
+            {
+                topic: TopicDecoder(
+                    Decoder(readers, config.schema_registry, space.child(topic)), readers, config
+                )
+                for topic, readers in subscriptions(config).items()
+                if topic in read_here
+            },
+            posted_decoders(config, self._store.space("posted_decoders")),
+        )
+        before, self._runners, self._now = self._runners, {}, now
+        for name, settings in config.models.items():
+            runner = before.pop(name, None) or ModelRunner(name, self._store, self._sink, self._mode)
+            runner.configure(settings, private[name])
+            self._runners[name] = runner
+        for runner in before.values():
+            runner.close()
+        self._summaries = SummaryIntake(self._runners, self._store.space("inboxes"))
         self._event_topics = sorted(config.topics if config.kafka else ())
         if config.server.accept_events:
             self._event_topics.append(POSTED_TOPIC)
-        running, opened = self.models, {}
-        for name in sorted(config.models, key=self._state.models.__contains__):
-            settings, space = config.models[name], self._store.space("models").child(name)
-            if name in running and running[name].settings == settings:
-                opened[name] = running[name]
-                update_reference(running[name], now)
-            else:
-                opened[name] = open_model(name, settings, space, self._sink, now, backtest=self._backtest)
-            if name not in self._state.models and not opened[name].reference_problem:
-                # New models come first and have read nothing, so each reference can go to disk at once.
-                # A fleet's would otherwise all be in memory together.
-                opened[name].save()
-                self._store.commit()
-        self.models = {name: opened[name] for name in config.models}
-        for name, model in running.items():
-            if self.models.get(name) is not model:
-                model.close()
-        self._state.models = sorted({*self._state.models, *self.models})
+        self._state.models = sorted({*self._state.models, *self._runners})
+        self._turns.clear()
+        for runner in self._runners.values():
+            # A batch of summaries does not wait in a backlog, so its model has to be open.
+            if self._patience is None or runner.settings.spark:
+                runner.open_now(now)
+
+    @property
+    def models(self) -> dict[str, ModelMonitor]:
+        """Those that can be used now: not the ones that are being opened, are busy or are switched off."""
+        return {name: model for name, runner in self._runners.items() if (model := runner.model)}
+
+    def runner(self, name: str) -> ModelRunner:
+        if name not in self._runners:
+            raise UnknownModel(f"there is no model {name}; after a change of the config, send SIGHUP")
+        return self._runners[name]
 
     @property
     def batch_size(self) -> int:
         """Large enough that each model's share of a batch is worth the fixed cost of its array calls."""
-        return min(4_000 + 1_000 * len(self.models), 40_000)
+        return min(4_000 + 1_000 * len(self._runners), 40_000)
+
+    @property
+    def is_starting(self) -> bool:
+        """Until every model has been opened, or has failed to open, for the first time."""
+        self._started = self._started or not any(each.is_opening for each in self._runners.values())
+        return not self._started
+
+    @property
+    def wants_events(self) -> bool:
+        """False where they would only pile up: no model can take them, or one has all that it may keep."""
+        runners = [each for each in self._runners.values() if not each.is_off]
+        if self.is_starting or any(each.is_full for each in runners):
+            return False
+        return not runners or any(each.is_current for each in runners)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._turns) or any(each.has_work for each in self._runners.values())
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a call is still running on another thread."""
+        return any(each.is_busy for each in self._runners.values())
 
     @property
     def needs_commit(self) -> bool:
-        return self._unsaved_events >= _CHANGES_PER_COMMIT
+        return self._unsaved_events >= _EVENTS_PER_COMMIT
+
+    @property
+    def awaits_commit(self) -> bool:
+        """Whether a model cannot go on until a commit and a snapshot."""
+        return any(each.awaits_commit for each in self._runners.values())
 
     def ingest(self, records: Records, moment: Moment) -> list[Reject]:
         """Raises `RegistryUnavailable` with nothing changed, so that the same records can be tried again."""
+        self._now, size = moment.wall, sum(map(len, filter(None, records.values)))
         if records.topic not in self._decoders:
+            self._unsaved_events += size // _SUMMARY_BYTES_PER_EVENT
             self._ingest_summaries(records, moment.wall)
             return []
-        return self._add(self._decoders[records.topic].decode(records, moment.wall), records, moment)
-
-    def ingest_posted(self, name: str, side: Side, records: Records, moment: Moment) -> Taken:
-        """Messages that are all meant for one side of one model. The next `save` holds their effects."""
-        decoded = self._posted_decoders[name, side].decode(records, moment.wall)
-        before = copy(self.models[name].state.counts)
-        rejects = self._add(decoded, records, moment)
-        after = self.models[name].state.counts
-        return Taken(
-            accepted=getattr(after, side) - getattr(before, side),
-            duplicates=after.duplicates - before.duplicates,
-            late=after.late - before.late,
-            orphaned=after.orphaned - before.orphaned,
-            ignored=decoded.ignored,
-            rejects=rejects,
+        rejects: list[Reject] = []
+        arrivals: dict[str, list[Arrival]] = defaultdict(list)
+        for decoded in self._decoders[records.topic].decode(records, moment.wall):
+            # A model on Spark may share a topic with others, and its job deals with its share.
+            rejects += (reject for reject in decoded.rejects if reject.model not in self._summaries)
+            self._share_out(decoded, records, arrivals)
+        self._run(
+            call
+            for name, own in arrivals.items()
+            for call in self._runners[name].receive(own, moment, rejects)
         )
-
-    def _add(self, decoded: Decoded, records: Records, moment: Moment) -> list[Reject]:
-        # A model on Spark may share a topic with others, and its job deals with its share.
-        rejects = [reject for reject in decoded.rejects if reject.model not in self._inboxes]
-        for (name, side), events in decoded.events.items():
-            model, partitions = self.models[name], records.partitions[events.records]
-            if name in self._inboxes:
-                continue
-            if side == "predictions":
-                model.add_predictions(events, partitions, moment.uptime)
-            else:
-                rejects += model.add_outcomes(events, partitions, moment.uptime)
-        for reject in rejects:
-            owner = self.models.get(reject.model)
-            counts = owner.state.counts.rejected if owner else self._state.unattributed_rejects
-            counts[reject.reason] = counts.get(reject.reason, 0) + 1
-        self._state.ignored[records.topic] = self._state.ignored.get(records.topic, 0) + decoded.ignored
-        self._unsaved_events += len(records)
+        self._unsaved_events += max(len(records), size // _BYTES_PER_EVENT)
         return rejects
+
+    def read_posted(self, name: str, side: Side, records: Records, now: int) -> tuple[list[Arrival], int]:
+        """Messages that are all meant for one side of one model, and how many were ignored.
+
+        The caller gives the arrivals to the model in a job.
+        """
+        arrivals: dict[str, list[Arrival]] = defaultdict(list)
+        parts = self._posted_decoders[name, side].decode(records, now)
+        for decoded in parts:
+            self._share_out(decoded, records, arrivals)
+        self._unsaved_events += len(records)
+        return arrivals[name], sum(part.ignored for part in parts)
 
     def follow_topics(
         self,
@@ -162,9 +206,8 @@ class Engine:
 
         `senders` adds the partitions of those who post events, by model and side.
         """
-        for model in self.models.values():
-            if model.settings.spark:
-                continue
+
+        def follow(model: ModelMonitor) -> None:
             for side, topic in topics_of(model.settings):
                 seed = model.state.predictions.first
                 partitions = caught_up[topic]
@@ -174,64 +217,139 @@ class Engine:
                 model.watermarks[side].follow_topic(partitions, moment.uptime, moment.wall, seed)
             model.watch_for_outcomes()
 
+        for runner in self._runners.values():
+            # A model whose events are still waiting for it must not take its topics for idle.
+            if runner.is_current and not runner.settings.spark:
+                runner.use_here(follow, moment.wall)
+
+    def advance(self, moment: Moment, seconds: float) -> None:
+        """Let the models work in turns, for about that long at most."""
+        self._now, deadline = moment.wall, time.monotonic() + seconds
+        waiting = set(self._turns)
+        self._turns.extend(runner for runner in self._runners.values() if runner not in waiting)
+
+        def calls() -> Iterator[Call]:
+            while self._turns and time.monotonic() < deadline:
+                runner = self._turns.popleft()
+                yield from self._collected(runner, partial(runner.next_work, moment))
+                if runner.has_work:
+                    self._turns.append(runner)
+
+        self._run(calls())
+
+    def is_delayed(self, name: str) -> bool:
+        """Whether a model cannot take a job now, but will by itself."""
+        runner = self._runners.get(name)
+        return runner is not None and not (runner.is_free or runner.is_off)
+
+    def check_free(self, name: str) -> None:
+        if self.runner(name).is_off:
+            raise ModelUnavailable(f"{name} is switched off by an error; see its model_fault alert")
+        if self.is_delayed(name):
+            raise ModelUnavailable(f"{name} is busy, as when it fits a reference; try again in a moment")
+
+    def submit(self, name: str, function: Callable[[ModelMonitor], T], *, changes_state: bool) -> Job[T]:
+        """For a free model. A command may raise `InputError` before it has changed anything."""
+        self.check_free(name)
+        runner, job = self.runner(name), Job[T](changes_state)
+        self._run(self._collected(runner, partial(runner.submit, function, job)))
+        return job
+
+    def remove(self, name: str) -> None:
+        """Delete all that is stored of a model. If it is configured, it starts again from nothing."""
+        if runner := self._runners.get(name):
+            runner.close()
+        elif name not in self._state.models:
+            raise UnknownModel(f"there is no model {name}; the state holds {', '.join(self._state.models)}")
+        else:
+            self._state.models.remove(name)
+        changes = self._store.branch()
+        for part in _PARTS_BY_MODEL:
+            changes.space(part).child(name).drop()
+        changes.commit()
+        self._store.discard(changes)
+        if runner:
+            self._runners[name] = ModelRunner(name, self._store, self._sink, self._mode)
+            self._runners[name].configure(runner.settings, runner.private)
+            self._summaries = SummaryIntake(self._runners, self._store.space("inboxes"))
+            self._turns.clear()
+            if self._patience is None or runner.settings.spark:
+                self._runners[name].open_now(self._now)
+
     def save(self) -> None:
-        for model in self.models.values():
-            model.save()
-        for inbox in self._inboxes.values():
-            inbox.save()
+        self._call_each(ModelRunner.save)
+        for runner in self._runners.values():
+            runner.stage()
+        self._summaries.save()
         self._store.space("engine").save(_STATE, self._state)
         self._unsaved_events = 0
 
     def close(self) -> None:
-        for model in self.models.values():
-            model.close()
+        for runner in self._runners.values():
+            runner.close()
 
     def snapshot(self, now: int, daemon: DaemonView | None = None) -> Snapshot:
+        """Call it after a commit. A model that has never been open is left out."""
+        self._call_each(ModelRunner.take_snapshot)
         return Snapshot(
             VERSION,
             now / SECOND,
-            tuple(map(model_snapshot, self.models.values())),
+            tuple(runner.snapshot for runner in self._runners.values() if runner.snapshot),
             {topic: self._state.ignored.get(topic, 0) for topic in self._event_topics},
             dict(self._state.unattributed_rejects),
             daemon,
         )
 
+    def _prepare(self, name: str, settings: ModelSettings) -> PrivateColumns:
+        if settings.has_outcomes:
+            task = settings.create_task()
+            task.prepare()
+            task.load_files(read_column)
+        key = settings.private_key.reveal().encode() if settings.private_key else self._state.private_key
+        return PrivateColumns(settings, key + name.encode())
+
+    def _share_out(self, decoded: Decoded, records: Records, arrivals: dict[str, list[Arrival]]) -> None:
+        for (name, side), events in decoded.events.items():
+            if name not in self._summaries:
+                arrivals[name].append(self._runners[name].arrival(side, events, records))
+        rejects: dict[str, list[Reject]] = defaultdict(list)
+        for reject in decoded.rejects:
+            if reject.model not in self._runners:
+                _add(self._state.unattributed_rejects, reject.reason, 1)
+            elif reject.model not in self._summaries:
+                rejects[reject.model].append(reject)
+        for name, own in rejects.items():
+            arrivals[name].append(Arrival(rejects=own))
+        _add(self._state.ignored, records.topic, decoded.ignored)
+
+    def _call_each(self, method: Callable[[ModelRunner], Call | None]) -> None:
+        runners = self._runners.values()
+        self._run(call for each in runners for call in self._collected(each, partial(method, each)))
+
+    def _collected(self, runner: ModelRunner, start: Callable[[], Call | None]) -> Iterator[Call]:
+        runner.collect(self._now)
+        if call := start():
+            yield call
+            runner.collect(self._now)
+
+    def _run(self, calls: Iterable[Call]) -> None:
+        if self._patience is None:
+            run_here(calls)
+        else:
+            run_patiently(calls, self._patience)
+
     def _ingest_summaries(self, records: Records, now: int) -> None:
-        for value, envelope in zip(records.values, records.envelopes, strict=True):
-            model = self.models.get((envelope.key() or b"").decode(errors="replace"))
-            if not isinstance(model, SummaryMonitor) or value is None:
-                continue
-            self._unsaved_events += len(value) // _SUMMARY_BYTES_PER_CHANGE
-            inbox = self._inboxes[model.name]
-            checkpoint = inbox.state.checkpoint
-            try:
-                if batch := inbox.add(read_piece(value)):
-                    is_new = checkpoint not in (None, inbox.state.checkpoint)
-                    self._add_batch(self._start_afresh(model, now) if is_new else model, batch, now)
-            except Unreadable as error:
-                model.set_spark_alert(str(error), now)
-
-    def _start_afresh(self, model: SummaryMonitor, now: int) -> SummaryMonitor:
-        log.warning(
-            "the job has a new checkpoint, which resets everything but the counters", model=model.name
-        )
-        model.save()
-        model.close()
-        space = self._store.space("models").child(model.name)
-        opened = open_model(model.name, model.settings, space, self._sink, now, backtest=False, afresh=True)
-        assert isinstance(opened, SummaryMonitor)
-        self.models[model.name] = opened
-        return opened
-
-    def _add_batch(self, model: SummaryMonitor, batch: Batch, now: int) -> None:
-        model.add_batch(batch, now)
-        state, counts = self._state, batch.heading.counts
-        # Where this daemon reads a topic too, it has counted these itself.
-        for topic in counts.ignored.keys() - self._decoders.keys():
-            state.ignored[topic] = state.ignored.get(topic, 0) + counts.ignored[topic]
-            for reason, count in counts.unattributed_rejects.get(topic, {}).items():
-                state.unattributed_rejects[reason] = state.unattributed_rejects.get(reason, 0) + count
+        for counts in self._summaries.add(records, now):
+            # Where this daemon reads a topic too, it has counted these itself.
+            for topic in counts.ignored.keys() - self._decoders.keys():
+                _add(self._state.ignored, topic, counts.ignored[topic])
+                for reason, count in counts.unattributed_rejects.get(topic, {}).items():
+                    _add(self._state.unattributed_rejects, reason, count)
 
 
 def load_engine_state(store: Store) -> EngineState:
     return store.space("engine").load(_STATE, EngineState) or EngineState()
+
+
+def _add(counts: dict[str, int], name: str, count: int) -> None:
+    counts[name] = counts.get(name, 0) + count

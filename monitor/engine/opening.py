@@ -12,12 +12,15 @@ from monitor.config.model import ModelSettings
 from monitor.engine.views import alert_names
 from monitor.files.corpus import read_column
 from monitor.files.reference import read_reference
-from monitor.model.alerts import plain_cause
+from monitor.model.alerts import AlertsState, plain_cause
+from monitor.model.dispatcher import FAULT_ALERT
+from monitor.model.monitor import ANALYSES as STORED_ANALYSES
 from monitor.model.monitor import STATE, ModelMonitor, ModelState
 from monitor.model.view import ModelView
 from monitor.model.watermark import WatermarkState
 from monitor.reference.data import ReferenceData
 from monitor.reference.performance import LABEL
+from monitor.reference.private import PrivateColumns
 from monitor.spark_merge.agreement import shape_of
 from monitor.spark_merge.monitor import SummaryMonitor
 from monitor.state.store import Space
@@ -34,7 +37,7 @@ _SHAPING = (
     "predictions_topic",
     "outcomes_topic",
 )
-_ON_SPARK = "spark"
+_ON_SPARK, _PRIVATE = "spark", "private"
 
 
 def open_model(
@@ -46,18 +49,20 @@ def open_model(
     *,
     backtest: bool,
     afresh: bool = False,
+    private: PrivateColumns | None = None,
 ) -> ModelMonitor:
     """A reference that cannot be read is left in `reference_problem`, and raises the `reference` alert.
 
-    `afresh` resets everything but the counters.
+    `afresh` resets everything but the counters. `private` is needed if the model has private columns.
     """
     shape = {key: str(getattr(settings, key)) for key in _SHAPING}
     if settings.spark:
         shape[_ON_SPARK] = str(shape_of(settings))
+    if private and private.fingerprint:
+        shape[_PRIVATE] = private.fingerprint
     state = space.load(STATE, ModelState) or ModelState(shape)
     changed = {key for key in _SHAPING if state.settings.get(key, shape[key]) != shape[key]}
-    if state.settings.get(_ON_SPARK) != shape.get(_ON_SPARK):
-        changed.add(_ON_SPARK)
+    changed.update(key for key in (_ON_SPARK, _PRIVATE) if state.settings.get(key) != shape.get(key))
     state.settings, closed = shape, state.closed
 
     def resets(what: str, *keys: str) -> bool:
@@ -65,13 +70,16 @@ def open_model(
             log.warning(f"a change of {', '.join(causes)} resets {what}", model=name)
         return bool(causes)
 
-    afresh |= resets("everything but the counters", "task", "positive_label", "scoring", _ON_SPARK)
+    afresh |= resets("everything but the counters", "task", "positive_label", "scoring", _ON_SPARK, _PRIVATE)
     if afresh:
         space.drop()
         serial = state.join.entries.serial
         state = ModelState(shape, state.counts, alerts=state.alerts)
         # The dropped join stays readable until the next commit, so its generations' numbers are not reused.
         state.join.entries.serial = serial
+        if _PRIVATE in changed:
+            # Their sentences may quote what is now private.
+            state.alerts = AlertsState()
         changed.clear()
     if resets("what is known of the predictions' partitions", "predictions_topic"):
         state.predictions = WatermarkState(mark=state.predictions.mark, first=state.predictions.first)
@@ -80,16 +88,18 @@ def open_model(
 
     monitor = SummaryMonitor if settings.spark else ModelMonitor
     model = monitor(name, settings, space, state, sink, backtest=backtest)
+    model.opened_at = now
     if settings.has_outcomes:
         model.context.task.load_files(read_column)
     for alert in model.context.alerts.standing() if afresh else ():
         model.context.alerts.update(alert, (), closed + settings.lateness)
-    _open_analyses(model, space.child("analyses"))
+    _open_analyses(model, space.child(STORED_ANALYSES))
     if resets("the open window's drift figures", "window"):
         model.drift.forget_steps(and_window=True)
     if resets("performance; predictions made so far no longer count in it", "window", "missing_outcome"):
         model.forget_pairs()
-    update_reference(model, now)
+    update_reference(model, now, private)
+    model.context.alerts.update(FAULT_ALERT, model.faults, now)
     for alert in set(model.context.alerts.standing()) - set(alert_names(model)):
         model.context.alerts.update(alert, (), model.drift.closed + settings.lateness)
     return model
@@ -100,7 +110,7 @@ def _open_analyses(model: ModelMonitor, space: Space) -> None:
     enabled = [each for each in ANALYSES if each.enabled(model.settings)]
     for each in enabled:
         model.analyses.add(
-            each.name, partial(each.load(), ModelView(model, each.needs), space.child(each.name))
+            each.name, partial(each.load(), ModelView(model, each.needs), space.child(each.name)), each.needs
         )
     names = [each.name for each in enabled]
     for name in set(model.state.analyses).difference(names):
@@ -108,10 +118,10 @@ def _open_analyses(model: ModelMonitor, space: Space) -> None:
     model.state.analyses = names
 
 
-def update_reference(model: ModelMonitor, now: int) -> None:
+def update_reference(model: ModelMonitor, now: int, private: PrivateColumns | None) -> None:
     """Follow the config's reference file, and refit the reference in use if its settings have changed."""
     try:
-        _follow_config(model)
+        _follow_config(model, private)
         model.reference_problem = None
     except InputError as error:
         if model.context.backtest:
@@ -122,21 +132,25 @@ def update_reference(model: ModelMonitor, now: int) -> None:
     model.context.alerts.update("reference", [plain_cause("reference", problem, now)] if problem else [], now)
     model.drift.follow_reference()
     model.performance.follow_reference()
+    model.follow_features()
     if inputs := model.drift.inputs:
         if inputs.rule.warning:
             log.warning(inputs.rule.warning, model=model.name)
         named = {column for threshold in model.settings.thresholds for column in threshold.columns or ()}
-        if unknown := sorted(named.union(model.settings.never_alert_on) - {*inputs.grid.kinds, LABEL}):
+        if unknown := sorted(
+            named.union(model.settings.never_alert_on, model.settings.private) - {*inputs.grid.kinds, LABEL}
+        ):
             log.warning(
                 "the config names columns that the reference lacks", model=model.name, columns=unknown
             )
 
 
-def _follow_config(model: ModelMonitor) -> None:
+def _follow_config(model: ModelMonitor, private: PrivateColumns | None) -> None:
     references, settings, path = model.context.references, model.settings, model.settings.reference
 
     def read() -> ReferenceData | None:
-        return None if path is None else read_reference(path, settings)
+        data = None if path is None else read_reference(path, settings)
+        return private.hide_in_reference(data) if private and data else data
 
     digest = _digest(settings) + settings.measuring
     if digest != references.state.file_digest:

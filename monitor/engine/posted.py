@@ -1,11 +1,11 @@
 """Reading the messages that are posted for one side of one model, rather than to a topic."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from monitor.common.values import Side
 from monitor.config.schema import Config
+from monitor.engine.decoding import TopicDecoder
 from monitor.engine.routes import as_json, subscriptions
-from monitor.events.batch import Reject
 from monitor.events.decoder import Decoder
 from monitor.state.store import Space
 
@@ -13,25 +13,17 @@ POSTED_TOPIC = "http"
 """What logs, dead letters and metrics give as the topic of posted events."""
 
 
-@dataclass(frozen=True, slots=True)
-class Taken:
-    """What one batch added to its model's counts."""
-
-    accepted: int
-    duplicates: int
-    late: int
-    orphaned: int
-    ignored: int
-    rejects: list[Reject]
-
-
-def posted_decoders(config: Config, space: Space) -> dict[tuple[str, Side], Decoder]:
+def posted_decoders(config: Config, space: Space) -> dict[tuple[str, Side], TopicDecoder]:
     """Each knows only its own model, so a message cannot reach another by naming it."""
     if not config.server.accept_events:
         return {}
     return {
-        (each.model, each.side): Decoder(
-            [replace(each, layout=as_json(each.layout))], space=space.child(each.model).child(each.side)
+        (each.model, each.side): TopicDecoder(
+            Decoder(
+                [replace(each, layout=as_json(each.layout))], space=space.child(each.model).child(each.side)
+            ),
+            [each],
+            config,
         )
         for readers in subscriptions(config).values()
         for each in readers

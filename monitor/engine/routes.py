@@ -7,6 +7,7 @@ from monitor.config.layout import Layout
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
 from monitor.events.decoder import Subscription
+from monitor.tasks.interface import Task
 
 
 def topics_of(settings: ModelSettings) -> Iterator[tuple[Side, str]]:
@@ -15,18 +16,23 @@ def topics_of(settings: ModelSettings) -> Iterator[tuple[Side, str]]:
         yield "outcomes", settings.outcomes_topic
 
 
+def fields_of(settings: ModelSettings, task: Task, side: Side) -> tuple[str, ...]:
+    """What the task and the analyses read of an event, beside its id, time, version and features."""
+    own = task.prediction_fields if side == "predictions" else task.outcome_fields
+    return tuple(dict.fromkeys(own + settings.extra_fields(side)))
+
+
 def subscriptions(config: Config) -> dict[str, list[Subscription]]:
     by_topic: dict[str, list[Subscription]] = {}
     for name, settings in config.models.items():
         task = settings.create_task()
         for side, topic in topics_of(settings):
             predictions = side == "predictions"
-            fields = task.prediction_fields if predictions else task.outcome_fields
             by_topic.setdefault(topic, []).append(
                 Subscription(
                     model=name,
                     side=side,
-                    fields=tuple(dict.fromkeys(fields + settings.extra_fields(side))),
+                    fields=fields_of(settings, task, side),
                     layout=settings.predictions if predictions else settings.outcomes,
                     needs_id=settings.has_outcomes,
                     timezone=settings.timezone,

@@ -1,6 +1,7 @@
 """What an analysis implements: `Analysis`, and those of the groups of hooks that it needs.
 
-Every hook runs on the engine's thread, so none may block. Hooks do nothing unless they are overridden.
+A slow hook holds up its whole model, and one that raises switches its analysis off. Hooks do nothing unless
+they are overridden.
 
 Rows (predictions) and pairs (a prediction with its outcome) reach an analysis in two lanes, each in order of
 event time. The rows' lane is never behind the pairs' lane. How far ahead it is depends on batching, so no
@@ -50,8 +51,6 @@ class Analysis:
 
     alerts: tuple[str, ...] = ()
     """The kinds of alert that it raises through `model.alerts`, each from one lane only."""
-    extra_features: Sequence[str] = ()
-    """Features that it reads from the rows even if the reference lacks them."""
 
     def __init__(self, model: ModelView, space: Space) -> None:
         self.model = model

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import msgspec
 
 from monitor.common.limits import MAX_COLUMNS
+from monitor.common.reasons import REASONS
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import Alerts
 from monitor.model.dispatcher import Dispatcher
 from monitor.model.results import Reporter
 from monitor.reference.versions import References
 from monitor.tasks.interface import Task
+from sinks.snapshot import Counts
 
 MAX_POINTS = 2_400
 
@@ -34,6 +36,24 @@ class EventCounts(msgspec.Struct):
             self.rejected[reason] = self.rejected.get(reason, 0) + count
         for column, count in other.invalid_values.items():
             self.count_invalid(column, count)
+
+    def view(self, settings: ModelSettings) -> Counts:
+        """Every known reason and detector is there from the start, so that Prometheus sees each one rise."""
+        return Counts(
+            self.predictions,
+            self.outcomes,
+            self.matched,
+            self.duplicates,
+            self.late,
+            self.orphaned,
+            dict.fromkeys(REASONS, 0) | self.rejected,
+            dict(self.invalid_values),
+            {
+                (name, level): self.changes.get(name, {}).get(level, 0)
+                for name in (settings.detectors if settings.has_outcomes else ())
+                for level in ("warning", "drift")
+            },
+        )
 
     def count_invalid(self, column: str, count: int) -> None:
         if column in self.invalid_values or len(self.invalid_values) < MAX_COLUMNS:

@@ -1,13 +1,17 @@
 """The analyses of one model. Every call into an analysis goes through `Dispatcher._run`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from monitor.model.analysis import HOOK_GROUPS, Analysis
+from monitor.common.errors import InputError
+from monitor.model.analysis import HOOK_GROUPS, Analysis, LifecycleHooks
+from monitor.state.store import StateError
 
 A = TypeVar("A", bound=Analysis)
 P = ParamSpec("P")
 R = TypeVar("R")
+FAULT_ALERT = "model_fault"
 _HOOKS = {
     name: group for group in (Analysis, *HOOK_GROUPS) for name, member in vars(group).items()
     if callable(member) and not name.startswith("_")
@@ -15,7 +19,13 @@ _HOOKS = {
 
 
 class Dispatcher:
-    def __init__(self) -> None:
+    """An analysis that raises an unexpected error is switched off, with those that need it."""
+
+    def __init__(self, on_fault: Callable[[str, Exception | str, Sequence[str]], None] | None = None) -> None:
+        """`on_fault` is given an analysis's name, its error or the needed one that failed, and its alerts."""
+        self._on_fault = on_fault
+        self.faults: list[str] = []
+        self._needs: dict[str, Sequence[str]] = {}
         self._analyses: dict[str, Analysis] = {}
         self._receivers: dict[str, list[str]] = {hook: [] for hook in _HOOKS}
         """For each hook, the analyses that override it, so that the others cost nothing."""
@@ -27,24 +37,28 @@ class Dispatcher:
 
     @property
     def alerts(self) -> list[str]:
-        return [alert for analysis in self._analyses.values() for alert in analysis.alerts]
+        return [FAULT_ALERT, *(alert for analysis in self._analyses.values() for alert in analysis.alerts)]
 
     @property
     def extra_features(self) -> list[str]:
-        return [name for analysis in self._analyses.values() for name in analysis.extra_features]
+        return []
 
-    def add(self, name: str, create: Callable[[], Analysis]) -> None:
+    def add(self, name: str, create: Callable[[], Analysis], needs: Sequence[str] = ()) -> None:
         """It is called after those that were added before it."""
-        analysis = self._run(name, create)
-        for hook in _overridden_hooks(type(analysis)):
-            self._receivers[hook].append(name)
-        self._analyses[name] = analysis
+        if failed := [each for each in needs if each in self.faults]:
+            self._switch_off(name, failed[0])
+        for analysis in [] if failed else self._run(name, create):
+            for hook in _overridden_hooks(type(analysis)):
+                self._receivers[hook].append(name)
+            self._analyses[name], self._needs[name] = analysis, needs
 
     def send(self, hook: Callable[Concatenate[Any, P], R], *args: P.args, **kwargs: P.kwargs) -> dict[str, R]:
         """Call a hook, such as `RowHooks.on_rows`, on each analysis that has it. Returns answers by name."""
         return {
-            name: self._run(name, getattr(self._analyses[name], hook.__name__), *args, **kwargs)
+            name: answer
             for name in self._receivers[hook.__name__]
+            if name in self._analyses
+            for answer in self._run(name, getattr(self._analyses[name], hook.__name__), *args, **kwargs)
         }
 
     def call(
@@ -53,15 +67,33 @@ class Dispatcher:
         """Call a method of one analysis. Returns None if the model does not run that analysis."""
         for name, analysis in self._analyses.items():
             if isinstance(analysis, kind):
-                return self._run(name, method, analysis, *args, **kwargs)
+                return next(iter(self._run(name, method, analysis, *args, **kwargs)), None)
         return None
 
-    def _run(self, name: str, function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+    def _run(self, name: str, function: Callable[..., R], /, *args: Any, **kwargs: Any) -> list[R]:
+        """The answer, or none after an error."""
         try:
-            return function(*args, **kwargs)
-        except Exception as error:
-            error.add_note(f"in the {name} analysis")
+            return [function(*args, **kwargs)]
+        except (InputError, StateError):
             raise
+        except Exception as error:
+            self._switch_off(name, error)
+            return []
+
+    def _switch_off(self, name: str, why: Exception | str) -> None:
+        if name in self.faults:
+            return
+        self.faults.append(name)
+        analysis = self._analyses.pop(name, None)
+        alerts = analysis.alerts if analysis else ()
+        if isinstance(analysis, LifecycleHooks):
+            # Its first error is the one that is reported.
+            with suppress(Exception):
+                analysis.close()
+        if self._on_fault is not None:
+            self._on_fault(name, why, alerts)
+        for other in [other for other, needs in self._needs.items() if name in needs]:
+            self._switch_off(other, name)
 
 
 def _overridden_hooks(kind: type[Analysis]) -> list[str]:

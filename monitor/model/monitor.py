@@ -4,12 +4,14 @@ Events are joined and counted as they arrive. They then wait in two queues until
 the trackers see them in order of event time, however they were partitioned, batched or replayed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 import msgspec
 import numpy as np
 
+from detectors.alerting.cause import Cause
 from detectors.column import Array
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, has_begun
 from monitor.common.values import Side
@@ -26,14 +28,17 @@ from monitor.model.arrivals import (
     usable_outcomes,
 )
 from monitor.model.context import Context, EventCounts
-from monitor.model.dispatcher import Dispatcher
+from monitor.model.dispatcher import FAULT_ALERT, Dispatcher
 from monitor.model.drift.tracker import DriftTracker
 from monitor.model.entries import Entries
+from monitor.model.faults import report_fault
 from monitor.model.join import Join, Joined, JoinState, kept_rows
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.model.results import Reporter
 from monitor.model.watermark import Watermark, WatermarkState
+from monitor.reference.drift import DriftReference
+from monitor.reference.features import FeatureReader
 from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.reference.versions import References, ReferencesState
 from monitor.state.frame import Frame, boxed
@@ -44,6 +49,7 @@ from sinks.results import Result
 F = TypeVar("F", bound=Frame)
 F_contra = TypeVar("F_contra", bound=Frame, contravariant=True)
 STATE = b"state"
+JOIN, ANALYSES = "join", "analyses"
 
 
 class ModelState(msgspec.Struct):
@@ -83,7 +89,10 @@ class ModelMonitor:
         self.state = state
         self._space = space
         reporter = Reporter(name, sink)
-        self.analyses = Dispatcher()
+        self.analyses = Dispatcher(self._on_fault)
+        self.faults: list[Cause] = []
+        self.opened_at = 0
+        """The wall clock, which dates an alert until there is an event time."""
         self.context = Context(
             name,
             settings,
@@ -99,7 +108,7 @@ class ModelMonitor:
             "predictions": Watermark(state.predictions, settings.idle_after),
             "outcomes": Watermark(state.outcomes, settings.idle_after),
         }
-        self.entries = Entries(space.child("join"), state.join.entries, settings.window + settings.id_horizon)
+        self.entries = Entries(space.child(JOIN), state.join.entries, settings.window + settings.id_horizon)
         self.join = Join(self.entries, state.join, settings.window, settings.id_horizon)
         self._rows = TimeQueue(space.child("rows"), RowFrame)
         self._pairs = TimeQueue(space.child("pairs"), PairFrame)
@@ -107,9 +116,18 @@ class ModelMonitor:
         self.performance = PerformanceTracker(space.child("performance"), self.context)
         self.reference_problem: str | None = None
         self._ended: set[Side] = set()
+        self.features = FeatureReader(settings)
+        self._features_of: DriftReference | None = None
+
+    def follow_features(self) -> None:
+        """Watch the features of the reference that is now in use."""
+        if (inputs := self.drift.inputs) is not self._features_of:
+            self._features_of = inputs
+            self.features.expect(inputs.features if inputs else None)
 
     def add_predictions(self, events: Events, partitions: Array, uptime: int) -> None:
-        counts, times = self.state.counts, events.times
+        table = self.features.read(events.features)
+        counts, times, events = self.state.counts, events.times, replace(events, features=table)
         marks = self.watermarks["predictions"].observe(times, partitions, uptime)
         late = times < np.maximum(self.settings.closed_by(marks), self.state.closed)
         outputs = self.context.task.read_predictions(events.fields)
@@ -131,7 +149,7 @@ class ModelMonitor:
             frame = PairFrame(times, about | {"payload": boxed(outputs.payloads)})
             self.performance.count_predictions(_where(frame, kept & is_open))
         self._take_pairs(joined, events, digests)
-        columns = self.drift.columns.read(events.features)
+        columns = table.stored_columns()
         columns |= {OUTPUT + name: column for name, column in outputs.columns.items()}
         for extra in self.analyses.send(ArrivalHooks.output_columns, events).values():
             columns |= {OUTPUT + name: column for name, column in extra.items()}
@@ -152,13 +170,20 @@ class ModelMonitor:
             self._take_pairs(joined, events, digests)
         return rejects
 
+    def add_rejects(self, rejects: Sequence[Reject]) -> None:
+        counts = self.state.counts.rejected
+        for reject in rejects:
+            counts[reject.reason] = counts.get(reject.reason, 0) + 1
+
     def advance(self) -> bool:
         """Do a bounded part of the work that the watermarks allow. Returns whether more is waiting."""
         state = self.state
         self.analyses.send(LifecycleHooks.poll)
         if "predictions" not in self._ended:
             state.closed = max(state.closed, self.settings.closed_by(state.predictions.mark))
-            if self._release(self._rows, self.drift, state.closed):
+            has_more = self._release(self._rows, self.drift, state.closed)
+            self.follow_features()
+            if has_more:
                 return True
         marks = {side: watermark.state.mark for side, watermark in self.watermarks.items()}
         waited_for = [marks[side] for side in self.sides if side not in self._ended]
@@ -206,12 +231,26 @@ class ModelMonitor:
 
     def save(self) -> None:
         self.analyses.send(Analysis.save)
+        # One that is switched off misses events, so it starts afresh when it is tried again.
+        for name in set(self.analyses.faults).intersection(self.state.analyses):
+            self._space.child(ANALYSES).child(name).drop()
+            self.state.analyses.remove(name)
         for part in (self.entries, self._rows, self._pairs, self.drift, self.performance):
             part.save()
         self._space.save(STATE, self.state)
 
     def close(self) -> None:
         self.analyses.send(LifecycleHooks.close)
+
+    def _on_fault(self, name: str, why: Exception | str, own_alerts: Sequence[str]) -> None:
+        alerts, closed = self.context.alerts, self.state.closed
+        time = closed + self.settings.lateness if has_begun(closed) else self.opened_at
+        self.faults.append(report_fault(self.name, name, why, time))
+        was_muted, alerts.muted = alerts.muted, False
+        alerts.update(FAULT_ALERT, self.faults, time)
+        for alert in own_alerts:
+            alerts.update(alert, (), time)
+        alerts.muted = was_muted
 
     def _join_predictions(self, events: Events, digests: list[bytes], payloads: list[Any]) -> Joined:
         if None not in events.ids:

@@ -11,12 +11,16 @@ from xxhash import xxh3_64_intdigest
 
 from detectors.column import Array
 from monitor.common.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
+from monitor.common.values import fold_name
 from monitor.events.uniform import UniformFeatures
 from monitor.state.frame import Frame, FrameColumn, boxed
 
 # Prefixes keep users' column names apart from `key`, `id` and `version`.
 FEATURE = "f:"
 OUTPUT = "o:"
+UNWATCHED = "u:"
+"""Of a field that is no feature of the model, rows keep only a mark of whether they had it."""
+__all__ = ["fold_name"]
 _NUMBER_TYPES = {float, int, type(None)}
 _EXACT_INTEGERS = 2.0**53
 _MAX_UNEXPECTED_COLUMNS = 100
@@ -39,12 +43,12 @@ class RowFrame(PredictionFrame):
         return _with_prefix(self, FEATURE)
 
     @property
+    def unwatched(self) -> dict[str, Array]:
+        return _with_prefix(self, UNWATCHED)
+
+    @property
     def outputs(self) -> dict[str, Array]:
         return _with_prefix(self, OUTPUT)
-
-
-def fold_name(name: str) -> str:
-    return name.strip().casefold().replace(" ", "_")
 
 
 def _with_prefix(frame: Frame, prefix: str) -> dict[str, Array]:

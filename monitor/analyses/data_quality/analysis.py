@@ -11,7 +11,13 @@ from detectors.data_quality.volume import Volume
 from detectors.days_off import DaysOff, silent_weekdays
 from monitor.analyses.data_quality.alerter import QualityAlerter, has_high_cardinality
 from monitor.analyses.data_quality.findings import QualityFindings
-from monitor.analyses.data_quality.inspection import FAR_OUTSIDE, DeclaredRules, ReferenceRules, names_among
+from monitor.analyses.data_quality.inspection import (
+    FAR_OUTSIDE,
+    DeclaredRules,
+    ReferenceRules,
+    identifiers,
+    names_among,
+)
 from monitor.analyses.data_quality.profile import Profile
 from monitor.analyses.data_quality.state import Finding, Learned, QualityState, Step
 from monitor.common.units import END_OF_TIME, has_begun
@@ -26,8 +32,9 @@ from monitor.model.drift.history import Window
 from monitor.model.view import ModelView
 from monitor.model.watermark import Watermark
 from monitor.reference.drift import DriftReference
+from monitor.reference.features import FeatureTable
 from monitor.reference.versions import ReferenceVersion
-from monitor.state.frame import totals_by
+from monitor.state.frame import runs, totals_by
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
@@ -64,6 +71,8 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
         self._firing = ALERT in self.model.alerts.standing()
 
     def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
+        if isinstance(events.features, FeatureTable) and "new_columns" not in self._rules.skip:
+            self._sketch_unwatched(events.features.unwatched, events.times, kept & ~late)
         if "duplicates" in self._rules.skip:
             return
         arrivals = Watermark(self._state.value.arrivals, self.settings.idle_after)
@@ -191,6 +200,20 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
             figures = self._figures(closed - self._state.peek.window, closed)
             self._view = replace(figures, days_off=self._volume.peek.next_days_off(closed, self._days_off))
         return self._view
+
+    def _sketch_unwatched(self, columns: Mapping[str, Array], times: Array, rows: Array) -> None:
+        """Distinct values are counted as they arrive, since they are not queued with their rows."""
+        new = [name for name in columns if self._reference is None or self._reference.is_new(name)]
+        if not new:
+            return
+        order = np.flatnonzero(rows)[np.argsort(times[rows], kind="stable")]
+        starts = times[order] - times[order] % self.settings.step
+        for name in new:
+            values = identifiers(columns[name][order])
+            for part in runs(starts):
+                if names := names_among(values[part]):
+                    step = self._step_at(int(starts[part.start]))
+                    step.unseen[name] = with_values(step.unseen.get(name, b""), names)
 
     def _step_at(self, start: int) -> Step:
         """Marks the step as changed."""

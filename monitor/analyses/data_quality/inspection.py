@@ -12,11 +12,12 @@ from detectors.performance.histogram import Histogram
 from detectors.text.patterns import compile_pattern
 from monitor.analyses.data_quality.profile import BOOLEAN, NESTED, NUMBER, NUMERIC_TEXT, TEXT, Profile
 from monitor.analyses.data_quality.state import Finding, Learned
-from monitor.common.values import canonical_text, to_categories, to_numbers
+from monitor.common.values import canonical_text, fold_name, to_categories, to_numbers
 from monitor.config.analyses.data_quality import DataQuality, Range
 from monitor.model.analysis import WindowRows
 from monitor.reference.drift import DriftReference, pick
-from monitor.reference.rows import FEATURE, fold_name
+from monitor.reference.features import NO_IDENTIFIER, is_present
+from monitor.reference.rows import FEATURE, UNWATCHED
 
 Marked = Iterator[tuple[Finding, Array]]
 """Findings, each with a mask of its rows."""
@@ -50,7 +51,7 @@ class DeclaredRules:
         frame = rows.frame
         raw = pick(frame.features | frame.outputs, self._names, len(frame))
         for name in self._required:
-            yield ("required", name, ""), ~_is_present(raw[name])
+            yield ("required", name, ""), ~is_present(raw[name])
         for finding, pattern in self._formats.items():
             yield finding, _mismatches(raw[finding[1]], pattern)
         for finding, bounds in self._ranges.items():
@@ -102,8 +103,8 @@ class ReferenceRules:
             if extremes[1, place] == position and isinstance(column, Categories):
                 unseen[name] = Categories(np.where(values[place] == position, column.codes, -1), column.names)
         for name, column in self._new_columns(rows):
-            found.append((("new_columns", name, ""), _is_present(column)))
-            unseen[name] = _identifiers(column)
+            found.append((("new_columns", name, ""), is_present(column)))
+            unseen[name] = identifiers(column)
         return found, unseen
 
     def count_outside(self, extremes: Array, candidates: Mapping[str, Histogram]) -> dict[Finding, int]:
@@ -165,13 +166,19 @@ class ReferenceRules:
                     yield ("types", name, kind), mask
 
     def _new_columns(self, rows: WindowRows) -> Iterator[tuple[str, Array]]:
+        """Their values are there only for rows that were queued before the features were known."""
         if "new_columns" in self._skip:
             return
-        for key in sorted(rows.frame.columns.keys() - self._frame_names):
-            if key.startswith(FEATURE):
-                name = key.removeprefix(FEATURE)
-                if (folded := fold_name(name)) not in self._expected and folded not in self._learned.known:
-                    yield name, rows.frame[key]
+        frame = rows.frame
+        found: dict[str, Array] = {}
+        for key in sorted(frame.columns.keys() - self._frame_names):
+            if key.startswith((FEATURE, UNWATCHED)) and self.is_new(name := key[len(FEATURE) :]):
+                column = frame[key] if key.startswith(FEATURE) else frame[key] * NO_IDENTIFIER
+                found[name] = np.where(is_present(column), column, found[name]) if name in found else column
+        yield from sorted(found.items())
+
+    def is_new(self, name: str) -> bool:
+        return (folded := fold_name(name)) not in self._expected and folded not in self._learned.known
 
 
 def extremes_of(values: Array) -> Array:
@@ -192,7 +199,7 @@ def _kinds(raw: Array, right: list[str], invalid: Array | None, *, numeric: bool
     if not numeric and TEXT in right and set(map(type, values)) <= _TEXT_TYPES:
         return {}
     kinds = np.array([_KINDS.get(type(value), NESTED) for value in values], object)
-    kinds[~_is_present(raw)] = ""
+    kinds[~is_present(raw)] = ""
     if numeric:
         kinds[(kinds == TEXT) if invalid is None else (kinds == TEXT) & ~invalid] = NUMERIC_TEXT
     # Text in a numeric column is always counted, since only a share of it may be usual.
@@ -200,15 +207,7 @@ def _kinds(raw: Array, right: list[str], invalid: Array | None, *, numeric: bool
     return {kind: kinds == kind for kind in sorted(wrong)}
 
 
-def _is_present(raw: Array) -> Array:
-    if raw.dtype != object:
-        finite: Array = np.isfinite(raw)
-        return finite
-    present = (math.isfinite(v) if type(v) is float else v is not None and v != "" for v in raw.tolist())
-    return np.fromiter(present, bool, len(raw))
-
-
-def _identifiers(raw: Array) -> Categories:
+def identifiers(raw: Array) -> Categories:
     """Text and whole numbers. Measurements are all distinct, which says nothing."""
     values = [None if type(value) is float and not value.is_integer() else value for value in raw.tolist()]
     return to_categories(values)[0]
@@ -218,7 +217,7 @@ def _mismatches(raw: Array, pattern: Any) -> Array:
     texts = Categories.of(value if type(value) is str else canonical_text(value) for value in raw.tolist())
     # Lists and objects have no text, so they take the last verdict.
     verdicts = np.array([*(pattern.fullmatch(text) is None for text in texts.names), True])
-    mismatches: Array = verdicts[texts.codes] & _is_present(raw)
+    mismatches: Array = verdicts[texts.codes] & is_present(raw)
     return mismatches
 
 

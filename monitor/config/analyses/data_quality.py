@@ -80,6 +80,10 @@ class DataQualityKeys(Settings):
     data_quality: DataQuality | None = DataQuality()
     """Rules that the predictions must meet. Write `false` to turn every check off."""
 
+    def named_features(self) -> tuple[str, ...]:
+        rules = self.data_quality
+        return (*rules.required, *rules.formats, *rules.ranges) if rules else ()
+
     @field_validator("data_quality", mode="before")
     @classmethod
     def _data_quality_switch(cls, value: Any) -> Any:

@@ -46,3 +46,8 @@ class AnalysisKeys(_EveryKey):
         """The event fields that the analyses read. A keys class names its own in a method `<side>_fields`."""
         methods = (vars(analysis.keys).get(f"{side}_fields") for analysis in ANALYSES)
         return tuple(field for method in methods if method for field in method(self))
+
+    def extra_features(self) -> tuple[str, ...]:
+        """The features that the analyses read even if the reference lacks them, from `named_features`."""
+        methods = (vars(analysis.keys).get("named_features") for analysis in ANALYSES)
+        return tuple(name for method in methods if method for name in method(self))

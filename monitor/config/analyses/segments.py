@@ -11,6 +11,9 @@ class SegmentKeys(Settings):
     max_segments: int = Field(20, ge=2, le=200)
     """How many values are followed in each segment column, and how many versions."""
 
+    def named_features(self) -> tuple[str, ...]:
+        return self.segments
+
 
 ANALYSIS = Declaration(
     name="segments",

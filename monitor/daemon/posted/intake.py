@@ -5,6 +5,7 @@ daemon dies before that, the sender has no answer and sends it again.
 """
 
 from collections.abc import Callable
+from copy import copy
 
 from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError
@@ -12,14 +13,16 @@ from monitor.common.units import SECOND, format_duration
 from monitor.common.values import Side
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
-from monitor.daemon.calls import model_named
+from monitor.daemon.calls import ModelWork
 from monitor.daemon.posted.receipts import MAX_ERRORS, LineError, Receipt, Receipts
 from monitor.daemon.posted.request import PostedRequest, as_records, split_body
 from monitor.daemon.posted.senders import Senders
+from monitor.engine.arrival import Arrival, add_arrival
 from monitor.engine.engine import Engine
 from monitor.engine.routes import topics_of
 from monitor.events.batch import Reject
 from monitor.events.records import Records
+from monitor.model.monitor import ModelMonitor
 from monitor.state.store import Store
 
 # Clients try again every few seconds during an outage, so by then all have begun to send their backlogs.
@@ -37,20 +40,23 @@ class PostedIntake:
         self._started = read_clocks().uptime
         self.last_read: int | None = None
 
-    def take(self, request: PostedRequest) -> Receipt:
-        """Raises `InputError`, with nothing changed, if the request as a whole cannot be used."""
+    def prepare(self, request: PostedRequest) -> ModelWork[Receipt]:
+        """Decodes the request for a model that is free.
+
+        Raises `InputError`, with nothing changed, if the request as a whole cannot be used.
+        """
         name, side, moment = request.model, request.side, read_clocks()
-        model = model_named(self._engine, name)
-        settings = model.settings
+        runner = self._engine.runner(name)
+        settings = runner.settings
         if settings.spark:
             raise InputError(f"{name} runs on Spark, which reads its events only from Kafka")
         if side == "outcomes" and not settings.has_outcomes:
             raise InputError(f"{name} takes no outcomes, since its outcomes_topic is null")
         # Within the model's own state, so that whatever deletes that lets the same events be sent anew.
-        receipts = Receipts(self._store.space("models").child(name).child("receipts"), moment.wall)
+        receipts = Receipts(runner.space.child("receipts"), moment.wall)
         fingerprint = request.fingerprint()
-        if (receipt := receipts.find(fingerprint)) is not None:
-            return _with_warnings(receipt, name, settings)
+        if (earlier := receipts.find(fingerprint)) is not None:
+            return ModelWork(lambda _: _with_warnings(earlier, name, settings))
 
         messages = split_body(request, getattr(settings, side))
         senders = self.senders(name, side)
@@ -59,22 +65,35 @@ class PostedIntake:
         )
         self._store.space("senders").child(name).save(side.encode(), senders)
         receipt, size = Receipt(), self._engine.batch_size
+        parts: list[tuple[Records, list[Arrival], list[Reject]]] = []
         for start in range(0, len(messages.values), size):
             records = as_records(request, messages, slice(start, start + size), partition, moment.wall)
-            taken = self._engine.ingest_posted(name, side, records, moment)
-            self._on_rejects(taken.rejects, records)
-            receipt.accepted += taken.accepted
-            receipt.duplicates += taken.duplicates
-            receipt.late += taken.late
-            receipt.orphaned += taken.orphaned
-            receipt.ignored += taken.ignored
-            receipt.rejected += len(taken.rejects)
-            receipt.errors += _by_line(taken.rejects, records)[: MAX_ERRORS - len(receipt.errors)]
-        self.last_read = read_clocks().wall
-        # A request of which nothing could be used may be sent again once the config is mended.
-        if receipt.accepted or receipt.duplicates or not (receipt.rejected or receipt.ignored):
-            receipts.keep(fingerprint, receipt)
-        return _with_warnings(receipt, name, settings)
+            arrivals, ignored = self._engine.read_posted(name, side, records, moment.wall)
+            parts.append((records, arrivals, []))
+            receipt.ignored += ignored
+        self.last_read = moment.wall
+
+        def take(model: ModelMonitor) -> Receipt:
+            before, after = copy(model.state.counts), model.state.counts
+            for records, arrivals, rejects in parts:
+                for arrival in arrivals:
+                    rejects += arrival.rejects + add_arrival(model, arrival, moment)
+                receipt.rejected += len(rejects)
+                receipt.errors += _by_line(rejects, records)[: MAX_ERRORS - len(receipt.errors)]
+            receipt.accepted = getattr(after, side) - getattr(before, side)
+            receipt.duplicates = after.duplicates - before.duplicates
+            receipt.late = after.late - before.late
+            receipt.orphaned = after.orphaned - before.orphaned
+            # A request of which nothing could be used may be sent again once the config is mended.
+            if receipt.accepted or receipt.duplicates or not (receipt.rejected or receipt.ignored):
+                receipts.keep(fingerprint, receipt)
+            return _with_warnings(receipt, name, settings)
+
+        def report_rejects() -> None:
+            for records, _, rejects in parts:
+                self._on_rejects(rejects, records)
+
+        return ModelWork(take, report_rejects)
 
     def senders(self, model: str, side: Side) -> Senders:
         if (model, side) not in self._senders:

@@ -20,16 +20,21 @@ class LineError(BaseModel):
 
 
 class Receipt(BaseModel):
-    accepted: int = Field(0, description="Events that were counted, late and orphaned ones included.")
-    duplicates: int = Field(0, description="Events that the monitor already had, by their ids.")
-    late: int = Field(0, description="Predictions that came after their step had closed, and so miss drift.")
-    orphaned: int = Field(0, description="Outcomes that came too late to wait for a prediction.")
-    ignored: int = Field(0, description="Events that name another model, or that `where` leaves out.")
-    rejected: int = Field(0, description="Events that could not be read.")
-    errors: list[LineError] = Field([], description=f"The first {MAX_ERRORS:,} rejects.")
-    warnings: list[str] = Field([], description="A sentence for each of `late`, `orphaned` and `ignored`.")
+    accepted: int = Field(default=0, description="Events that were counted, late and orphaned ones included.")
+    duplicates: int = Field(default=0, description="Events that the monitor already had, by their ids.")
+    late: int = Field(
+        default=0, description="Predictions that came after their step had closed, and so miss drift."
+    )
+    orphaned: int = Field(default=0, description="Outcomes that came too late to wait for a prediction.")
+    ignored: int = Field(default=0, description="Events that name another model, or that `where` leaves out.")
+    rejected: int = Field(default=0, description="Events that could not be read.")
+    errors: list[LineError] = Field(default=[], description=f"The first {MAX_ERRORS:,} rejects.")
+    warnings: list[str] = Field(
+        default=[], description="A sentence for each of `late`, `orphaned` and `ignored`."
+    )
     repeated: bool = Field(
-        False, description="This request had been taken before. Nothing changed; the counts are the first's."
+        default=False,
+        description="This request had been taken before. Nothing changed; the counts are the first's.",
     )
 
 

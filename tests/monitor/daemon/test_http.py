@@ -3,7 +3,9 @@
 import base64
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import mkdtemp
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +17,9 @@ from monitor.config.load import build_config
 from monitor.daemon import calls as calls_module
 from monitor.daemon import http
 from monitor.daemon.api.parameters import MODEL, Calls, ModelName
-from monitor.daemon.calls import EngineCalls, model_named
+from monitor.daemon.calls import EngineCalls
+from monitor.engine.engine import Engine
+from monitor.state.store import Store
 from sinks.server.gate import MAX_BODY_BYTES
 from tests.support.http import call
 from tests.support.programs import wait_for
@@ -37,14 +41,18 @@ class Note(BaseModel):
     text: str
 
 
+def jottings_of(model):
+    return vars(model).setdefault("jottings", [])
+
+
 @router.get("/jottings")
 async def read_jottings(model: ModelName, calls: Calls) -> list[str]:
-    return await calls.ask(lambda engine: list(model_named(engine, model)))
+    return await calls.ask_model(model, lambda own: list(jottings_of(own)))
 
 
 @router.post("/jottings")
 async def add_jotting(model: ModelName, note: Note, calls: Calls) -> None:
-    await calls.command(lambda engine: model_named(engine, model).append(note.text))
+    await calls.change_model(model, lambda own: jottings_of(own).append(note.text))
 
 
 @pytest.fixture
@@ -59,14 +67,18 @@ def serve(tmp_path, monkeypatch):
         while not stop.is_set():
             site.calls.wait(0.05)
             site.calls.serve(site.engine)
+            if site.calls.needs_commit:
+                site.engine.save()
             site.calls.mark_committed()
 
     def start(server=TOKENS, turning=True):
-        document = {"listen": "127.0.0.1:0", "server": server, "models": {"a": {"task": "binary"}}}
+        models = {name: {"task": "binary"} for name in ("risk_eu", "risk_a/b", "payroll")}
+        document = {"listen": "127.0.0.1:0", "server": server, "models": models}
         config, calls = build_config(document, tmp_path / "config.yaml"), EngineCalls()
         calls.open()
         url = stack.enter_context(http.serving(config, lambda: snapshot, calls, lambda: None, lambda: None))
-        engine = SimpleNamespace(models={"risk_eu": [], "risk_a/b": [], "payroll": []})
+        store = stack.enter_context(closing(Store(Path(mkdtemp(dir=tmp_path)), durable=False)))
+        engine = Engine(config, store, print, 0)
         site = SimpleNamespace(url=url, calls=calls, engine=engine)
         if turning:
             threading.Thread(target=turn, args=(site,)).start()
@@ -152,7 +164,7 @@ def test_a_command_is_answered_only_after_the_commit_and_a_full_queue_refuses(se
         refused = call(site.url, path, NOTE, "risk")
         assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
         site.calls.serve(site.engine)
-        assert site.engine.models["risk_eu"] == ["a sale"]
+        assert jottings_of(site.engine.models["risk_eu"]) == ["a sale"]
         site.calls.close()
         assert first.result().status == 503
 

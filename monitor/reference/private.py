@@ -1,0 +1,75 @@
+"""Stand-ins for the values of `private` columns, put in their place before anything else sees them."""
+
+import math
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from detectors.column import Array
+from monitor.common.values import fold_name, to_categories, to_numbers
+from monitor.config.model import ModelSettings
+from monitor.reference.data import ReferenceData
+from monitor.reference.features import FeatureTable
+from monitor.state.frame import boxed
+
+_PSEUDONYM_BYTES = 5
+
+
+class PrivateColumns:
+    """A category becomes a keyed hash, and a number is multiplied by a factor that comes from the key.
+
+    Equal values stay equal, and numbers keep their order and sign, which is all that the scores need.
+    """
+
+    def __init__(self, settings: ModelSettings, key: bytes) -> None:
+        self._names = set(map(fold_name, settings.private))
+        declared = [name for name, kind in (settings.features or {}).items() if kind == "categorical"]
+        self._categorical = set(map(fold_name, [*declared, *settings.segments]))
+        self._key = blake2b(key).digest()
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the stand-ins would. It reveals nothing of the key."""
+        if not self._names:
+            return ""
+        described = repr([(name, name in self._categorical) for name in sorted(self._names)])
+        return self._hash("", described).hex()
+
+    def hide_in_table(self, table: FeatureTable) -> FeatureTable:
+        if not self._names:
+            return table
+        return FeatureTable(len(table), self._hidden(table.watched), self._hidden(table.unwatched))
+
+    def hide_in_reference(self, data: ReferenceData) -> ReferenceData:
+        rows = msgspec.structs.replace(data.rows, features=self._hidden(data.rows.features))
+        return msgspec.structs.replace(data, rows=rows)
+
+    def stand_in(self, column: str, value: Any) -> Any:
+        """What is stored for one value."""
+        return self._hidden({column: boxed([value])})[column].item(0)
+
+    def _hidden(self, columns: dict[str, Array]) -> dict[str, Array]:
+        return {
+            name: self._stand_ins(folded, column) if (folded := fold_name(name)) in self._names else column
+            for name, column in columns.items()
+        }
+
+    def _stand_ins(self, name: str, column: Array) -> Array:
+        is_categorical = name in self._categorical
+        factor = math.exp(1 + 6 * int.from_bytes(self._hash(name, "")) / 256**_PSEUDONYM_BYTES)
+        if column.dtype != object and not is_categorical:
+            return column * factor
+        categories, nested = to_categories(column)
+        pseudonyms = ["#" + self._hash(name, category).hex() for category in categories.names]
+        hidden = boxed([*pseudonyms, None])[categories.codes]
+        hidden[nested] = boxed([[]] * int(nested.sum()))
+        if not is_categorical:
+            # Each value keeps its type, from which the column's kind is inferred.
+            for row, number in enumerate((to_numbers(column)[0] * factor).tolist()):
+                if number == number and not isinstance(column[row], bool):
+                    hidden[row] = repr(number) if isinstance(column[row], str) else number
+        return hidden
+
+    def _hash(self, name: str, text: str) -> bytes:
+        return blake2b(f"{name}\0{text}".encode(), key=self._key, digest_size=_PSEUDONYM_BYTES).digest()
