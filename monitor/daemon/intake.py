@@ -1,6 +1,7 @@
 """Reading Kafka into the engine, and knowing how far each partition has been taken in."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import msgspec
 import structlog
@@ -11,7 +12,7 @@ from monitor.config.kafka import Start
 from monitor.config.schema import Config
 from monitor.engine.engine import Engine
 from monitor.events.batch import Reject
-from monitor.events.errors import RegistryUnavailable
+from monitor.events.errors import RegistryUnavailable, SchemaPending
 from monitor.events.records import Records
 from monitor.kafka.clients import open_consumer
 from monitor.kafka.interface import Consumer, Loss, Partition, Position, Progress
@@ -61,6 +62,17 @@ def connect(config: Config, topics: dict[str, TopicState]) -> Consumer:
     )
 
 
+@dataclass
+class _Held:
+    """A batch that waits for the schema registry. Its topic is paused meanwhile."""
+
+    records: Records
+    since: int
+    retry_at: int = 0
+    cause: str | None = None
+    """None during the short wait that any new schema may need."""
+
+
 class Intake:
     """`state` always describes exactly the records that the engine has taken in."""
 
@@ -75,9 +87,8 @@ class Intake:
         self.consumer = consumer
         self._engine = engine
         self._on_rejects = on_rejects
-        self._held: list[Records] = []
+        self._held: dict[str, _Held] = {}
         self._held_losses: list[Loss] = []
-        self._retry_at = 0
         self.polled_at = read_clocks().uptime
         self.last_read: int | None = None
         self.caught_up: dict[str, dict[int, int | None]] = {name: {} for name in state.topics}
@@ -85,28 +96,44 @@ class Intake:
         self.progress: Progress = consumer.progress()
 
     @property
+    def paused_topics(self) -> dict[str, str]:
+        """The topics that wait for the schema registry, each with the cause."""
+        return {topic: held.cause for topic, held in self._held.items() if held.cause}
+
+    @property
     def registry_ok(self) -> bool:
-        return not self._held
+        return not self.paused_topics
 
     def read(self, timeout_seconds: float) -> bool:
-        """Take in one batch. Returns False, at once, while waiting for the schema registry."""
-        was_held = bool(self._held)
-        if not was_held:
-            self._held, self._held_losses = self.consumer.poll(self._engine.batch_size, timeout_seconds)
+        """Take in one batch of each topic that is not waiting for the schema registry."""
+        batches, losses = self.consumer.poll(self._engine.batch_size, timeout_seconds)
         moment = read_clocks()
-        if moment.uptime < self._retry_at:
-            return False
         self.progress, self.polled_at = self.consumer.progress(), moment.uptime
+        self._held |= {records.topic: _Held(records, moment.uptime) for records in batches}
+        self._held_losses += losses
+        for topic, held in list(self._held.items()):
+            if moment.uptime >= held.retry_at and self._ingest(held, moment):
+                del self._held[topic]
+        self.consumer.pause(self._held)
+        self._note_progress(set(self._held), moment)
+        return True
+
+    def _ingest(self, held: _Held, moment: Moment) -> bool:
+        topic = held.records.topic
         try:
-            while self._held:
-                self._on_rejects(self._engine.ingest(self._held[0], moment), self._held[0])
-                del self._held[0]
-                self.last_read = read_clocks().wall
+            self._on_rejects(self._engine.ingest(held.records, moment), held.records)
         except RegistryUnavailable as error:
-            if not was_held:
-                log.error("paused until the schema registry answers", cause=str(error))
-            self._retry_at = read_clocks().uptime + _REGISTRY_RETRY
-        self._note_progress({records.topic for records in self._held}, moment)
+            is_pending = isinstance(error, SchemaPending)
+            if not is_pending:
+                held.retry_at = read_clocks().uptime + _REGISTRY_RETRY
+            is_slow = held.cause is None and moment.uptime - held.since >= _REGISTRY_RETRY
+            if (is_slow or not is_pending) and held.cause != str(error):
+                held.cause = str(error)
+                log.error("a topic is paused until the schema registry answers", topic=topic, cause=held.cause)
+            return False
+        if held.cause:
+            log.info("a paused topic is read again", topic=topic)
+        self.last_read = read_clocks().wall
         return True
 
     def _note_progress(self, held: set[str], moment: Moment) -> None:
@@ -134,7 +161,7 @@ class Intake:
         for (name, number), lag in progress.lag.items():
             last = (
                 None
-                if lag is None or held
+                if lag is None or name in held
                 else moment.uptime
                 if lag == 0
                 else before.get(name, {}).get(number)
@@ -142,4 +169,4 @@ class Intake:
             self.caught_up[name][number] = last
         for name in progress.missing_topics:
             topics[name].start = "earliest"
-            self.caught_up[name] = {NO_PARTITION: moment.uptime if progress.connected and not held else None}
+            self.caught_up[name] = {NO_PARTITION: moment.uptime if progress.connected and name not in held else None}

@@ -51,11 +51,15 @@ def test_every_encoding_gives_the_results_of_the_plain_form(broker, topic, tmp_p
         registry.switch_off()
         with Daemon(tmp_path, config) as daemon:
             daemon.wait_for(lambda: len(registry.requests) > 3, "the daemon to retry the registry")
+            daemon.wait_until("matched_total", len(outcomes), model="plain")
             assert not daemon.value("predictions_total", model="avro")
+            assert daemon.value("registry_connected") == 0
+            assert "paused until the schema registry answers" in daemon.log
             registry.switch_on()
             daemon.wait_until("matched_total", len(outcomes) * len(ENCODINGS))
             daemon.settle()
             assert daemon.value("rejected_total") == 0
+            assert daemon.value("registry_connected") == 1
             metrics = daemon.metrics()
     plain = figures(metrics, "plain")
     assert {name for name, _ in plain} == COMPARED
