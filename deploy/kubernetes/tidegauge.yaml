@@ -33,6 +33,7 @@ metadata:
 spec:
   serviceName: tidegauge
   replicas: 1  # A second replica would read the same events and report them again.
+  podManagementPolicy: Parallel  # By default, a pod that never became ready is not replaced by an update.
   selector:
     matchLabels: {app.kubernetes.io/name: tidegauge}
   template:

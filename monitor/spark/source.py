@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from monitor.common.errors import InputError
 from monitor.common.settings import Secret
 from monitor.config.kafka import KafkaSettings
 from monitor.config.spark import SparkSettings
@@ -27,6 +28,11 @@ def source_options(kafka: KafkaSettings, spark: SparkSettings, topics: Sequence[
         "kafka.allow.auto.create.topics": "false",
         "kafka.max.poll.records": "10000",
     }
+    if kafka.sasl and not kafka.sasl.password and "kafka.sasl.jaas.config" not in spark.source_options:
+        raise InputError(
+            "Spark reads with the Java client, to which kafka.sasl.oidc and aws_iam do not apply; give its "
+            "login as kafka.sasl.mechanism, kafka.sasl.jaas.config and so on in spark.source_options"
+        )
     security = {f"kafka.{name}": value for name, value in _security(Access(kafka)).items()}
     return options | security | as_text(spark.source_options)
 
@@ -70,7 +76,7 @@ def _security(access: Access) -> dict[str, str]:
             "ssl.keystore.certificate.chain": _pem_blocks(tls.cert.read_text(), "CERTIFICATE"),
             "ssl.keystore.key": _as_pkcs8(tls.key.read_bytes(), access.key_password),
         }
-    if sasl:
+    if sasl and sasl.password:
         module = "plain.Plain" if sasl.mechanism == "PLAIN" else "scram.Scram"
         quoted = (json.dumps(each, ensure_ascii=False) for each in (access.username, access.password))
         options |= {"sasl.mechanism": sasl.mechanism, "sasl.jaas.config": _LOGIN.format(module, *quoted)}

@@ -4,10 +4,12 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 
 import kubernetes_validate
 import pytest
 import yaml
+from packaging.specifiers import SpecifierSet
 
 from monitor.config.load import build_config
 from tests.support.data import FLIGHTS
@@ -37,6 +39,16 @@ def test_the_config_without_kafka_takes_the_demos_model():
 def test_the_manifests_follow_the_kubernetes_schemas():
     kinds = [kubernetes_validate.validate(manifest, "1.33", strict=True) for manifest in MANIFESTS]
     assert len(kinds) == 3
+
+
+def test_an_update_replaces_a_pod_that_never_became_ready():
+    (stateful_set,) = (each["spec"] for each in MANIFESTS if each["kind"] == "StatefulSet")
+    assert (stateful_set["podManagementPolicy"], stateful_set["replicas"]) == ("Parallel", 1)
+
+
+def test_installing_is_limited_to_pythons_for_which_datasketches_has_wheels():
+    project = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]
+    assert list(SpecifierSet(project["requires-python"]).filter(["3.11", "3.13", "3.14"])) == ["3.11", "3.13"]
 
 
 def test_systemd_accepts_the_unit(tmp_path):

@@ -9,6 +9,7 @@ from detectors.column import Array
 from detectors.scorers.matching import Passages, greedy_f1, sentences
 from detectors.scorers.topics import unit
 from monitor.analyses.scorers.neural.network import load_network
+from monitor.analyses.scorers.neural.pooling import pooling
 from monitor.config.analyses.scorers import ScorerSettings
 
 _SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,7 +25,7 @@ class Embedding:
         self._field = settings.field
         self._network = network = load_network(settings.model or _SENTENCE_MODEL)
         self._limit = network.optional_settings("sentence_bert_config.json").get("max_seq_length")
-        self._first_token = network.optional_settings("1_Pooling/config.json").get("pooling_mode_cls_token")
+        self._pool = pooling(network.optional_settings("1_Pooling/config.json"))
 
     def __call__(self, case: dict[str, Any]) -> Any:
         text = _text(case.get(self._field))
@@ -32,7 +33,7 @@ class Embedding:
 
     def _embed(self, text: str) -> Array:
         (states,) = self._network.encoder.states(self._network.tokens([text], self._limit))
-        return unit(states[0] if self._first_token else states.mean(0))
+        return unit(self._pool(states))
 
 
 class AnswerRelevance(Embedding):
