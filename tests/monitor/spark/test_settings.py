@@ -108,3 +108,14 @@ def test_lag_is_unknown_for_a_batch_that_was_run_again():
     source = {"description": "KafkaV2[SubscribePattern[t]]", "endOffset": {"t": {"0": 5, "1": 7}}}
     assert lag_of({"sources": [source | {"latestOffset": {"t": {"0": 9, "1": 7}}}]}) == {"t": {0: 4, 1: 0}}
     assert lag_of({"sources": [source | {"latestOffset": None}]}) is None
+
+
+def test_a_token_login_needs_the_java_clients_own_options(tmp_path):
+    (tmp_path / "secret").write_text("s")
+    oidc = {"token_url": "http://127.0.0.1/token", "client_id": "a", "client_secret": {"file": tmp_path / "secret"}}
+    kafka = KafkaSettings(sasl={"oidc": oidc})
+    with pytest.raises(InputError, match=r"spark\.source_options"):
+        source_options(kafka, SparkSettings(**SPARK), ["events"])
+    own = {"kafka.sasl.mechanism": "OAUTHBEARER", "kafka.sasl.jaas.config": {"file": tmp_path / "secret"}}
+    options = source_options(kafka, SparkSettings(**SPARK | {"source_options": own}), ["events"])
+    assert (options["kafka.security.protocol"], options["kafka.sasl.jaas.config"]) == ("SASL_PLAINTEXT", "s")
