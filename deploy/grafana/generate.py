@@ -1,5 +1,6 @@
 """Writes the dashboards beside this file: python -m deploy.grafana.generate"""
 
+import json
 import warnings
 from importlib import import_module
 from importlib.util import find_spec
@@ -193,7 +194,11 @@ def assemble(name: str, panels: list[Panel], *variables: dashboard.QueryVariable
     )
     for number, panel in enumerate(panels, 1):
         board.with_panel(panel.id(number).datasource(SOURCE))
-    return JSONEncoder(sort_keys=True, indent=1).encode(board.build()) + "\n"
+    document = json.loads(JSONEncoder().encode(board.build()))
+    for link in document["links"]:
+        # The SDK puts links in a menu that some versions of Grafana do not show.
+        del link["placement"]
+    return json.dumps(document, sort_keys=True, indent=1) + "\n"
 
 
 def dashboards() -> dict[str, str]:

@@ -129,7 +129,9 @@ class Intake:
             is_slow = held.cause is None and moment.uptime - held.since >= _REGISTRY_RETRY
             if (is_slow or not is_pending) and held.cause != str(error):
                 held.cause = str(error)
-                log.error("a topic is paused until the schema registry answers", topic=topic, cause=held.cause)
+                log.error(
+                    "a topic is paused until the schema registry answers", topic=topic, cause=held.cause
+                )
             return False
         if held.cause:
             log.info("a paused topic is read again", topic=topic)
@@ -169,4 +171,6 @@ class Intake:
             self.caught_up[name][number] = last
         for name in progress.missing_topics:
             topics[name].start = "earliest"
-            self.caught_up[name] = {NO_PARTITION: moment.uptime if progress.connected and name not in held else None}
+            self.caught_up[name] = {
+                NO_PARTITION: moment.uptime if progress.connected and name not in held else None
+            }

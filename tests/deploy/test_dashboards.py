@@ -17,6 +17,10 @@ def test_the_committed_dashboards_are_the_generated_ones():
     assert dashboards() == COMMITTED, "run python -m deploy.grafana.generate"
 
 
+def test_links_are_not_in_a_menu_that_some_versions_of_grafana_hide():
+    assert all(json.loads(text)["links"] and "inControlsMenu" not in text for text in COMMITTED.values())
+
+
 def test_dashboards_use_only_declared_names():
     used = set(re.findall(r"tidegauge[_:][\w:]+", "".join(COMMITTED.values())))
     assert used

@@ -112,7 +112,11 @@ def test_lag_is_unknown_for_a_batch_that_was_run_again():
 
 def test_a_token_login_needs_the_java_clients_own_options(tmp_path):
     (tmp_path / "secret").write_text("s")
-    oidc = {"token_url": "http://127.0.0.1/token", "client_id": "a", "client_secret": {"file": tmp_path / "secret"}}
+    oidc = {
+        "token_url": "http://127.0.0.1/token",
+        "client_id": "a",
+        "client_secret": {"file": tmp_path / "secret"},
+    }
     kafka = KafkaSettings(sasl={"oidc": oidc})
     with pytest.raises(InputError, match=r"spark\.source_options"):
         source_options(kafka, SparkSettings(**SPARK), ["events"])
