@@ -231,7 +231,7 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         name, words, complement = self._words(reading.position)
         now = percent(1 - reading.share if complement else reading.share)
         summary = f"{name}: {now} of values are {words}, {reading.normally(complement=complement)}"
-        return Cause(name, summary, reading.since, self._broken(reading), reading.strength)
+        return Cause(name, summary, reading.since, False, reading.strength)
 
     def _describe_lasting(self, shifts: list[LastingShift]) -> list[Cause]:
         """A cause for each column: its decisions if they moved, or else the share that moved most."""
@@ -246,18 +246,6 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
 
     def _is_decision(self, position: int) -> bool:
         return isinstance(self.bins[position // SHARES], DecisionBins)
-
-    def _broken(self, reading: FiringShare) -> bool:
-        group, share = divmod(reading.position, SHARES)
-        bins, excess = self.bins[group], reading.share - reading.normal
-        if self.watch.band.hourly_overdispersion[:, reading.position].min() > _IN_RUNS:
-            return False
-        if share == MISSING:
-            return excess >= 0.05
-        if share in bins.unfamiliar:
-            return excess >= (0.3 if isinstance(bins, NumericBins) else 0.5)
-        # Gone constant, or squeezed into a corner of its range.
-        return share % BINS != MISSING and reading.share >= 0.99 and excess >= 0.3 and reading.events >= 50
 
 
 def _choose_bins(

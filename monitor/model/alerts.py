@@ -8,6 +8,7 @@ from detectors.alerting.cause import Cause
 from monitor.common.units import SECOND, format_time
 from monitor.model.analysis import AlertHooks
 from monitor.model.dispatcher import Dispatcher
+from monitor.model.pages import LatestBreak, Page, page_once
 from monitor.model.results import Reporter
 from sinks.snapshot import AlertCause, AlertEvent, AlertView, Severity
 
@@ -24,6 +25,11 @@ class FiringAlert(msgspec.Struct):
 class AlertsState(msgspec.Struct):
     standing: dict[str, FiringAlert] = {}
     events: list[AlertEvent] = []
+    pages: dict[str, Page] = {}
+    latest_breaks: dict[str, LatestBreak] = {}
+    muted_until: dict[str, int] = {}
+    """By column, in event time."""
+    excluded_periods: list[tuple[int, int]] = []
 
 
 class Alerts:
@@ -47,25 +53,49 @@ class Alerts:
         """`spots` says, for each column on which the alert cannot fire, why. It is called like a gauge."""
         self._blind_spots.setdefault(name, []).append(spots)
 
+    def mute(self, column: str, until: int) -> None:
+        """No alert names the column before that event time. Its evidence is still gathered."""
+        self._state.muted_until[column] = until
+
+    def is_muted(self, column: str, time: int) -> bool:
+        return column in self._state.muted_until and time < self._state.muted_until[column]
+
+    @property
+    def excluded_periods(self) -> list[tuple[int, int]]:
+        """The starts and ends of periods that no recent baseline may hold. Change it in place."""
+        return self._state.excluded_periods
+
+    @property
+    def latest_breaks(self) -> dict[str, LatestBreak]:
+        """By column. The drift tracker keeps it, so that other alerts need not repeat a break."""
+        return self._state.latest_breaks
+
+    def broken_between(self, start: int, end: int) -> set[str]:
+        """The columns whose latest break overlaps a period."""
+        breaks = self._state.latest_breaks
+        return {column for column, each in breaks.items() if each.cause.since < end and each.ended > start}
+
     def update(self, name: str, causes: Sequence[Cause], time: int) -> None:
-        """Reports an alert that starts or ends, and again when it gains a cause or a cause turns worse."""
+        """Reports an alert that starts or ends, and again when it gains a cause or changes severity."""
         before = self._state.standing.get(name)
         if self.muted or (before is None and not causes):
             return
+        causes = [cause for cause in causes if not self.is_muted(cause.column, time)]
+        causes = page_once(self._state.pages, name, causes, time)
         if before is not None and not causes:
             del self._state.standing[name]
             # The caller's event time may not have begun, as for an alert about the reference.
             self._report(name, before.causes, max(time, before.since), firing=False)
             return
         known = {cause.column: cause for cause in before.causes} if before else {}
-        new = [c for c in causes if c.column not in known or (c.broken and not known[c.column].broken)]
+        new = [c for c in causes if c.column not in known or c.broken != known[c.column].broken]
         if not new and len(causes) == len(known):
             return
         # A cause keeps its first sentence, since a changed one would notify again.
         renewed = {cause.column for cause in new}
         standing = (*new, *(known[c.column] for c in causes if c.column not in renewed))
         self._state.standing[name] = FiringAlert(before.since if before else time, standing)
-        if new:
+        if new or (before and _severity(name, before.causes) != _severity(name, standing)):
             self._report(name, standing, time, firing=True)
 
     def standing(self) -> list[str]:

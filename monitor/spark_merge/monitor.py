@@ -126,6 +126,7 @@ class SummaryMonitor(ModelMonitor):
         call(
             Segments, Segments.add_row_summaries, start, part.arrivals, measured.segments if measured else {}
         )
+        call(Segments, Segments.add_row_sample, start, part.sample)
         findings = measured.findings if measured else None
         call(DataQualityAnalysis, DataQualityAnalysis.add_findings, start, part.count, findings)
         if measured and measured.estimate is not None:

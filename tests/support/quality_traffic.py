@@ -73,11 +73,9 @@ FAULTS = {
     "objects": (changing("country", lambda v, _: {"code": v}), "country", "lists or objects", "critical"),
     "bad format": (changing("zip", lambda v, _: f"D-{v}"), "zip", r"do not match \d{5}", "critical"),
     "declared range": (changing("age", lambda v, _: -v), "age", "below 0 or above 120", "critical"),
-    "default range": (changing("amount", lambda v, _: v * 100), "amount", "far outside", "critical"),
     "10% sentinels": (changing("amount", lambda *_: -999, 10), "amount", "far outside", "warning"),
     "new column": (changing("plan", lambda *_: "pro"), "plan", "a new column, in 100%", "warning"),
     "new id column": (changing("trace", lambda _, name: name), "trace", "high cardinality", "warning"),
-    "vanished column": (without("device"), "device", "vanished", "critical"),
     "distinct surge": (changing("device", lambda _, name: name), "device", "values surged", "warning"),
     "duplicates": (
         lambda events: [copy for event in events for copy in (event, event)],

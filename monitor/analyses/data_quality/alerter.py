@@ -7,6 +7,7 @@ from detectors.alerting.cause import Cause, percent
 from detectors.data_quality.distinct import SurgeCheck, estimate, merged
 from detectors.data_quality.shares import THRESHOLDS, Run, ShareCheck
 from detectors.data_quality.volume import VolumeFault
+from monitor.analyses.data_quality.inspection import FAR_OUTSIDE
 from monitor.analyses.data_quality.profile import NESTED, NUMBER, NUMERIC_TEXT, TEXT, ColumnProfile
 from monitor.analyses.data_quality.state import MAX_NEW_COLUMNS, Finding, NewColumn, QualityState, Step
 from monitor.common.limits import MAX_COLUMNS
@@ -172,10 +173,6 @@ class QualityAlerter:
             yield plain_cause(
                 VOLUME, _volume_sentence(volume), volume.since, critical=volume.kind == "silent"
             )
-        for column in learned.vanished:
-            run = learned.empty[column]
-            sentence = f"vanished; none of the last {run.rows:,} predictions has a value"
-            yield plain_cause(column, sentence, run.since, critical=True)
         breaches = {finding: watch.breach for finding, watch in self._state.watches.items() if watch.breach}
         for finding, breach in sorted(breaches.items()):
             if cause := self._share_cause(finding, breach):
@@ -211,6 +208,9 @@ class QualityAlerter:
             )
             sentence = f"type changed; {share} of values are {detail}, normally {usual}"
             critical &= detail in (TEXT, NUMBER, NESTED) and detail not in profile.possible_kinds
+        elif detail == FAR_OUTSIDE and critical:
+            # This check is for a few wild values. A column that is full of them is `input_drift`'s to name.
+            return None
         else:
             sentence = f"{share} of values {detail}"
         return plain_cause(column, sentence, breach.since, critical=critical)

@@ -13,6 +13,7 @@ from detectors.scorers.standard import ScoreEvidence, Standard
 from detectors.scorers.topics import SAMPLE_SIZE
 from monitor.common.units import format_time
 from monitor.config.analyses.scorers import ScorerSettings
+from monitor.model.drift.breaks import StoredWatch, first_of_each
 from monitor.model.view import ModelView
 from monitor.reference.sample import merge_sample
 from monitor.state.frame import Frame
@@ -63,6 +64,7 @@ class ScorerWindows:
         self._open = TimeTable(space.child("open"), Frame)
         self._learning = TimeTable(space.child("lessons"), LearningWindow)
         self._recent = TimeTable(space.child("recent"), ClosedWindow, resident=True)
+        self._breaks = StoredWatch(space.child("breaks"), model.settings, model.alerts)
         self._figures: tuple[int, float | None, dict[str, dict[str, float]]] | None = None
 
     def count(self, state: str, cases: int = 1) -> None:
@@ -114,7 +116,13 @@ class ScorerWindows:
             closed.summary = standard.grid.summarise(standard.grid.locate(columns))
             if standard.topics and len(rows) >= max(settings.min_count, 2):
                 closed.of_vectors = standard.topics.compare(values)
-            state.causes = standard.judge(state.evidence, columns, start, end, settings.sensitivity)
+            shifts = standard.judge(state.evidence, columns, start, end, settings.sensitivity)
+            self._breaks.add(rows.times, rows["key"], columns)
+            breaks = [
+                self._graded(cause, closed.mean - standard.mean, end)
+                for cause in self._breaks.causes_until(end)
+            ]
+            state.causes = tuple(first_of_each([*breaks, *shifts]))
         self._recent[start] = closed
         if closed.mean is not None:
             state.total, state.counted = state.total + closed.mean * len(rows), state.counted + len(rows)
@@ -150,6 +158,15 @@ class ScorerWindows:
         for table in (self._open, self._learning, self._recent):
             table.save()
         self.state.save()
+        self._breaks.save()
+
+    def _graded(self, cause: Cause, rise: float, end: int) -> Cause:
+        """A broken score pages, unless it is for the better, or a broken column has paged already."""
+        if known := next((each for each in self.state.peek.causes if each.summary == cause.summary), None):
+            return known
+        is_better = self.scorer.better == ("higher" if rise > 0 else "lower")
+        is_explained = bool(self._model.alerts.broken_between(cause.since, end))
+        return msgspec.structs.replace(cause, broken=not is_better and not is_explained)
 
     def _cases(self) -> dict[str, int]:
         return dict.fromkeys(CASE_STATES, 0) | self.state.peek.cases
@@ -169,6 +186,7 @@ class ScorerWindows:
         if state.relearn_at and state.relearn_at[0] <= time:
             state.relearn_at = [later for later in state.relearn_at if later > time]
             self._standard, state.evidence, state.causes = None, None, ()
+            self._breaks.clear()
             learning.drop_before(None)
             self._recent.drop_before(None)
         needed = max(settings.min_count, 3) * (2 if self.scorer.gives_vectors else 1)
@@ -189,6 +207,7 @@ class ScorerWindows:
         rows, better, zone = rows.take(order), self.scorer.better, self._settings.timezone
         self._standard = Standard.fit(self.name, rows["value"], rows.times, weights[order], better, zone)
         self.state.value.evidence = self._standard.start()
+        self._breaks.fit(self._standard.columns(rows["value"]), rows.times, [self.name], relate=False)
         self._space.save(_STANDARD, self._standard)
         self._learning.drop_before(None)
         log.info("a score's reference learned", model=self._model.name, scorer=self.name, rows=len(rows))

@@ -31,7 +31,7 @@ class SegmentAlertState(msgspec.Struct):
 def alert_causes(states: Mapping[Segment, SegmentAlertState], *, critical: bool) -> list[Cause]:
     """One for each segment, strongest first."""
     causes = [
-        Cause(name, f"{name}: {cause.summary}", cause.since, critical, cause.strength)
+        Cause(name, f"{name}: {cause.summary}", cause.since, critical or cause.broken, cause.strength)
         for segment, state in states.items()
         for name in ["=".join(segment)]
         for cause in state.causes[:1]

@@ -44,6 +44,7 @@ from monitor.model.performance.cohorts import Cohort, merged
 from monitor.model.view import ModelView
 from monitor.reference.drift import BinnedRows, DriftReference, pick
 from monitor.reference.performance import PerformanceReference
+from monitor.reference.rows import RowFrame
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import boxed
 from monitor.state.store import Space
@@ -104,7 +105,7 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
             self._negatives.add_late(events, _as_in_pairs(self.tags(events) or [None] * len(rows)))
 
     def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
-        self._drift.whole = inputs
+        self._drift.whole, self._drift.breaks.reference = inputs, reference
         version = reference.version if reference and inputs else None
         if version != self._state.value.inputs:
             self._state.value.inputs, time = version, self.model.rows_closed
@@ -168,6 +169,19 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
                     self._drift.add_binned(segment, own, start)
                 if self.settings.has_outcomes:
                     self._cohorts.count(window, segment, arrivals[column, value][1])
+
+    def add_row_sample(self, step: int, sample: RowFrame) -> None:
+        """The sampled rows of a step whose summaries have been added."""
+        window, inputs = step - step % self.settings.window, self._drift.whole
+        raw = pick(sample.features, dict.fromkeys(self._columns), len(sample)) | {VERSION: sample.version}
+        followed = [column for column in raw if self._followed_from(column, window) is not None]
+        if inputs is None or not followed:
+            return
+        columns, _ = inputs.convert(inputs.raw_columns(sample))
+        for column in followed:
+            tracked = self._state.value.tracked_values[column]
+            for value, mask in tracked.split(named(raw[column]), sample.times).items():
+                self._drift.watch_for_breaks((column, value), sample, columns, np.flatnonzero(mask))
 
     def add_pair_summaries(self, cohort: Cohort, summaries: Mapping[Segment, CohortSummary]) -> None:
         if cohort.start >= self._state.peek.since:
@@ -275,6 +289,7 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
         for value, mask in tracked.split(values, times).items():
             if len(own := np.flatnonzero(mask & (times >= start))):
                 self._drift.add((column, value), rows.columns, own, start)
+                self._drift.watch_for_breaks((column, value), rows.frame, rows.columns, own)
                 if self.settings.has_outcomes:
                     self._cohorts.count(window, (column, value), len(own))
 

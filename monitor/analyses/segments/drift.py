@@ -10,12 +10,14 @@ from detectors.column import Array, Column
 from detectors.drift.summary import Summary
 from detectors.segments import one_of_many
 from monitor.analyses.segments.alert_state import SegmentAlertState, alert_causes, most_segments
+from monitor.analyses.segments.breaks import SegmentBreaks
 from monitor.analyses.segments.slices import SegmentFits, is_same
 from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
 from monitor.common.units import format_time
 from monitor.model.drift.history import Window
 from monitor.model.view import ModelView
 from monitor.reference.drift import BinnedRows, DriftReference
+from monitor.reference.rows import RowFrame
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 
@@ -48,10 +50,13 @@ class SegmentDrift:
         self.followed = Stored(space, b"followed", dict[Segment, SegmentDriftState], dict)
         self._rules: dict[Segment | None, DriftRule] = {}
         self._ratios: dict[str, float] | None = None
+        self.breaks = SegmentBreaks(space.child("breaks"), model)
         model.alerts.add_gauge(ALERT, self._evidence)
+        model.alerts.add_gauge(ALERT, self.breaks.ratios)
 
     def start_afresh(self, time: int) -> None:
         self.followed.value.clear()
+        self.breaks.clear()
         self._rules.clear()
         self._ratios = None
         self._model.alerts.update(ALERT, (), time + self._settings.lateness)
@@ -63,6 +68,12 @@ class SegmentDrift:
         grid = self.slices.fits.get(segment, self.whole).grid
         own = {name: columns[name][rows] for name in grid.axes}
         self.add_binned(segment, BinnedRows.of(own, grid, self._rule(segment)), start)
+
+    def watch_for_breaks(
+        self, segment: Segment, frame: RowFrame, columns: Mapping[str, Column], rows: Array
+    ) -> None:
+        if inputs := (self.whole if segment[0] == VERSION else self.slices.fits.get(segment)):
+            self.breaks.add(segment, inputs, frame, columns, rows)
 
     def add_binned(self, segment: Segment, binned: BinnedRows, start: int) -> None:
         state = self.followed.value.setdefault(segment, SegmentDriftState())
@@ -86,6 +97,7 @@ class SegmentDrift:
             elif state.miss(segment, patience(self._settings)):
                 del self.followed.value[segment]
                 self._rules.pop(segment, None)
+                self.breaks.drop(segment)
             state.seen, state.counts = False, None
         alerts.update(
             ALERT, alert_causes(self.followed.value, critical=False), window.end + self._settings.lateness
@@ -93,6 +105,7 @@ class SegmentDrift:
 
     def save(self) -> None:
         self.followed.save()
+        self.breaks.save()
 
     def replace_rules(self, refitted: Mapping[Segment, DriftReference]) -> None:
         """Take rules that were fitted on the same rows. The grids stay, so open summaries stay true."""
@@ -149,8 +162,8 @@ class SegmentDrift:
         state.idle = 0
         if (rule := self._rule(segment)) and state.counts is not None:
             muted = {*state.already_alerted(alerted), *self._settings.never_alert_on}
+            muted.update(name for name in rule.names if self._model.alerts.is_muted(name, window.end))
             state.evidence = state.evidence or rule.start()
             period = window.start, window.end
-            state.causes = rule.update(
-                state.evidence, state.counts, *period, self._settings.sensitivity, muted
-            )
+            drift = rule.update(state.evidence, state.counts, *period, self._settings.sensitivity, muted)
+            state.causes = [*self.breaks.causes(segment, window.end), *drift]

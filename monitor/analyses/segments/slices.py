@@ -56,16 +56,12 @@ class SlicedReference:
         self.commonest = {column: self._commonest(values) for column, values in self._values.items()}
 
     def fit_inputs(self, whole: DriftReference) -> dict[Segment, DriftReference]:
-        rows, fits = self._rows, {}
+        fits = {}
         for segment, mask in self._masks():
             if mask.sum() >= MIN_ROWS:
                 kinds = {name: whole.grid.kinds[name] for name in whole.features}
                 kinds = {name: kind for name, kind in kinds.items() if not is_same(name, segment[0])}
-                features, outputs = (
-                    {name: column[mask] for name, column in part.items()}
-                    for part in (rows.features, rows.outputs)
-                )
-                own = Rows(features, outputs, _some(rows.times, mask), _some(rows.weights, mask))
+                own = self._take(mask)
                 fits[segment] = DriftReference.fit(own, self._settings.model_copy(update={"features": kinds}))
         return fits
 
@@ -81,6 +77,16 @@ class SlicedReference:
             if mask.sum() >= MIN_ROWS and (baseline := PerformanceReference.fit(own, self._settings)):
                 fits[segment] = baseline
         return fits
+
+    def rows_of(self, segment: Segment) -> Rows | None:
+        return next((self._take(mask) for each, mask in self._masks() if each == segment), None)
+
+    def _take(self, mask: Array) -> Rows:
+        rows = self._rows
+        features, outputs = (
+            {name: column[mask] for name, column in part.items()} for part in (rows.features, rows.outputs)
+        )
+        return Rows(features, outputs, _some(rows.times, mask), _some(rows.weights, mask))
 
     def _masks(self) -> Iterator[tuple[Segment, Array]]:
         for column, values in self._values.items():

@@ -1,5 +1,6 @@
 """Summarises predictions as their steps close, scores windows, and weighs the evidence of drift."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import msgspec
@@ -7,16 +8,18 @@ import numpy as np
 import structlog
 
 from detectors.alerting.bins import add_counts
+from detectors.alerting.cause import Cause
 from detectors.alerting.drift import DriftEvidence
 from detectors.column import Array
 from detectors.drift.summary import Summary
-from monitor.common.units import BEFORE_TIME, HOUR, format_time, has_begun
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, HOUR, format_time, has_begun
 from monitor.model.alerts import plain_cause
 from monitor.model.analysis import (
     RowHooks,
     WindowRows,
 )
 from monitor.model.context import Context
+from monitor.model.drift.breaks import Breaks
 from monitor.model.drift.history import History, Window
 from monitor.reference.drift import BinnedRows, DriftReference
 from monitor.reference.rows import FeatureColumns, RowFrame
@@ -60,6 +63,7 @@ class DriftTracker:
         self._state = Stored(space, _STATE, DriftState, DriftState)
         self._steps = TimeTable(space.child("steps"), Summary)
         self.history = History(space, context)
+        self.breaks = Breaks(space.child("breaks"), context.settings, context.alerts)
         self.columns = FeatureColumns()
         self.inputs: DriftReference | None = None
         self._view: DriftView | None = None
@@ -84,10 +88,13 @@ class DriftTracker:
             state.reference, state.evidence = version, None
             state.learn_from = reference.start if reference else BEFORE_TIME
             self.forget_steps()
+            self.breaks.clear()
             for name in DRIFT_ALERTS:
                 self._context.alerts.update(name, (), state.closed + self._settings.lateness)
         if self.inputs and state.evidence is None:
             state.evidence = self.inputs.rule.start()
+        if reference and self.inputs and not self.breaks.watch.is_fitted:
+            self.breaks.fit(self.inputs, self._context.references.rows(reference))
         self._ratios = None
         self._blind_spots = self.inputs.rule.blind_spots(self._settings.sensitivity) if self.inputs else {}
         self._context.analyses.send(RowHooks.on_reference, reference, self.inputs)
@@ -105,6 +112,9 @@ class DriftTracker:
     def add_step(self, start: int, count: int, sample: RowFrame, binned: BinnedRows | None) -> None:
         """A whole step that was summarised elsewhere; without `binned`, on another reference."""
         self._add_to_window(start, count, sample)
+        if self.inputs is not None:
+            columns, _ = self.inputs.convert(self.inputs.raw_columns(sample))
+            self.breaks.add(sample.times, sample.key, columns, start)
         if binned is not None and binned.counts is not None:
             self._add_to_step(start, binned.summary, binned.counts)
 
@@ -116,10 +126,15 @@ class DriftTracker:
         if state.window is not None and state.window.end < time:
             # Whatever the jump, the analyses see a window's steps close, then the window, then later steps.
             self.close(state.window.end)
+        while (due := self._next_look()) < time:
+            self.close(due)
         self._context.analyses.send(RowHooks.on_rows_closed, time)
         if state.step is not None and state.step.end <= time:
             self._close_step(state.step)
         self._complete_hour(time)
+        if self.breaks.close(time):
+            standing = [cause for name in DRIFT_ALERTS[:2] for cause in self._context.alerts.causes(name)]
+            self._alert(standing, time - self._step, time)
         if state.window is not None and state.window.end <= time:
             self._close_window(state.window)
         state.closed = time
@@ -168,6 +183,7 @@ class DriftTracker:
             self._state.save()
         self._steps.save()
         self.history.save()
+        self.breaks.save()
 
     def _add_to_window(self, step: int, count: int, rows: RowFrame) -> None:
         """`rows` are all that `count` counts, or a sample of them."""
@@ -194,6 +210,7 @@ class DriftTracker:
         numbers = np.repeat(np.arange(len(parts)), [part.stop - part.start for part in parts])
         located = self.inputs.grid.locate(columns)
         self._share(WindowRows(frame, steps, columns, invalid, located))
+        self.breaks.add(frame.times, frame.key, columns, int(steps[-1]))
         for part, counts in zip(parts, self.inputs.rule.count(columns, numbers, len(parts)), strict=True):
             self._add_to_step(int(steps[part.start]), self.inputs.grid.summarise(located[part]), counts)
 
@@ -224,15 +241,24 @@ class DriftTracker:
             self._weigh(np.zeros(0), evidence.last_end, end)
 
     def _weigh(self, counts: Array, start: int, end: int) -> None:
-        evidence, settings, alerts = self._state.value.evidence, self._settings, self._context.alerts
+        evidence, settings = self._state.value.evidence, self._settings
         if self.inputs is None or evidence is None:
             return
         causes = self.inputs.rule.update(evidence, counts, start, end, settings.sensitivity)
-        causes = tuple(cause for cause in causes if cause.column not in settings.never_alert_on)
         self._ratios = None
-        outputs, time = self.inputs.outputs, end + settings.lateness
-        alerts.update("input_drift", [cause for cause in causes if cause.column not in outputs], time)
-        alerts.update("prediction_drift", [cause for cause in causes if cause.column in outputs], time)
+        self.breaks.close(end)
+        self._alert(causes, start, end)
+
+    def _next_look(self) -> int:
+        """The end of the step in which the broken columns may next change, though no more rows come."""
+        due = self.breaks.next_change()
+        return END_OF_TIME if due is None else _ceil(max(due, self.closed + 1), self._step)
+
+    def _alert(self, drift: Iterable[Cause], start: int, end: int) -> None:
+        causes = self.breaks.with_drift(drift, start, end)
+        for name, outputs in (("input_drift", False), ("prediction_drift", True)):
+            own = [cause for cause in causes if self._alerts_on(cause.column, outputs=outputs)]
+            self._context.alerts.update(name, own, end + self._settings.lateness)
 
     def _evidence(self, *, outputs: bool) -> dict[str, float]:
         if self._ratios is None:
@@ -240,7 +266,12 @@ class DriftTracker:
             self._ratios = (
                 inputs.rule.ratios(evidence, self._settings.sensitivity) if inputs and evidence else {}
             )
-        return {name: ratio for name, ratio in self._ratios.items() if self._alerts_on(name, outputs=outputs)}
+        broken = self.breaks.watch.ratios()
+        return {
+            name: max(ratio, broken.get(name, 0.0))
+            for name, ratio in self._ratios.items()
+            if self._alerts_on(name, outputs=outputs)
+        }
 
     def _too_wide(self, *, outputs: bool) -> dict[str, str]:
         return {

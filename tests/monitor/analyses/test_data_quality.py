@@ -175,9 +175,10 @@ def test_switching_checks_off_resolves_the_alert(bench, name):
 
 
 def test_another_reference_or_window_is_followed(bench):
-    played = bench().play(story(without("device"), after=0))
+    fault = FAULTS["distinct surge"][0]
+    played = bench().play(story(fault, after=0))
     played.restart(features={"amount": "numeric"}, window="30m", step="10m")
-    played.play(without("device")(traffic(2 * HOUR, 4 * HOUR, RATE)))
+    played.play(fault(traffic(2 * HOUR, 4 * HOUR, RATE)))
     assert [line["state"] for line in alerts(played)] == ["firing", "resolved"]
     assert played.lines("quality")[-1]["count"] == RATE / 2
 

@@ -85,9 +85,12 @@ def test_an_alert_survives_a_restart_names_a_new_cause_and_resolves(bench, refer
     assert firing(model)["input_drift"] == ["x"]
     model.play(*traffic(3, 5, x=lambda _: None, y=lambda y: 1000 * y + 5000)).play(*traffic(5, 12))
     alerts = model.lines("alert", name="input_drift")
-    assert [(each["state"], each["columns"][0]) for each in alerts[:2]] == [("firing", "x"), ("firing", "y")]
+    assert list(dict.fromkeys(each["columns"][0] for each in alerts if each["state"] == "firing")) == [
+        "x",
+        "y",
+    ]
     assert at(2 * HOUR) < alerts[0]["time"] <= at(2 * HOUR + 1800)
-    assert (alerts[0]["severity"], alerts[-1]["state"], firing(model)) == ("critical", "resolved", {})
+    assert (alerts[1]["severity"], alerts[-1]["state"], firing(model)) == ("critical", "resolved", {})
 
 
 def test_a_reset_resolves_the_alerts_that_stood(bench, reference):

@@ -1,0 +1,1 @@
+"""The rule that asks whether a column is broken."""

@@ -1,0 +1,113 @@
+"""What each column's values have lately looked like, worked out from a few sampled rows of each day."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from detectors.breaks.sample import SPELLINGS
+from detectors.column import Array
+
+_LEAST_LEEWAY = 0.5
+_POWERS = 10.0 ** np.arange(-3, 7)[:, None, None]
+LOOK_BACK = 8
+"""How many rows before it a value is compared with."""
+WHOLE = 3
+"""The `precision` of a whole number that is no multiple of ten. Each decimal place adds one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Norms:
+    """Each array has one value for each column. Those about order and size are NaN for categories."""
+
+    numeric: Array
+    least: Array
+    low: Array
+    """The 10th percentile, as `high` is the 90th."""
+    lower_quartile: Array
+    median: Array
+    upper_quartile: Array
+    high: Array
+    most: Array
+    usual_precision: Array
+    finest_precision: Array
+    jump: Array
+    """A distance from the rows before that few values exceed."""
+    residual: Array
+    """The median residual, in standard deviations of the column."""
+    leeway: Array
+    """How far from that a residual may be."""
+    size: Array
+    """The largest usual magnitude; NaN for a column of zeros."""
+    fresh_by_chance: Array
+    """The share of values that would differ from each of the last few, if rows came in random order."""
+    distinct: Array
+    """The share of the values that are distinct."""
+    _known: Array
+    _shares: Array
+
+    @classmethod
+    def of(cls, values: Array, jumps: Array, residuals: Array, numeric: Array) -> Self:
+        """The shapes are (rows, columns), (days, columns) and (days, 3, columns)."""
+        present = ~np.isnan(values)
+        count = np.maximum(present.sum(0), 1)
+        known, counts = np.unique(_entries(values)[present], return_counts=True)
+        column_of = known >> 32
+        shares = counts / count[column_of]
+        numbers = np.where(numeric, values, np.nan)
+        # A few hundred rows show the precision well enough, and it is costly to find.
+        some = numbers[:: max(1, len(numbers) // 400) | 1]
+        precisions = np.where(np.isnan(some) | (some == 0), np.nan, precision(some))
+        levels = quantiles(numbers, [0.002, 0.1, 0.25, 0.5, 0.75, 0.9, 0.998])
+        size = np.abs(levels).max(0)
+        return cls(
+            numeric,
+            *levels,
+            *quantiles(precisions, [0.4, 0.93]),
+            np.maximum(1.5 * quantiles(jumps, [0.8])[0], 0.1 * (levels[-1] - levels[0])),
+            quantiles(residuals[:, 1], [0.5])[0],
+            np.maximum(quantiles(residuals[:, 2] - residuals[:, 0], [0.5])[0] / 2, _LEAST_LEEWAY),
+            np.where(size > 0, size, np.nan),
+            np.bincount(column_of, shares * (1 - shares) ** LOOK_BACK, len(numeric)),
+            np.bincount(column_of, minlength=len(numeric)) / count,
+            np.append(known, np.iinfo(np.int64).max),
+            np.append(shares, 0).astype(np.float32),
+        )
+
+    def share_of(self, values: Array) -> Array:
+        """How common each value has been in its column."""
+        entries = _entries(values)
+        places = self._known.searchsorted(entries)
+        shares: Array = self._shares[places] * (self._known[places] == entries)
+        return shares
+
+    def has_other_spelling(self, values: Array) -> Array:
+        """Whether each category's block of spellings holds a known one."""
+        first = values // SPELLINGS * SPELLINGS
+        places = self._known.searchsorted(_entries(first))
+        return (self._known[places] < _entries(first + SPELLINGS)) & ~self.numeric
+
+
+def precision(values: Array) -> Array:
+    """From 0 for a multiple of 1,000, to 10 for a value with over six decimal places.
+
+    >>> precision(np.array([[2000, 120, 7, 0.25, 1 / 3]], np.float32))
+    array([[ 0,  2,  3,  5, 10]])
+    """
+    places: Array = ((np.rint(values * _POWERS) / _POWERS).astype(np.float32) != values).sum(0)
+    return places
+
+
+def quantiles(values: Array, levels: list[float]) -> Array:
+    """Of each column's values that are present, or NaN. It is many times quicker than `np.nanquantile`."""
+    if not len(values):
+        return np.full((len(levels), values.shape[1]), np.nan, np.float32)
+    last = np.maximum((~np.isnan(values)).sum(0) - 1, 0)
+    places = np.rint(np.array(levels)[:, None] * last).astype(int)
+    return np.take_along_axis(np.sort(values, axis=0), places, axis=0)
+
+
+def _entries(values: Array) -> Array:
+    """A value's column and bits as one number, so that a single search serves all the columns."""
+    entries: Array = values.view(np.uint32) + (np.arange(values.shape[1], dtype=np.int64) << 32)
+    return entries

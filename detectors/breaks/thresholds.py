@@ -1,0 +1,74 @@
+"""How much evidence is a break.
+
+Real rows come in clumps, so chance alone cannot set a threshold. A test must also clearly beat its record:
+the most evidence that it reached on any day of the baseline. Where 28 days are too few to show what a
+column can do when healthy, its tests need more still, or are off.
+"""
+
+import numpy as np
+
+from detectors.breaks.baseline import Baseline
+from detectors.breaks.evidence import PARTIAL, SOME, Weights, tests_of
+from detectors.breaks.norms import Norms
+from detectors.breaks.signs import Sign
+from detectors.column import Array
+
+_BASE, _GROWTH = 11.0, 0.35
+_TIMES_THE_RECORD = 3.0
+DAYS_TO_KNOW_CYCLES = 7
+
+_UNMISTAKABLE = tests_of(Sign.MISSING, Sign.RESPELLED, Sign.WRONG_SIGN, Sign.FAR)
+_RUNS = tests_of(Sign.STUCK, Sign.FROZEN)
+_SIDES = tests_of(Sign.ABOVE, Sign.BELOW)
+_LEVELS = _SIDES | tests_of(Sign.OUTSIDE, Sign.HIGH, Sign.LOW, Sign.MIDDLE)
+_EXTREMES = tests_of(Sign.FAR, Sign.REMOTE, Sign.BEYOND)
+_SHARED_BY_ROWS = _EXTREMES | tests_of(Sign.FROZEN, Sign.MISSING, Sign.ZERO, Sign.OUTSIDE)
+# These can differ between a reference and its stream just because of how and when the file was made.
+_AFTER_FIRST_DAY = _RUNS | tests_of(
+    Sign.ECHO, Sign.SPIKE, Sign.FINER, Sign.MUCH_FINER, Sign.COARSER, Sign.REMOTE, Sign.BEYOND
+)
+
+
+def thresholds(
+    baseline: Baseline, norms: Norms, weights: Weights, timed_days: int, stream_days: Array
+) -> Array:
+    """The evidence at which each test of each column fires; infinite where it is off.
+
+    `timed_days` counts the real days that the reference gave, and `stream_days` those learned since.
+    """
+    shares, rows, hit, clump = baseline.shares(), baseline.rows_a_day, weights.hit, weights.clump
+    # More rows give more chances of a fluke, and make more evidence cheap.
+    chance = (_BASE + _GROWTH * np.sqrt(rows)) * np.where(_SHARED_BY_ROWS, clump, 1)
+    record = baseline.peaks.max(0)
+    needed = np.maximum(chance, _TIMES_THE_RECORD * record)
+    off = PARTIAL & (record > chance)
+    # A plain shift also puts many values in a row on one side of the median, and is the drift rule's to tell.
+    needed = np.maximum(needed, _SIDES * 4 * chance)
+
+    # A column that stays long at one value, or on one side of its median, can stay as long at any level.
+    spell = (record / hit)[(_SIDES | _RUNS)[:, 0]].max(0)
+    needed = np.maximum(needed, _LEVELS * 2 * spell * hit * np.where(PARTIAL, SOME, 1))
+    like_weather = spell > 0.7 * rows
+    off |= like_weather & (_LEVELS | tests_of(Sign.UNSEEN) & norms.numeric)
+    off |= (tests_of(Sign.ECHO) | tests_of(Sign.ZERO) & PARTIAL) & (like_weather | (clump > 1.15))
+    off |= tests_of(Sign.UNSEEN) & (shares[Sign.UNSEEN] > 0.3)
+    needed *= np.where(tests_of(Sign.UNSEEN) & norms.numeric, 2, 1)
+
+    # Rain and fog rest at one value for weeks, which says little about the values of a storm.
+    rests = like_weather & (norms.lower_quartile == norms.upper_quartile)
+    off |= rests & (tests_of(Sign.SPIKE) | _EXTREMES & (norms.median == norms.least))
+    needed *= np.where(rests & tests_of(Sign.FINER), 3, 1)
+
+    # Some signs must last for a part of a day: calm weather repeats itself, and in odd weather the
+    # stand-in for the model is wrong for hours.
+    days = (like_weather & (shares[Sign.STUCK] > 0.1)) * (0.3 * _RUNS + 0.3 * tests_of(Sign.STUCK))
+    days += 0.3 * tests_of(Sign.OVER, Sign.UNDER) * (like_weather.any() or (clump > 2).any())
+    needed = np.maximum(needed, days * rows * hit)
+
+    # A column whose values nearly all differ has no healthy reason to repeat one.
+    always_on = _RUNS & (norms.distinct > 0.8)
+    off |= (stream_days < 1) & _AFTER_FIRST_DAY & ~always_on
+    young = np.minimum(timed_days + stream_days, baseline.days) < DAYS_TO_KNOW_CYCLES
+    off |= young & ~(_UNMISTAKABLE | always_on | tests_of(Sign.UNSEEN) & ~norms.numeric)
+    needed *= np.where(young & tests_of(Sign.MISSING) & (shares[Sign.MISSING] > 0.005), 10, 1)
+    return np.where(off | (baseline.days == 0), np.inf, needed)

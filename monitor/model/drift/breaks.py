@@ -1,0 +1,175 @@
+"""Runs the rule for broken columns on a model's rows, and keeps its state."""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping
+
+from detectors.alerting.cause import Cause
+from detectors.breaks.baseline import Baseline
+from detectors.breaks.rule import BreakRule
+from detectors.breaks.watch import BreakWatch, Change, WatchState
+from detectors.column import Array, Column
+from monitor.common.units import DAY, END_OF_TIME, HOUR
+from monitor.config.model import ModelSettings
+from monitor.model.alerts import Alerts
+from monitor.model.pages import LatestBreak
+from monitor.reference.data import Rows
+from monitor.reference.drift import DriftReference, pick
+from monitor.state.store import Space
+
+_RULE, _BASELINE, _STATE = b"rule", b"baseline", b"state"
+_ONSET_ERROR = 6 * HOUR
+
+
+class StoredWatch:
+    """A `BreakWatch` that survives restarts. Until `fit` is called, it sees nothing."""
+
+    def __init__(
+        self, space: Space, settings: ModelSettings, alerts: Alerts, strictness: float = 1.0
+    ) -> None:
+        self._space = space
+        self._settings = settings
+        self._alerts = alerts
+        self._strictness = strictness
+        self._watch: BreakWatch | None = None
+        self._used = False
+        self._ratios: dict[str, float] | None = None
+        rule, baseline = space.load(_RULE, BreakRule), space.load(_BASELINE, Baseline)
+        if rule and baseline:
+            self._start(rule, baseline, space.load(_STATE, WatchState))
+
+    @property
+    def is_fitted(self) -> bool:
+        return self._watch is not None
+
+    def fit(
+        self, columns: Mapping[str, Column], times: Array | None, outputs: Collection[str], *, relate: bool
+    ) -> None:
+        self.clear()
+        if max(map(len, columns.values()), default=0):
+            rule, baseline = BreakRule.fit(columns, times, outputs, relate=relate)
+            self._space.save(_RULE, rule)
+            self._space.save(_BASELINE, baseline)
+            self._start(rule, baseline, None)
+
+    def clear(self) -> None:
+        self._watch = self._ratios = None
+        for key in (_RULE, _BASELINE, _STATE):
+            self._space.delete(key)
+
+    def add(self, times: Array, keys: Array, columns: Mapping[str, Column]) -> None:
+        if self._watch:
+            self._used = True
+            self._watch.add(times, keys, columns)
+
+    def advance(self, until: int) -> list[Change]:
+        if self._watch is None:
+            return []
+        self._watch.exclude(self._alerts.excluded_periods)
+        look = self._watch.next_look()
+        if look is None or look > until:
+            return []
+        self._used, self._ratios = True, None
+        return self._watch.advance(until)
+
+    def next_look(self) -> int | None:
+        return self._watch.next_look() if self._watch else None
+
+    def causes(self) -> list[Cause]:
+        return self._watch.causes() if self._watch else []
+
+    def causes_until(self, until: int) -> list[Cause]:
+        """Advance, and return the breaks that stand, with any that began and ended on the way."""
+        before = self.causes()
+        passing = [cause for change in self.advance(until) for cause in change.causes if cause not in before]
+        return first_of_each([*self.causes(), *passing])
+
+    def ratios(self) -> dict[str, float]:
+        if self._ratios is None:
+            self._ratios = self._watch.ratios() if self._watch else {}
+        return self._ratios
+
+    def save(self) -> None:
+        if self._watch and (self._used or self._watch.baseline_changed):
+            self._watch.forget_names()
+            self._space.save(_STATE, self._watch.state)
+            if self._watch.baseline_changed:
+                self._space.save(_BASELINE, self._watch.baseline)
+            self._watch.baseline_changed = self._used = False
+
+    def _start(self, rule: BreakRule, baseline: Baseline, state: WatchState | None) -> None:
+        settings, self._ratios = self._settings, None
+        private = {name for name in rule.names if settings.is_private(name)}
+        self._watch = BreakWatch(rule, baseline, state, settings.sensitivity, self._strictness, private)
+
+
+class Breaks:
+    """The whole model's broken columns, as of the last step that has closed."""
+
+    def __init__(self, space: Space, settings: ModelSettings, alerts: Alerts) -> None:
+        self.watch = StoredWatch(space, settings, alerts)
+        self._latest = alerts.latest_breaks
+        self._ahead: deque[Change] = deque()
+        """Changes in steps that are about to close. Looking at many steps in one go is far cheaper."""
+
+    def clear(self) -> None:
+        self.watch.clear()
+        self._latest.clear()
+        self._ahead.clear()
+
+    def fit(self, inputs: DriftReference, rows: Rows | None) -> None:
+        if rows is not None:
+            self.watch.fit(reference_columns(inputs, rows), rows.times, inputs.outputs, relate=True)
+
+    def add(self, times: Array, keys: Array, columns: Mapping[str, Column], complete_until: int) -> None:
+        """The caller must `close` up to `complete_until` before the next `save`."""
+        self.watch.add(times, keys, columns)
+        self._ahead += self.watch.advance(complete_until)
+
+    def next_change(self) -> int | None:
+        """The earliest time at which the broken columns may change without more rows."""
+        return self._ahead[0].time if self._ahead else self.watch.next_look()
+
+    def close(self, time: int) -> bool:
+        """Returns whether the broken columns have changed."""
+        self._ahead += self.watch.advance(time)
+        if not self._ahead or self._ahead[0].time > time:
+            return False
+        latest = self._latest
+        while self._ahead and self._ahead[0].time <= time:
+            change = self._ahead.popleft()
+            standing = {cause.column: cause for cause in change.causes}
+            for column, each in latest.items():
+                if each.ended == END_OF_TIME and column not in standing:
+                    each.ended = change.time
+            latest |= {column: LatestBreak(cause) for column, cause in standing.items()}
+        return True
+
+    def with_drift(self, drift: Iterable[Cause], start: int, end: int) -> list[Cause]:
+        """The causes for a step: its breaks, then the drift that no break explains."""
+        latest = self._latest
+        broken = [each.cause for each in latest.values() if each.ended > end or each.cause.since >= start]
+        # The drift rule takes longer to see that a break is over.
+        unexplained = [
+            cause
+            for cause in drift
+            if (each := latest.get(cause.column)) is None
+            or cause.since < each.cause.since - _ONSET_ERROR
+            or end - DAY > each.ended
+        ]
+        return first_of_each([*broken, *unexplained])
+
+    def save(self) -> None:
+        self.watch.save()
+
+
+def reference_columns(inputs: DriftReference, rows: Rows) -> dict[str, Column]:
+    raw = pick(rows.features, dict.fromkeys(inputs.features), len(rows)) | rows.outputs
+    return inputs.convert(raw)[0]
+
+
+def first_of_each(causes: Iterable[Cause]) -> list[Cause]:
+    """One cause for each column."""
+    first: dict[str, Cause] = {}
+    for cause in causes:
+        first.setdefault(cause.column, cause)
+    return list(first.values())
