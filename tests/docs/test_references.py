@@ -13,7 +13,7 @@ def test_keys_have_the_names_types_and_defaults_that_users_write():
     page = "\n".join(ConfigReference())
     assert "| `window` | duration | `1h` |" in page
     assert "| `step` | duration |  |" in page
-    assert "| `password` | secret | required |" in page
+    assert "| `client_secret` | secret | required |" in page
     assert "| `max_segments` | integer, at least 2, at most 200 | `20` |" in page
 
 
