@@ -1,6 +1,7 @@
 """Confidence-based estimation: a calibrated score is the chance of a label, so metrics have expected values.
 
 It assumes that what a score means is as it was in the reference. Intervals are by the delta method.
+ROC AUC has none: it moves with how well the scores rank, which only labels can show.
 """
 
 import math
@@ -102,7 +103,7 @@ class ConfidenceEstimator(msgspec.Struct, frozen=True, dict=True):
             return {}
         ranks -= sizes / 2
         # In the order of `_Sums`, each for the rows not predicted to be of a class and for those that are.
-        terms = np.empty((8, *counts.shape))
+        terms = np.empty((5, *counts.shape))
         terms[0] = counts
         np.multiply(counts, self._tables, out=terms[1:4])
         terms[3] *= counts
@@ -125,7 +126,8 @@ class ConfidenceEstimator(msgspec.Struct, frozen=True, dict=True):
                 # A rare class may or may not occur, which adds to the variance of a macro average.
                 variance = sum(w * (w * spread + (1 - w) * (own - value) ** 2) for w, own, spread in parts)
                 suffix = "" if binary or name in ("accuracy", "roc_auc") else "_macro"
-                estimates[name + suffix] = Estimate.of_share(value, max(variance, 0) / whole**2)
+                estimate = Estimate.of_share(value, max(variance, 0) / whole**2)
+                estimates[name + suffix] = Estimate(estimate.value) if name == "roc_auc" else estimate
         return estimates
 
     @cached_property
@@ -147,10 +149,7 @@ class _Sums(NamedTuple):
     variance: float
     """Of the hits, from the labels' own noise and the calibrator's error."""
     ranked_hits: float
-    """This and the next two are the three above, weighted by the rank of the score."""
-    ranked_response: float
-    ranked_variance: float
-    twice_ranked_variance: float
+    """The hits, weighted by the rank of the score."""
 
 
 class _Part(NamedTuple):

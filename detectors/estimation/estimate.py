@@ -13,8 +13,9 @@ class Estimate(NamedTuple):
     """A metric's expected value, and the range that should hold its realised value 95 times in 100."""
 
     value: float
-    low: float
-    high: float
+    low: float | None = None
+    high: float | None = None
+    """Both are None for a metric that has no such range."""
 
     @classmethod
     def of_share(cls, value: float, variance: float) -> "Estimate":

@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from monitor.model.drift.history import Window
     from monitor.model.pairs import PairFrame
     from monitor.model.performance.cohorts import Cohort
+    from monitor.model.period import Period
     from monitor.model.view import ModelView
     from monitor.reference.drift import DriftReference
     from monitor.reference.performance import PerformanceReference
     from monitor.reference.rows import RowFrame
     from monitor.reference.versions import ReferenceVersion
     from monitor.state.store import Space
+    from sinks.figures import Section
     from sinks.snapshot import AnalysisView
 
 
@@ -62,6 +64,10 @@ class Analysis:
 
     def view(self) -> AnalysisView | None:
         """The latest figures. Called after every `save`, so cache it, and never change it afterwards."""
+        return None
+
+    def figures(self, period: Period) -> Section | None:
+        """Its figures for any period, from a `SummaryTable` as a rule. It must change nothing."""
         return None
 
     def totals(self) -> Mapping[str, Any]:

@@ -43,7 +43,7 @@ class EstimationView:
     estimates: Mapping[str, Estimate]
     gap: EstimateGap | None
 
-    def series(self, model: str) -> Iterator[tuple[Metric, tuple[str, ...], float]]:
+    def series(self, model: str) -> Iterator[tuple[Metric, tuple[str, ...], float | None]]:
         for name, (value, low, high) in self.estimates.items():
             yield ESTIMATE, (model, name), value
             yield BOUND, (model, name, "lower"), low

@@ -20,6 +20,7 @@ from monitor.analyses.data_quality.inspection import (
 )
 from monitor.analyses.data_quality.profile import Profile
 from monitor.analyses.data_quality.state import Finding, Learned, QualityState, Step
+from monitor.analyses.data_quality.totals import QualityTotals
 from monitor.common.units import END_OF_TIME, has_begun
 from monitor.events.batch import Events
 from monitor.model.analysis import (
@@ -29,16 +30,19 @@ from monitor.model.analysis import (
     WindowRows,
 )
 from monitor.model.drift.history import Window
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.model.watermark import Watermark
 from monitor.reference.drift import DriftReference
 from monitor.reference.features import FeatureTable
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import runs, totals_by
+from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
 from sinks.analyses.data_quality import SHARES, QualityView
+from sinks.figures import Section
 
 ALERT = "data_quality"
 _STATE, _VOLUME, _PROFILE = b"state", b"volume", b"profile"
@@ -64,6 +68,7 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
         if self._volume.peek.slot != fresh.slot or "volume" in rules.skip:
             self._volume.value = fresh
         self._days_off = DaysOff(self.settings.timezone, self.settings.holidays)
+        self._windows = SummaryTable(space.child("history"), QualityTotals, window, QualityTotals.merge)
         self._declared = DeclaredRules(rules)
         self._reference: ReferenceRules | None = None
         self._alerter = QualityAlerter(self.settings, rules, state)
@@ -177,13 +182,12 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
     def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
         state = self._state.value
         state.distinct = {name: estimate(sketch) for name, sketch in state.sketches.items()}
-        state.sketches = {}
         if self._reference:
             self._reference.end_window()
+        totals, state.sketches = self._totals(window.start, window.end, state.sketches), {}
+        self._windows.append(window.start, totals)
         figures = {
-            name: value
-            for name, value in vars(self._figures(window.start, window.end)).items()
-            if value is not None
+            name: value for name, value in vars(totals.view(state.distinct)).items() if value is not None
         }
         self.model.reporter.emit_window("quality", window.start, window.end, **figures)
         self._view = None
@@ -194,10 +198,22 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
             self._state.save()
         self._steps.save()
         self._volume.save()
+        self._windows.drop_before(self.model.kept_from)
+        self._windows.save()
+
+    def figures(self, period: Period) -> Section | None:
+        so_far = None
+        if (start := period.open_window) is not None:
+            so_far = self._totals(start, start + self.settings.window, self._state.peek.sketches)
+            so_far.volume = (0, 0.0)  # That of the last window's length, which overlaps the one before.
+        totals = self._windows.merged(period.start, period.end, so_far)
+        return Section(totals.view(), totals.rows) if totals else None
 
     def view(self) -> QualityView | None:
         if self._view is None and has_begun(closed := self._state.peek.closed):
-            figures = self._figures(closed - self._state.peek.window, closed)
+            figures = self._totals(closed - self._state.peek.window, closed, {}).view(
+                self._state.peek.distinct
+            )
             self._view = replace(figures, days_off=self._volume.peek.next_days_off(closed, self._days_off))
         return self._view
 
@@ -257,29 +273,23 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
             self.model.alerts.update(ALERT, causes, end + self.settings.lateness)
             self._firing = bool(causes)
 
-    def _figures(self, start: int, end: int) -> QualityView:
-        state, skip = self._state.peek, self._rules.skip
+    def _totals(self, start: int, end: int, sketches: Mapping[str, bytes]) -> QualityTotals:
+        """Of the steps of one window's length. The volume and the lists of columns are today's."""
+        state = self._state.peek
         steps = [self._steps[key] for key in self._steps.between(start, end)]
-        count, duplicates = sum(step.rows for step in steps), sum(step.duplicates for step in steps)
-        columns: dict[str, dict[str, float]] = {}
-        if count:
-            bad = dict.fromkeys((finding[:2] for finding in self._declared.findings), 0)
-            for step in steps:
-                for (check, column, _), rows in step.found.items():
-                    if check in SHARES:
-                        bad[check, column] = bad.get((check, column), 0) + rows
-            for (check, column), rows in sorted(bad.items()):
-                columns.setdefault(column, {})[SHARES[check]] = rows / count
-            for column, distinct in state.distinct.items():
-                columns.setdefault(column, {})["distinct"] = distinct
-        recent, usual = self._volume.peek.against_usual(state.window) or (0, 0.0)
-        new = state.learned.new
-        return QualityView(
-            count=count,
-            columns=columns,
-            duplicate_share=duplicates / (count + duplicates) if steps and "duplicates" not in skip else None,
-            volume_ratio=recent / usual if usual else None,
-            new_columns=tuple(sorted(new)),
-            high_cardinality_columns=tuple(name for name in sorted(new) if has_high_cardinality(new[name])),
-            vanished_columns=tuple(state.learned.vanished),
+        bad = dict.fromkeys((finding[:2] for finding in self._declared.findings), 0)
+        for step in steps:
+            for (check, column, _), rows in step.found.items():
+                if check in SHARES:
+                    bad[check, column] = bad.get((check, column), 0) + rows
+        new, checks_duplicates = state.learned.new, steps and "duplicates" not in self._rules.skip
+        return QualityTotals(
+            sum(step.rows for step in steps),
+            sum(step.duplicates for step in steps) if checks_duplicates else None,
+            bad,
+            dict(sketches),
+            self._volume.peek.against_usual(state.window) or (0, 0.0),
+            tuple(sorted(new)),
+            tuple(name for name in sorted(new) if has_high_cardinality(new[name])),
+            tuple(state.learned.vanished),
         )

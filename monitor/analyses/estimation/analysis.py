@@ -273,5 +273,7 @@ def _fields(estimate: WindowEstimate, estimates: dict[str, Estimate]) -> dict[st
     return {
         "count": estimate.count,
         "metrics": {name: each.value for name, each in estimates.items()},
-        "intervals": {name: (each.low, each.high) for name, each in estimates.items()},
+        "intervals": {
+            name: (each.low, each.high) for name, each in estimates.items() if each.low is not None
+        },
     }

@@ -56,9 +56,9 @@ def test_intervals_hold_the_realised_metrics_under_a_shift(weather):
         calibrator = fitted(*labelled(random, 4000, 0, random.normal(0, weather, 40)[windows]), windows)
         scores, labels = labelled(random, 1000, -1, random.normal(0, weather))
         found = estimate(calibrator, scores)
-        held.append(
-            [found[name].low <= value <= found[name].high for name, value in realised(scores, labels).items()]
-        )
+        truth = realised(scores, labels)
+        assert found.pop("roc_auc")[1:] == (None, None)
+        held.append([each.low <= truth[name] <= each.high for name, each in found.items()])
     assert np.mean(held, 0).min() >= 0.88
     assert np.mean(held) < 0.99
 

@@ -23,7 +23,7 @@ from sinks.prometheus.exposition import render
 from tests.support.engine import NOW, Bench, prediction
 
 bench = Bench(Path("run"), big_window=3, outcomes_topic=None)
-seconds = [0, 1, 2, 3600, 7200, 7201, 7202, 7203, 20000]
+seconds = [0, 1, 2, 3600, 7200, 7201, 7202, 7203, *range(20000, 20020)]
 bench.feed("predictions", [prediction(each, each, score=0.5) for each in seconds]).restart().commit()
 snapshot = bench.engine.snapshot(NOW.wall)
 try:
