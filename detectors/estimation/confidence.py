@@ -108,9 +108,7 @@ class ConfidenceEstimator(msgspec.Struct, frozen=True, dict=True):
         np.multiply(counts, self._tables, out=terms[1:4])
         terms[3] *= counts
         terms[3] += squares * self._tables[1]
-        np.multiply(terms[1:4], ranks, out=terms[4:7])
-        # The rows of a cell are tied, so their ranks are spread evenly over it, whatever their labels.
-        np.multiply(terms[3], ranks**2 + sizes**2 / 12, out=terms[7])
+        np.multiply(terms[1], ranks, out=terms[4])
         sums = terms.sum(3).transpose(1, 2, 0).tolist()
         binary = len(sums) == 1
         classes = [
@@ -191,11 +189,7 @@ def _parts(
         yield "f1", part(weight, f1, -f1 / size, (2 - f1) / size)
     if (pairs := positives * negatives) > 1e-9:
         area = (both.ranked_hits - positives**2 / 2) / pairs
-        # One more hit raises the area in proportion to how far its rank is above this one.
-        pivot = positives + area * (negatives - positives)
-        variance = both.twice_ranked_variance - 2 * pivot * both.ranked_variance + pivot**2 * both.variance
-        variance += window_variance * (both.ranked_response - pivot * both.response) ** 2
-        yield "roc_auc", _Part(labelled, area - calibrator.optimism, variance / pairs**2)
+        yield "roc_auc", _Part(labelled, area - calibrator.optimism, 0)
 
 
 def _cells(edges: Array, scores: Array, flagged: Array, steps: int) -> Array:
