@@ -14,6 +14,7 @@ from detectors.alerting.loss import LossRule
 Rule = TypeVar("Rule", DriftRule, LossRule, CalibrationRule)
 _BUDGET_SHARE = 0.2
 _WIDENING = 1.15
+_LASTING_CAUTION = 1.4
 # For each rate, the cells of the confusion matrix that it counts, and the others that it is out of.
 _RATES = {
     "selection_rate": (("tp", "fp"), ("fn", "tn")),
@@ -32,7 +33,7 @@ def one_of_many(rule: Rule, rules: int) -> Rule:
     threshold = watch.threshold + math.log(rules / _BUDGET_SHARE)
     rule = replace(rule, watch=replace(watch, band=replace(band, edge=edge), threshold=threshold))
     if isinstance(rule, DriftRule) and rule.lasting:
-        return replace(rule, lasting=rule.lasting.stricter(_WIDENING))
+        return replace(rule, lasting=rule.lasting.stricter(_LASTING_CAUTION))
     return rule
 
 

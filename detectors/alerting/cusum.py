@@ -31,7 +31,7 @@ SENSITIVITY: dict[Sensitivity, tuple[float, float]] = {
 _ONSET_EVIDENCE = 1.0  # less than this is no sign yet of an onset
 _NO_ONSET = np.iinfo(np.int64).max
 _REWORD_EVENTS = 300
-_MOST_RUN, _RUN_SCALE = 3.0, 0.04
+_MOST_RUN_HOURS, _RUN_SCALE = 3.0, 0.04
 
 
 class FiringShare(NamedTuple):
@@ -210,11 +210,12 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
 
         `traffic` holds the events in each hour of the day. By default every hour is busy.
         """
-        gains = np.zeros((len(_SHIFTS), self.shares))
-        for row, events in enumerate(np.full(24, self.hourly_cap) if traffic is None else traffic):
-            limits = self._widest([row], SENSITIVITY[sensitivity][0])
-            gains += (_SHIFTS - limits.cost) * events * self._weight(events, HOUR, limits)
-        able: Array = 7 * gains.max(0) > self.threshold * SENSITIVITY[sensitivity][1]
+        width, needed = SENSITIVITY[sensitivity]
+        edge, overdispersion = self._by_hour(slice(ALL_DAY), width)
+        events = (np.full(24, self.hourly_cap) if traffic is None else traffic)[:, None]
+        counted = np.minimum(events / (1 + events * overdispersion), self.hourly_cap)
+        gains = (_SHIFTS[-1] - np.log1p(edge * np.expm1(_SHIFTS[-1]))) * counted
+        able: Array = 7 * gains.sum(0) > self.threshold * needed
         return able
 
     def _open_hour(self, evidence: Evidence, start: int, sensitivity: Sensitivity) -> OpenHour:
@@ -272,11 +273,9 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
             cause, own = describe(reading), reading.position in evidence.causes
             before = earlier.get(cause.column)
             # On its way back, a column keeps the words that say why it fired.
-            if before and (back or (own and before.broken > cause.broken)):
-                cause = before
-            elif before and before.broken >= cause.broken:
-                cause = msgspec.structs.replace(cause, since=before.since)
-            found.append((own or not back, cause.broken, cause.strength, -reading.position, cause))
+            if before:
+                cause = before if back else msgspec.structs.replace(cause, since=before.since)
+            found.append((own or not back, cause.strength, -reading.position, cause))
         best = {cause.column: (-position, cause) for *_, position, cause in sorted(found)}
         evidence.causes = dict(sorted(best.values(), key=lambda pair: -pair[1].strength))
         # Older events fade, so that the next wording describes recent traffic.
@@ -293,18 +292,23 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
             self._known_limits[rows, sensitivity] = self._widest(list(rows), SENSITIVITY[sensitivity][0])
         return self._known_limits[rows, sensitivity]
 
-    def _widest(self, rows: list[int], width: float) -> _Limits:
+    def _by_hour(self, rows: list[int] | slice, width: float) -> tuple[Array, Array]:
+        """The edge and the overdispersion that apply, for some rows of the band."""
         centres, edges = self.band.centre[rows].astype(float), self.band.edge[rows]
         # A band that reaches 100% says that anything is normal, at any sensitivity.
-        edge = np.where(edges >= 1, 1, np.minimum(centres + width * (edges - centres), 1)).max(0)
-        overdispersion = self.band.hourly_overdispersion[rows].max(0)
+        edges = np.where(edges >= 1, 1, np.minimum(centres + width * (edges - centres), 1))
+        overdispersion = self.band.hourly_overdispersion[rows]
         # Where hours differ much, as with weather, unusual hours come several in a row.
-        run_hours = np.minimum(_MOST_RUN, 1 + overdispersion / _RUN_SCALE)
+        return edges, overdispersion * np.minimum(_MOST_RUN_HOURS, 1 + overdispersion / _RUN_SCALE)
+
+    def _widest(self, rows: list[int], width: float) -> _Limits:
+        centres = self.band.centre[rows].astype(float)
+        edge, overdispersion = (part.max(0) for part in self._by_hour(rows, width))
         return _Limits(
             centre=centres.mean(0).astype(np.float32),
             edge=edge,
             cost=np.log1p(edge * np.expm1(_SHIFTS)).astype(np.float32),
-            overdispersion=overdispersion * run_hours,
+            overdispersion=overdispersion,
             watched=(edge < 1).astype(np.float32),
             recovery=recovery_weights(centres.max(0), edge),
         )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import msgspec
@@ -196,19 +197,12 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         able = self.watch.can_fire(sensitivity, self.traffic)
         if self.lasting:
             able[self.lasting.positions] |= self.lasting.can_fire(sensitivity)
-        centre, names = self.watch.band.centre[ALL_DAY], np.repeat(self.names, SHARES)
-        # A move within the usual range is a rise of a share that is neither all but empty nor all but full.
-        usual = np.tile(_VALUE_SHARES, len(self.names)) & (centre > _RARE) & (centre < 1 - _RARE)
-        spots = {}
-        for group, (name, bins) in enumerate(self.column_bins.items()):
-            if (own := usual & (names == name)).any() and not able[own].any():
-                seen = "missing values"
-                if able[[group * SHARES + share for share in bins.unfamiliar]].any():
-                    seen += " and new categories" if isinstance(bins, CategoryBins) else " and far outliers"
-                spots[name] = (
-                    f"its band is too wide to fire on a move among its usual values; only {seen} can"
-                )
-        return spots
+        centre = self.watch.band.centre[ALL_DAY].reshape(-1, SHARES)
+        # A move among the usual values raises a share that is neither all but empty nor all but full.
+        usual = _VALUE_SHARES & (centre > _RARE) & (centre < 1 - _RARE)
+        seeing = set(compress(self.names, (usual & able.reshape(-1, SHARES)).any(1)))
+        blind = (name for name in compress(self.names, usual.any(1)) if name not in seeing)
+        return dict.fromkeys(blind, "the band is too wide for any move among the usual values to fire")
 
     @cached_property
     def _to_shares(self) -> Array:

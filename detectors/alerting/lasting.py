@@ -69,6 +69,7 @@ class LastingRule(msgspec.Struct, frozen=True):
     daily_variance: Array  # of the angle, beyond sampling
     reference_error: Array  # the variance of `mean_angle`
     daily_events: Array
+    caution: Array  # a factor on the standard errors needed
     reference_days: Array
 
     @classmethod
@@ -89,19 +90,18 @@ class LastingRule(msgspec.Struct, frozen=True):
         normal = k.sum(0) / np.maximum(n.sum(0), _TINY)
         kinds = np.full(len(positions), decision)
         error, counted = (excess + noise) / days, np.full(len(positions), days)
-        return cls(positions, kinds, normal, mean, excess, error, n.sum(0) / days, counted)
+        return cls(
+            positions, kinds, normal, mean, excess, error, n.sum(0) / days, np.ones(len(positions)), counted
+        )
 
     @classmethod
     def join(cls, rules: Sequence["LastingRule"]) -> Self:
         return cls(*map(np.concatenate, zip(*map(msgspec.structs.astuple, rules), strict=True)))
 
     def stricter(self, factor: float) -> Self:
-        """The rule with days taken to differ `factor` times as much, and no lower bar for decisions."""
+        """A rule that needs `factor` times the standard errors, with no lower bar for decisions."""
         return msgspec.structs.replace(
-            self,
-            decision=np.zeros_like(self.decision),
-            daily_variance=self.daily_variance * factor**2,
-            reference_error=self.reference_error * factor**2,
+            self, decision=np.zeros_like(self.decision), caution=self.caution * factor
         )
 
     def start(self) -> RecentDays:
@@ -174,7 +174,7 @@ class LastingRule(msgspec.Struct, frozen=True):
     def _ratios(self, span: _Span, sensitivity: Sensitivity) -> Array:
         """How far each share has come towards firing: the least of its three conditions, each met at 1."""
         lenient = self.decision & (self.normal < 0.5) & (span.days >= _DECISION_DAYS)
-        errors = np.where(lenient, _DECISION_ERRORS, _ERRORS) * SENSITIVITY[sensitivity][0]
+        errors = np.where(lenient, _DECISION_ERRORS, _ERRORS) * self.caution * SENSITIVITY[sensitivity][0]
         # Student's t, to first order, since few days give a rough variance. A short reference's is assumed.
         errors *= 1 + (errors**2 + 1) / (4 * np.maximum(self.reference_days - 1, 6))
         least = self._least_share(sensitivity)
