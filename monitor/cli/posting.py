@@ -29,7 +29,7 @@ _REJECTS_SHOWN = 100
 _ANSWER_SECONDS = 60
 _UNREACHABLE_SECONDS = 20
 _BUSY_SECONDS = 600
-_COUNTS = ("duplicates", "late", "orphaned", "ignored", "rejected")
+_COUNTS = ("matched", "duplicates", "late", "orphaned", "ignored", "rejected")
 
 
 class Line(NamedTuple):
@@ -82,7 +82,10 @@ class Poster:
     def summary(self) -> str:
         counts = self._counts
         sent = " and ".join(f"{counts[side]:,} {side}" for side in self._paths)
-        others = [f"{counts[name]:,} {name}" for name in (*_COUNTS, "sent before") if counts[name]]
+        # Labels that match nothing are the likeliest mistake, so that count is shown even when it is 0.
+        shown = [name for name in (*_COUNTS, "sent before") if counts[name]]
+        shown = list(dict.fromkeys(["matched"] * bool(counts["outcomes"]) + shown))
+        others = [f"{counts[name]:,} {name}" for name in shown]
         return f"Sent {sent} to {self.url}" + (f"; {', '.join(others)}." if others else ".")
 
     @property

@@ -81,6 +81,7 @@ class PostedIntake:
                 receipt.rejected += len(rejects)
                 receipt.errors += _by_line(rejects, records)[: MAX_ERRORS - len(receipt.errors)]
             receipt.accepted = getattr(after, side) - getattr(before, side)
+            receipt.matched = after.matched - before.matched
             receipt.duplicates = after.duplicates - before.duplicates
             receipt.late = after.late - before.late
             receipt.orphaned = after.orphaned - before.orphaned

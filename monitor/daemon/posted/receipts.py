@@ -16,11 +16,14 @@ class LineError(BaseModel):
         description="The line, or the position in an array, from 1. Null for an earlier request's message."
     )
     reason: str = Field(description="As in `tidegauge_rejected_total`.")
-    detail: str = Field("", description="A sentence. It may quote the event, so it is not kept for a repeat.")
+    detail: str = Field(
+        default="", description="A sentence. It may quote the event, so it is not kept for a repeat."
+    )
 
 
 class Receipt(BaseModel):
     accepted: int = Field(default=0, description="Events that were counted, late and orphaned ones included.")
+    matched: int = Field(default=0, description="Predictions that this request joined with an outcome.")
     duplicates: int = Field(default=0, description="Events that the monitor already had, by their ids.")
     late: int = Field(
         default=0, description="Predictions that came after their step had closed, and so miss drift."

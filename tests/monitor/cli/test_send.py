@@ -28,7 +28,7 @@ def test_either_file_goes_alone_and_a_second_time_changes_nothing(tmp_path):
         first = run("send", live.config_path, "--predictions", predictions)
         assert first.stdout == f"Sent 5 predictions to {live.url}; 1 rejected.\n"
         assert "p.jsonl, line 4: rejected (malformed)" in first.stderr
-        assert run("send", live.config_path, "--outcomes", labels).stdout.startswith("Sent 2 outcomes")
+        assert run("send", live.config_path, "--outcomes", labels).stdout.endswith("; 2 matched.\n")
         before = live.counts()
         again = run("send", live.config_path, "--predictions", predictions, "--outcomes", labels)
         assert again.stdout.endswith("; 8 sent before.\n")

@@ -16,6 +16,7 @@ from monitor.common.errors import InputError
 from monitor.config.load import build_config
 from monitor.daemon import calls as calls_module
 from monitor.daemon import http
+from monitor.daemon.api import events
 from monitor.daemon.api.parameters import MODEL, Calls, ModelName
 from monitor.daemon.calls import EngineCalls
 from monitor.engine.engine import Engine
@@ -117,6 +118,12 @@ def test_by_default_anyone_reads_and_nobody_writes(serve):
     assert [each["name"] for each in call(url, "/api/v1/models").json["models"]] == ["payroll", "risk_eu"]
     refused = call(url, "/api/v1/models/payroll/jottings", NOTE, "anything")
     assert (refused.status, "read-only" in refused.json["error"]) == (403, True)
+
+
+def test_a_token_that_can_write_posts_no_events_unless_they_are_accepted(serve, monkeypatch):
+    monkeypatch.setattr(http, "ROUTERS", (events.router,))
+    refused = call(serve().url, "/api/v1/models/risk_eu/predictions", {"id": 1}, "risk")
+    assert (refused.status, "server.accept_events" in refused.json["error"]) == (403, True)
 
 
 def test_a_token_that_only_writes_leaves_reading_open(serve):

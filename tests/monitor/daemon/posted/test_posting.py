@@ -5,14 +5,16 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
+from monitor.config.load import build_config
 from monitor.daemon import calls
 from monitor.events.limits import MAX_ROWS
 from sinks.server.gate import MAX_BODY_BYTES
 from tests.support.engine import HOUR, START, outcome, prediction
 from tests.support.http import call
 from tests.support.live import Live, as_lines
-from tests.support.programs import wait_for
+from tests.support.programs import free_port, wait_for
 
 
 def scored(names, seconds=0, apart=1):
@@ -187,3 +189,22 @@ def test_nothing_speaks_of_kafka_when_there_is_none(live):
     page, metrics = call(live.url, "/").text, call(live.url, "/metrics").text
     assert ("Kafka" in page, "Posted" in page) == (False, True)
     assert ("broker_connected" in metrics, "topic_missing" in metrics) == (False, False)
+
+
+def test_while_kafka_is_away_posted_events_count_but_time_stands_still(tmp_path):
+    with Live(
+        tmp_path, {"kafka": {"bootstrap_servers": f"127.0.0.1:{free_port()}"}}, idle_after="1s"
+    ) as live:
+        assert live.post("predictions", scored("abcd")).json["accepted"] == 4
+        began = live.latest().taken
+        wait_for(lambda: live.snapshot.taken > began + 1.5, "longer than idle_after")
+        assert (live.snapshot.models[0].watermarks, live.snapshot.daemon.connected) == ({}, False)
+
+
+def test_a_reload_without_kafka_adds_a_model(live):
+    document = yaml.safe_load(live.config_path.read_text())
+    document["models"]["new"] = {"task": "binary"}
+    live.pause()
+    live.session.reconfigure(build_config(document, live.config_path))
+    live.resume()
+    assert live.post("predictions", scored("a"), "new").json["accepted"] == 1
