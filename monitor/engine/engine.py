@@ -40,6 +40,8 @@ _PARTS_BY_MODEL = ("models", "backlogs", "inboxes", "senders", "posted_decoders"
 # Past this many events, or their like in bytes, a commit is due early, which bounds memory under load.
 _EVENTS_PER_COMMIT = 80_000
 _BYTES_PER_EVENT = 1_000
+# A schema that takes longer is fetched in the background, while other topics are read.
+_REGISTRY_WAIT_SECONDS = 0.1
 _SUMMARY_BYTES_PER_EVENT = 100
 
 
@@ -91,7 +93,9 @@ class Engine:
         self._decoders, self._posted_decoders = (
             {
                 topic: TopicDecoder(
-                    Decoder(readers, config.schema_registry, space.child(topic)), readers, config
+                    Decoder(readers, config.schema_registry, space.child(topic), _REGISTRY_WAIT_SECONDS),
+                    readers,
+                    config,
                 )
                 for topic, readers in subscriptions(config).items()
                 if topic in read_here
