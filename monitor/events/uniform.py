@@ -74,10 +74,6 @@ class UniformFeatures(Sequence[dict[str, Any]]):
             columns[name] = column if any(each is not None for each in column) else column.astype(float)
         return columns
 
-    def values_of(self, name: str) -> list[Any]:
-        """Whole numbers come as floats."""
-        return list(map(attrgetter(self._shape.fields[name]), self._structs))
-
     def _table(self, names: list[str], kind: type) -> Array:
         """A row for each name. One pass over the structs is much quicker than one for each column."""
         fields = [self._shape.fields[name] for name in names]

@@ -6,10 +6,12 @@ import msgspec
 
 from detectors.alerting.cause import Cause
 from monitor.common.units import SECOND, format_time
+from monitor.common.values import fold_name
 from monitor.model.analysis import AlertHooks
 from monitor.model.dispatcher import Dispatcher
 from monitor.model.pages import LatestBreak, Page, page_once
 from monitor.model.results import Reporter
+from monitor.reference.private import hide_numbers
 from sinks.snapshot import AlertCause, AlertEvent, AlertView, Severity
 
 _ALWAYS_CRITICAL = {"performance", "calibration", "no_outcomes", "reference", "spark"}
@@ -33,7 +35,10 @@ class AlertsState(msgspec.Struct):
 
 
 class Alerts:
-    def __init__(self, state: AlertsState, reporter: Reporter, analyses: Dispatcher) -> None:
+    def __init__(
+        self, state: AlertsState, reporter: Reporter, analyses: Dispatcher, private: Sequence[str] = ()
+    ) -> None:
+        self._private = private
         self._state = state
         self._reporter = reporter
         self._analyses = analyses
@@ -81,6 +86,8 @@ class Alerts:
         if self.muted or (before is None and not causes):
             return
         causes = [cause for cause in causes if not self.is_muted(cause.column, time)]
+        if self._private:
+            causes = list(map(self._without_private_numbers, causes))
         causes = page_once(self._state.pages, name, causes, time)
         if before is not None and not causes:
             del self._state.standing[name]
@@ -123,6 +130,13 @@ class Alerts:
 
     def history(self) -> tuple[AlertEvent, ...]:
         return tuple(sorted(self._state.events, key=lambda event: (event.time, event.name)))
+
+    def _without_private_numbers(self, cause: Cause) -> Cause:
+        """A segment's cause has the segment as its column, and names the broken feature in its sentence."""
+        if any(fold_name(name) in fold_name(cause.summary) for name in self._private):
+            sentence = hide_numbers(cause.summary.removeprefix(cause.column))
+            return msgspec.structs.replace(cause, summary=cause.column + sentence)
+        return cause
 
     def _evidence(self, name: str) -> dict[str, float]:
         """The highest ratio that any rule gives each column."""

@@ -39,10 +39,6 @@ class Dispatcher:
     def alerts(self) -> list[str]:
         return [FAULT_ALERT, *(alert for analysis in self._analyses.values() for alert in analysis.alerts)]
 
-    @property
-    def extra_features(self) -> list[str]:
-        return []
-
     def add(self, name: str, create: Callable[[], Analysis], needs: Sequence[str] = ()) -> None:
         """It is called after those that were added before it."""
         if failed := [each for each in needs if each in self.faults]:

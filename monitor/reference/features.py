@@ -8,19 +8,20 @@ from operator import itemgetter
 from typing import Any, overload
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from detectors.column import Array
 from monitor.common.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
-from monitor.common.values import fold_name
+from monitor.common.values import fold_name, to_categories
 from monitor.config.model import ModelSettings
 from monitor.events.uniform import UniformFeatures
-from monitor.reference.rows import FEATURE, UNWATCHED
+from monitor.reference.rows import FEATURE, UNWATCHED, RowFrame
 from monitor.state.frame import boxed
 
 MAX_VALUE_LENGTH = 512
 MAX_LENGTH_FOR_A_FORMAT = 16_384
-NO_IDENTIFIER = 0.5
-"""Stands for a value that is not kept. A fraction is a measurement, so it is not counted as distinct."""
+# Stands for a value that is not kept. A fraction is a measurement, so it is not counted as distinct.
+_PRESENT = 0.5
 _NUMBER_TYPES = {float, int, type(None)}
 _EXACT_INTEGERS = 2.0**53
 _MAX_UNWATCHED_COLUMNS = 100
@@ -35,18 +36,20 @@ class FeatureTable(Sequence[dict[str, Any]]):
         self.unwatched = unwatched
         """Fields that are not the model's features. Their values must never be stored."""
 
-    def stored_columns(self) -> dict[str, Array]:
-        """For a frame of rows. Of an unwatched field, only whether each row had it is kept."""
+    def stored_columns(self, *, with_hashes: bool = False) -> dict[str, Array]:
+        """For a frame of rows. Of an unwatched field, only whether each row had it is kept.
+
+        `with_hashes` is for rows whose distinct values are counted later, and which are then dropped.
+        """
         columns = {FEATURE + name: column for name, column in self.watched.items()}
         for name, column in self.unwatched.items():
-            columns[UNWATCHED + name] = np.where(is_present(column), 1.0, np.nan)
+            columns[UNWATCHED + name] = identifier_hashes(column) if with_hashes else _marks(column)
         return columns
 
     def without_unwatched_values(self) -> "FeatureTable":
-        blanked = {
-            name: np.where(is_present(each), NO_IDENTIFIER, np.nan) for name, each in self.unwatched.items()
-        }
-        return FeatureTable(self._rows, self.watched, blanked)
+        return FeatureTable(
+            self._rows, self.watched, {name: _marks(each) for name, each in self.unwatched.items()}
+        )
 
     def __len__(self) -> int:
         return self._rows
@@ -88,6 +91,20 @@ class FeatureReader:
 
     def expects(self, name: str) -> bool:
         return self._expected is None or fold_name(name) in self._expected
+
+    def for_sample(self, rows: RowFrame) -> RowFrame:
+        """Without the unwatched fields, whose values are there if the rows were queued while learning."""
+        unwatched = [
+            name
+            for name in rows.columns
+            if name.startswith(UNWATCHED)
+            or (name.startswith(FEATURE) and not self.expects(name[len(FEATURE) :]))
+        ]
+        if not unwatched:
+            return rows
+        return RowFrame(
+            rows.times, {name: each for name, each in rows.columns.items() if name not in unwatched}
+        )
 
     def never_seen(self, names: Iterable[str]) -> list[str]:
         """Those of the names that no row has had since `expect`."""
@@ -160,6 +177,18 @@ def is_present(column: Array) -> Array:
         return finite
     present = (np.isfinite(v) if type(v) is float else v is not None and v != "" for v in column.tolist())
     return np.fromiter(present, bool, len(column))
+
+
+def identifier_hashes(column: Array) -> Array:
+    """A whole number for each text or whole number, from which to count the distinct ones."""
+    values = [None if type(value) is float and not value.is_integer() else value for value in column.tolist()]
+    categories = to_categories(values)[0]
+    hashes = [xxh3_64_intdigest(name.encode(errors="replace")) >> 32 for name in categories.names]
+    return np.where(categories.codes < 0, _marks(column), np.array([*hashes, 0], float)[categories.codes])
+
+
+def _marks(column: Array) -> Array:
+    return np.where(is_present(column), _PRESENT, np.nan)
 
 
 def _is_exact_integer(value: float) -> bool:

@@ -1,6 +1,7 @@
 """Stand-ins for the values of `private` columns, put in their place before anything else sees them."""
 
 import math
+import re
 from hashlib import blake2b
 from typing import Any
 
@@ -14,6 +15,13 @@ from monitor.reference.features import FeatureTable
 from monitor.state.frame import boxed
 
 _PSEUDONYM_BYTES = 5
+# Any number that is no share, and no part of a name or a pseudonym.
+_NUMBER = re.compile(r"(?<![\w#.,])-?\d+(,\d{3})*(\.\d+)?(e[+-]?\d+)?(?![\w%]|[.,]\d)")
+
+
+def hide_numbers(words: str) -> str:
+    """For words about a private column, whose stand-ins for numbers would be taken for real ones."""
+    return _NUMBER.sub("(private)", words)
 
 
 class PrivateColumns:

@@ -82,9 +82,11 @@ class _Partition:
         self._chunk += 2 << _PARTITION_BITS
 
     def _predictions(self, events: Events, chunk: Chunk) -> pa.RecordBatch:
+        table = self._plan.summariser.features.read(events.features)
+        events = replace(events, features=table)
         payloads = self._task.read_predictions(events.fields).payloads
         digests = prediction_digests(events, payloads)
-        rows = RowFrame(events.times, identities(events, digests) | self._plan.features.read(events.features))
+        rows = RowFrame(events.times, identities(events, digests) | table.stored_columns(with_hashes=True))
         if self._plan.settings.has_outcomes:
             stored = events.versions, payloads, self._plan.summariser.splitter.tags(rows)
             keyed, unjoined = self._keyed(events, digests, *stored)

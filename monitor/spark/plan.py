@@ -11,7 +11,6 @@ from monitor.config.schema import Config
 from monitor.engine.opening import open_model
 from monitor.engine.routes import subscriptions, topics_of
 from monitor.events.decoder import Decoder
-from monitor.reference.rows import FeatureColumns
 from monitor.spark.generations import Generations
 from monitor.spark_merge.summariser import Summariser
 from monitor.state.store import Store
@@ -42,9 +41,3 @@ class Plan:
     @cached_property
     def decoders(self) -> dict[str, Decoder]:
         return {topic: Decoder(each, self._registry) for topic, each in self._subscriptions.items()}
-
-    @cached_property
-    def features(self) -> FeatureColumns:
-        columns = FeatureColumns()
-        columns.expect([*self.summariser.inputs.features, *self.summariser.splitter.pinned])
-        return columns

@@ -26,6 +26,7 @@ from monitor.model.performance.cohorts import (
 from monitor.model.performance.error_stream import losses_of
 from monitor.model.performance.tracker import by_step_and_cohort
 from monitor.reference.drift import BinnedRows
+from monitor.reference.features import FeatureReader
 from monitor.reference.rows import RowFrame
 from monitor.reference.sample import SAMPLE_ROWS, merge_sample, sample_size
 from monitor.spark_merge.agreement import fingerprint
@@ -54,6 +55,10 @@ class Summariser:
     @cached_property
     def task(self) -> Task:
         return self.settings.create_task()
+
+    @cached_property
+    def features(self) -> FeatureReader:
+        return FeatureReader(self.settings, self.inputs.features)
 
     def rows(self, frame: RowFrame) -> Iterator[tuple[int, RowPart]]:
         """A part for each step. `frame` has the columns of `WindowRows.frame`."""
@@ -135,7 +140,7 @@ class Summariser:
             [(_, served)] = served_steps(rows, self.task, self.settings.serving)
         return RowPart(
             len(frame),
-            merge_sample(None, frame, SAMPLE_ROWS),
+            merge_sample(None, self.features.for_sample(frame), SAMPLE_ROWS),
             {segment: (int(frame.times[own[0]]), len(own)) for segment, own in places.items()},
             served,
             {self.fingerprint: measured},

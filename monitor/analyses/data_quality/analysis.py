@@ -34,7 +34,7 @@ from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.model.watermark import Watermark
 from monitor.reference.drift import DriftReference
-from monitor.reference.features import FeatureTable
+from monitor.reference.features import FeatureTable, identifier_hashes
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import runs, totals_by
 from monitor.state.rollups import SummaryTable
@@ -225,7 +225,7 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
         order = np.flatnonzero(rows)[np.argsort(times[rows], kind="stable")]
         starts = times[order] - times[order] % self.settings.step
         for name in new:
-            values = identifiers(columns[name][order])
+            values = identifiers(identifier_hashes(columns[name][order]))
             for part in runs(starts):
                 if names := names_among(values[part]):
                     step = self._step_at(int(starts[part.start]))

@@ -16,7 +16,7 @@ from monitor.common.values import canonical_text, fold_name, to_categories, to_n
 from monitor.config.analyses.data_quality import DataQuality, Range
 from monitor.model.analysis import WindowRows
 from monitor.reference.drift import DriftReference, pick
-from monitor.reference.features import NO_IDENTIFIER, is_present
+from monitor.reference.features import identifier_hashes, is_present
 from monitor.reference.rows import FEATURE, UNWATCHED
 
 Marked = Iterator[tuple[Finding, Array]]
@@ -166,14 +166,14 @@ class ReferenceRules:
                     yield ("types", name, kind), mask
 
     def _new_columns(self, rows: WindowRows) -> Iterator[tuple[str, Array]]:
-        """Their values are there only for rows that were queued before the features were known."""
+        """As hashes or marks. A row has the value itself only if it was queued while learning."""
         if "new_columns" in self._skip:
             return
         frame = rows.frame
         found: dict[str, Array] = {}
         for key in sorted(frame.columns.keys() - self._frame_names):
             if key.startswith((FEATURE, UNWATCHED)) and self.is_new(name := key[len(FEATURE) :]):
-                column = frame[key] if key.startswith(FEATURE) else frame[key] * NO_IDENTIFIER
+                column = identifier_hashes(frame[key]) if key.startswith(FEATURE) else frame[key]
                 found[name] = np.where(is_present(column), column, found[name]) if name in found else column
         yield from sorted(found.items())
 
@@ -207,10 +207,9 @@ def _kinds(raw: Array, right: list[str], invalid: Array | None, *, numeric: bool
     return {kind: kinds == kind for kind in sorted(wrong)}
 
 
-def identifiers(raw: Array) -> Categories:
-    """Text and whole numbers. Measurements are all distinct, which says nothing."""
-    values = [None if type(value) is float and not value.is_integer() else value for value in raw.tolist()]
-    return to_categories(values)[0]
+def identifiers(hashes: Array) -> Categories:
+    """Those of `identifier_hashes` that stand for a text or a whole number."""
+    return to_categories(np.where(hashes % 1 == 0, hashes, np.nan))[0]
 
 
 def _mismatches(raw: Array, pattern: Any) -> Array:

@@ -28,7 +28,6 @@ from monitor.analyses.segments.tracked_values import (
 )
 from monitor.common.units import BEFORE_TIME, format_time
 from monitor.events.batch import Events
-from monitor.events.uniform import UniformFeatures
 from monitor.model.analysis import (
     AlertHooks,
     Analysis,
@@ -43,6 +42,7 @@ from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import Cohort, merged
 from monitor.model.view import ModelView
 from monitor.reference.drift import BinnedRows, DriftReference, pick
+from monitor.reference.features import FeatureTable, is_present
 from monitor.reference.performance import PerformanceReference
 from monitor.reference.rows import RowFrame
 from monitor.reference.versions import ReferenceVersion
@@ -73,7 +73,7 @@ class SegmentsState(msgspec.Struct):
 class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, LifecycleHooks):
     def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
-        self._columns = self.extra_features = segment_columns(self.settings)
+        self._columns = segment_columns(self.settings)
         shape = repr((self._columns, self.settings.max_segments))
         if (stored := space.load(_STATE, SegmentsState)) and stored.shape != shape:
             log.warning("a change of segments or max_segments resets the segments", model=model.name)
@@ -288,8 +288,9 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
             return
         for value, mask in tracked.split(values, times).items():
             if len(own := np.flatnonzero(mask & (times >= start))):
-                self._drift.add((column, value), rows.columns, own, start)
-                self._drift.watch_for_breaks((column, value), rows.frame, rows.columns, own)
+                if rows.columns or self.model.inputs is None:
+                    self._drift.add((column, value), rows.columns, own, start)
+                    self._drift.watch_for_breaks((column, value), rows.frame, rows.columns, own)
                 if self.settings.has_outcomes:
                     self._cohorts.count(window, (column, value), len(own))
 
@@ -371,20 +372,16 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
         return SegmentsView(segments, columns, self.model.task.loss_name)
 
 
-def _feature(rows: Sequence[dict[str, Any]], column: str) -> list[Any]:
+def _feature(rows: Sequence[dict[str, Any]], column: str) -> Array:
     """A name matches exactly, or else whatever its case, as for the scored features."""
-    if isinstance(rows, UniformFeatures) and [name for name in rows.names if is_same(name, column)] == [
-        column
-    ]:
-        return rows.values_of(column)
-    rows = list(rows)
-    values = [row.get(column) for row in rows]
-    if None in values:
-        for name in sorted(set().union(*rows)):
-            if name != column and is_same(name, column):
-                values = [
-                    row.get(name) if each is None else each for row, each in zip(rows, values, strict=True)
-                ]
+    if isinstance(rows, FeatureTable):
+        columns = rows.watched
+    else:
+        columns = {name: boxed([row.get(name) for row in rows]) for name in set().union(*rows)}
+    values = columns.get(column, np.full(len(rows), np.nan))
+    for name in sorted(columns):
+        if name != column and is_same(name, column):
+            values = np.where(is_present(values), values, columns[name])
     return values
 
 

@@ -22,7 +22,8 @@ from monitor.model.context import Context
 from monitor.model.drift.breaks import Breaks
 from monitor.model.drift.history import History, Window
 from monitor.reference.drift import BinnedRows, DriftReference
-from monitor.reference.rows import FeatureColumns, RowFrame
+from monitor.reference.features import FeatureReader
+from monitor.reference.rows import RowFrame
 from monitor.reference.sample import merge_sample, sample_size
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import runs
@@ -64,7 +65,7 @@ class DriftTracker:
         self._steps = TimeTable(space.child("steps"), Summary)
         self.history = History(space, context)
         self.breaks = Breaks(space.child("breaks"), context.settings, context.alerts)
-        self.columns = FeatureColumns()
+        self.features = FeatureReader(context.settings)
         self.inputs: DriftReference | None = None
         self._view: DriftView | None = None
         self._ratios: dict[str, float] | None = None
@@ -81,8 +82,7 @@ class DriftTracker:
         """Switch to the current reference. Summaries and evidence do not carry over to another."""
         state, reference = self._state.value, self._context.references.current
         self.inputs = self._context.references.inputs(reference) if reference else None
-        features = self.inputs.features if self.inputs else self._settings.features
-        self.columns.expect([*features, *self._context.analyses.extra_features] if features else features)
+        self.features.expect(self.inputs.features if self.inputs else None)
         version = reference.version if reference else None
         if version != state.reference:
             state.reference, state.evidence = version, None
@@ -194,12 +194,24 @@ class DriftTracker:
             size = sample_size(settings, learning=self.inputs is None)
             state.window = Window(start, start + settings.window, size)
         state.window.count += count
-        state.window.sample = merge_sample(state.window.sample, rows, state.window.sample_size)
+        state.window.sample = merge_sample(
+            state.window.sample, self.features.for_sample(rows), state.window.sample_size
+        )
 
     def _add_within_window(self, frame: RowFrame) -> None:
+        """Rows that were queued before a field became a feature lack its value, so they are not scored."""
+        marks = [mark for name, mark in frame.unwatched.items() if self.features.expects(name)]
+        if not marks or self.inputs is None:
+            self._add_rows(frame, scored=True)
+            return
+        lacking = ~np.isnan(marks).all(axis=0)
+        for rows in runs(lacking):
+            self._add_rows(frame.take(rows), scored=not lacking[rows.start])
+
+    def _add_rows(self, frame: RowFrame, *, scored: bool) -> None:
         steps = frame.times - frame.times % self._step
         self._add_to_window(int(steps[0]), len(frame), frame)
-        if self.inputs is None:
+        if self.inputs is None or not scored:
             self._share(WindowRows(frame, steps, {}, {}, None))
             return
 

@@ -6,13 +6,18 @@ import numpy as np
 import pytest
 
 from monitor.config.layout import Layout
+from monitor.config.model import ModelSettings
 from monitor.events.decoder import Decoder, Subscription
 from monitor.events.records import Records
 from monitor.events.uniform import UniformFeatures
-from monitor.reference.rows import FeatureColumns
+from monitor.reference.features import FeatureReader
 from tests.support.engine import NOW, Envelope, prediction
 
 USUAL = {"amount": 1.5, "hour": 7, "town": "Ely", "new": True, "rare": None}
+
+
+def columns_of(events):
+    return FeatureReader(ModelSettings(task="binary")).read(events.features).stored_columns()
 
 
 def decoder():
@@ -54,7 +59,7 @@ def test_a_learned_shape_changes_nothing(odd, quick, usual_rows):
     (found, rejects), (expected, expected_rejects) = decode(trained, rows), decode(decoder(), rows)
     assert isinstance(found.features, UniformFeatures) == quick
     assert (repr(list(found.features)), rejects) == (repr(expected.features), expected_rejects)
-    columns, expected_columns = (FeatureColumns().read(each.features) for each in (found, expected))
+    columns, expected_columns = (columns_of(each) for each in (found, expected))
     assert {name: repr(each) for name, each in columns.items()} == {
         n: repr(c) for n, c in expected_columns.items()
     }
@@ -65,4 +70,4 @@ def test_any_name_is_read(name):
     trained = decoder()
     for _ in range(2):
         events, _ = decode(trained, [{name: 1}] * 100)
-        assert FeatureColumns().read(events.features)[f"f:{name}"].sum() == 100
+        assert columns_of(events)[f"f:{name}"].sum() == 100
