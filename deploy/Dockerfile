@@ -4,6 +4,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY detectors detectors
 COPY sinks sinks
+COPY tidegauge tidegauge
 COPY monitor monitor
 COPY deploy/notices.py ./
 RUN python -m venv /opt/tidegauge \

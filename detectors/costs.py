@@ -18,6 +18,25 @@ def calibrated_threshold(false_positive: float, false_negative: float) -> float:
     return false_positive / (false_positive + false_negative)
 
 
+def implied_threshold(scores: Array, flagged: Array) -> tuple[float, int]:
+    """The roundest threshold that disagrees least with logged decisions, and how many it disagrees with.
+
+    >>> implied_threshold(np.array([0.1, 0.19, 0.23, 0.4]), np.array([False, False, True, True]))
+    (0.2, 0)
+    """
+    distinct, places = np.unique(scores, return_inverse=True)
+    hits, counts = np.bincount(places, flagged), np.bincount(places)
+    missed, cleared = (np.append(0, part.cumsum()) for part in (hits, counts - hits))
+    # Entry i is for a threshold above score i - 1, and up to score i.
+    wrong = missed + cleared[-1] - cleared
+    fewest = wrong[: distinct.searchsorted(1.0) + 1].min()
+    best = int((wrong == fewest).argmax())
+    top = float(distinct[best]) if best < len(distinct) else 1.0
+    rounded = (math.floor(top * 10**digits + 1e-9) / 10**digits for digits in range(1, 16))
+    fitting = (each for each in (0.5, *rounded) if each and wrong[distinct.searchsorted(each)] == fewest)
+    return next(fitting, top), int(fewest)
+
+
 def cost_figures(
     summary: BinarySummary, false_positive: float, false_negative: float, threshold: float
 ) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """A replay's results as tables for a person."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rich import box
@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sinks import blind_spots
+from sinks.analyses.scorers import CASE_STATES
 from sinks.results import Result
 from sinks.snapshot import ModelSnapshot, Snapshot
 from sinks.text import printable
@@ -41,10 +42,22 @@ class _Model:
     totals: Result = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class TimeStyle:
+    """How the tables say when something happened."""
+
+    unit: str
+    write: Callable[[str], str]
+
+
+UTC_TIMES = TimeStyle("UTC", lambda text: text[:16].replace("T", " "))
+
+
 class Tables:
     """Collects results in bounded memory, and prints them at the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, times: TimeStyle = UTC_TIMES) -> None:
+        self._times = times
         self._models: dict[str, _Model] = {}
 
     def __call__(self, result: Result) -> None:
@@ -69,10 +82,17 @@ class Tables:
         for view in snapshot.models:
             model = self._models[view.name]
             console.print(printable(f"{view.name} ({view.task})"), style="bold")
+            for fault in _unread(view, model):
+                console.print(printable(fault), style="bold red", soft_wrap=True)
             console.print(", ".join(f"{model.totals[name]:,} {name}" for name in _COUNTS), soft_wrap=True)
             for note in _notes(view, model):
                 console.print(printable(note), soft_wrap=True)
-            for table in (_metrics(view, model), _served(model), _drift(model), _alerts(model)):
+            for table in (
+                _metrics(view, model),
+                _served(model),
+                _drift(model, self._times),
+                _alerts(model, self._times),
+            ):
                 if table.row_count:
                     console.print(table)
             spots = blind_spots.sentences(blind_spots.by_alert(view.alerts))
@@ -82,6 +102,16 @@ class Tables:
                 console.print(printable(sentence), soft_wrap=True)
             if spots or not model.alerts:
                 console.print()
+
+
+def _unread(view: ModelSnapshot, model: _Model) -> Iterable[str]:
+    """What was not measured at all. It comes first, since it changes what the lack of an alert means."""
+    if "outputs" in view.notes:
+        yield view.notes["outputs"]
+    for name, figures in model.totals.get("scorers", {}).items():
+        if not figures.get("scored"):
+            cases = ", ".join(f"{figures[state]:,} {state}" for state in CASE_STATES if figures.get(state))
+            yield f"The scorer {name} scored nothing, so it can raise no alert ({cases or 'it got no case'})."
 
 
 def _notes(view: ModelSnapshot, model: _Model) -> Iterable[str]:
@@ -115,30 +145,32 @@ def _served(model: _Model) -> Table:
     return _table(("measure", "whole run"), rows, numeric=(1,))
 
 
-def _drift(model: _Model) -> Table:
+def _drift(model: _Model, times: TimeStyle) -> Table:
     ranked = sorted(model.columns.items(), key=lambda item: -(item[1].mean_psi or 0))
     rows = [
         (
             name,
             _number(column.mean_psi),
             _number(column.worst[0] if column.scored_rows else None),
-            _time(column.worst[1]),
+            times.write(column.worst[1]) if column.scored_rows else "",
             f"{column.missing / column.rows:.1%}",
         )
         for name, column in ranked[:_COLUMNS_SHOWN]
     ]
     table = _table(
-        ("column", "mean PSI", "worst PSI", "worst window (UTC)", "missing"), rows, numeric=(1, 2, 4)
+        ("column", "mean PSI", "worst PSI", f"worst window ({times.unit})", "missing"),
+        rows,
+        numeric=(1, 2, 4),
     )
     if len(ranked) > _COLUMNS_SHOWN:
         table.caption = f"The {_COLUMNS_SHOWN} most drifted of {len(ranked):,} columns"
     return table
 
 
-def _alerts(model: _Model) -> Table:
+def _alerts(model: _Model, times: TimeStyle) -> Table:
     alerts = sorted(model.alerts, key=lambda alert: alert["time"])
-    rows = [(_time(each["time"]), each["name"], each["state"], each["summary"]) for each in alerts]
-    table = _table(("time (UTC)", "alert", "state", "what moved"), rows)
+    rows = [(times.write(each["time"]), each["name"], each["state"], each["summary"]) for each in alerts]
+    table = _table((f"time ({times.unit})", "alert", "state", "what moved"), rows)
     for column in table.columns[:3]:
         column.no_wrap = True
     if model.alert_count > len(alerts):
@@ -159,7 +191,3 @@ def _number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:#.4g}"
-
-
-def _time(text: str) -> str:
-    return text[:16].replace("T", " ")

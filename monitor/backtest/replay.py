@@ -8,6 +8,7 @@ from pathlib import Path
 
 import structlog
 
+from monitor.backtest.ordering import in_time_order
 from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError
 from monitor.common.values import Side
@@ -18,6 +19,7 @@ from monitor.engine.views import final_snapshot, report_totals
 from monitor.events.batch import Reject
 from monitor.events.records import Records
 from monitor.files.events import EventFile
+from monitor.model.outputs import output_note
 from monitor.state.store import Store
 from sinks.results import Result
 from sinks.snapshot import Snapshot
@@ -40,7 +42,11 @@ def open_files(
 
 
 class Backtest:
-    def __init__(self, engine: Engine, store: Store, files: dict[Side, EventFile]) -> None:
+    def __init__(
+        self, engine: Engine, store: Store, files: dict[Side, EventFile], config: Config | None = None
+    ) -> None:
+        """With the `config` that reads them, files that are out of order are sorted first."""
+        self._config = config
         self.engine = engine
         self.files = files
         self.rejected = 0
@@ -49,7 +55,11 @@ class Backtest:
     def run(self, rows: int | None = None) -> Iterator[None]:
         """Yields after each chunk, always reading on in the file that is behind in event time."""
         engine = self.engine
-        chunks = {side: file.chunks(rows or engine.batch_size) for side, file in self.files.items()}
+        rows = rows or engine.batch_size
+        if self._config is not None:
+            chunks = in_time_order(self._config, self.files, rows)
+        else:
+            chunks = {side: file.chunks(rows) for side, file in self.files.items()}
         while chunks:
             side = min(chunks, key=self.reached)
             records = next(chunks[side], None)
@@ -76,7 +86,11 @@ class Backtest:
         return self.engine.snapshot(read_clocks().wall)
 
     def final_snapshot(self) -> Snapshot:
-        return replace(self.snapshot(), models=tuple(map(final_snapshot, self.engine.models.values())))
+        snapshot, models = self.snapshot(), []
+        for model in self.engine.models.values():
+            own, note = final_snapshot(model), output_note(model.context, model.drift.inputs)
+            models.append(replace(own, notes={**own.notes, "outputs": note}) if note else own)
+        return replace(snapshot, models=tuple(models))
 
     def _commit(self) -> None:
         self.engine.save()
@@ -96,10 +110,18 @@ def open_backtest(
     config: Config, predictions: Path, outcomes: Path | None, sink: Callable[[Result], None]
 ) -> Iterator[Backtest]:
     """Unlike the daemon, it refuses to start with a reference that cannot be read."""
-    config, files = open_files(config, predictions, outcomes)
+    with open_sources(*open_files(config, predictions, outcomes), sink) as backtest:
+        yield backtest
+
+
+@contextmanager
+def open_sources(
+    config: Config, files: dict[Side, EventFile], sink: Callable[[Result], None]
+) -> Iterator[Backtest]:
+    """`config` is one that `for_files` has made."""
     with (
         tempfile.TemporaryDirectory(prefix="tidegauge-") as scratch,
         closing(Store(Path(scratch), durable=False)) as store,
         closing(Engine(config, store, sink, read_clocks().wall, backtest=True)) as engine,
     ):
-        yield Backtest(engine, store, files)
+        yield Backtest(engine, store, files, config)

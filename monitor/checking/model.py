@@ -18,7 +18,8 @@ from monitor.events.batch import Decoded, Events
 from monitor.events.errors import shown
 from monitor.events.serving import read_serving
 from monitor.files.corpus import read_column
-from monitor.files.reference import events_per_hour, load_table, to_reference
+from monitor.files.loading import load_table
+from monitor.files.reference import events_per_hour, to_reference
 from monitor.kafka.sample import TopicSample
 from monitor.model.join import BYTES_PER_ENTRY
 from monitor.reference.data import ReferenceData, Rows

@@ -15,6 +15,7 @@ from sinks.text import printable
 
 _COMMANDS = (
     "demo",
+    "backtest",
     "init",
     "check",
     "run",

@@ -56,6 +56,14 @@ def load_config(path: Path) -> Config:
     return build_config(_read(path), path)
 
 
+def parse_value(text: str, place: str) -> Any:
+    """One value in YAML, read as it would be in a config."""
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise InputError(f"{place}: {text!r} is not valid YAML; write a list as [a, b]") from None
+
+
 def build_config(document: Mapping[str, Any], path: Path) -> Config:
     """Paths in the document are relative to `path`, which also names it in errors."""
     top = dict(document)

@@ -14,6 +14,7 @@ from monitor.common.settings import ConfigPath, Duration, Secret, Text, TimeZone
 from monitor.common.units import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor.common.values import fold_name
 from monitor.config.analyses.keys import AnalysisKeys
+from monitor.config.columns import Columns, check_columns
 from monitor.config.files import FileSettings
 from monitor.config.layout import Layout
 from monitor.config.spark import SparkSettings, unsupported
@@ -59,6 +60,10 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
     """A country, such as `GB`, or a part of one, such as `GB-SCT`. Low volume is expected on its holidays."""
     timestamp_format: str | None = None
     """A `strptime` pattern, for times that are neither RFC 3339 nor epoch numbers."""
+    columns: Columns = Field(default_factory=dict)
+    """Which column of the reference, and of CSV and Parquet event files, holds each field, as in
+    `{id: request_id, score: p}`. It takes `id`, `timestamp`, `label_timestamp`, `model`, `version`, `weight`
+    and the task's fields. `scores` may name a column for each class, and `null` says that there is none."""
     files: FileSettings = FileSettings()
     """How the model's files are spelled, where that is ambiguous."""
 
@@ -235,7 +240,10 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
         for key in ("learn_for", "outcome_horizon", "quality_window", "history"):
             if key in self.model_fields_set and getattr(self, key) // self.window > MAX_WINDOWS_KEPT:
                 raise ValueError(f"{key} spans over {MAX_WINDOWS_KEPT:,} windows of {window}; shorten it")
-        metrics = self.create_task().metric_names
+        task = self.create_task()
+        extra = self.extra_fields("predictions") + self.extra_fields("outcomes")
+        check_columns(self.columns, task.prediction_fields + task.outcome_fields + extra)
+        metrics = task.metric_names
         for limit in self.thresholds:
             if limit.metric is not None and limit.metric not in metrics:
                 raise ValueError(f"thresholds: {limit.metric} is not one of {', '.join(metrics)}")

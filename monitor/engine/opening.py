@@ -176,4 +176,5 @@ def _digest(settings: ModelSettings) -> str:
             content = file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"cannot read the reference {settings.reference}: {error.strerror}") from None
-    return f"{content} {settings.timestamp_format} {settings.files.model_dump(exclude_defaults=True)}"
+    spelling = f"{settings.timestamp_format} {settings.files.model_dump(exclude_defaults=True)}"
+    return f"{content} {spelling}" + (f" {sorted(settings.columns.items())}" if settings.columns else "")

@@ -53,10 +53,28 @@ class Cells:
         return bool(pa.types.is_nested(self.column.type))
 
     @property
+    def holds_json(self) -> bool:
+        """Whether it is text that spells lists or objects."""
+        first = self.column.drop_null()[:1].to_pylist() if self._untyped else []
+        return bool(first) and isinstance(opened(first[0]), list | dict)
+
+    @property
     def present(self) -> int:
         return int(len(self.column) - self.column.null_count)
 
+    def has_values(self) -> Array:
+        """A mask of the rows that are not missing."""
+        return _mask((self._without_missing() if self._untyped else self.column).is_valid()) & ~(
+            np.isnan(_floats(self.column)) if _is_numeric(self.column) else np.False_
+        )
+
+    def holds_amounts(self) -> bool:
+        """Whether some values are like $5 or 12%."""
+        return self.is_text and bool(_matches(self.column.unique(), _AMOUNT).any())
+
     def holds_numbers(self) -> bool:
+        if self._name in self._table.categorical:
+            return False
         if not self._untyped:
             return _is_numeric(self.column)
         return self.looks_numeric()

@@ -5,8 +5,8 @@ from typing import Any
 
 from monitor.common.errors import InputError
 from monitor.config.files import FileSettings
+from monitor.files.loading import load_table
 from monitor.files.names import list_names
-from monitor.files.reference import load_table
 
 
 def read_column(path: Path, name: str) -> list[Any]:

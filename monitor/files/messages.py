@@ -1,6 +1,6 @@
 """Rows of a CSV or Parquet file as JSON messages."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import repeat
 from typing import Any, Literal
@@ -19,7 +19,16 @@ from monitor.events.mapping.paths import parse_path
 from monitor.events.mapping.rows import group_rows
 from monitor.files.cells import Cells
 from monitor.files.formats import read_tables
-from monitor.files.names import ENVELOPE, VERBATIM, Roles, is_numeric_field, is_unnamed, list_names
+from monitor.files.names import (
+    ENVELOPE,
+    LABEL_TIME,
+    VERBATIM,
+    Roles,
+    is_numeric_field,
+    is_unnamed,
+    list_names,
+)
+from monitor.files.outputs import find_roles
 from monitor.files.reference import event_fields
 from monitor.files.source import Source
 from monitor.files.table import Table
@@ -31,28 +40,41 @@ log = structlog.get_logger()
 
 
 def table_messages(source: Source, side: Side, config: Config) -> Iterator[tuple[Array, list[bytes]]]:
+    models = _readers_of(side, config).values()
+    encoding = next((each.files.encoding for each in models if each.files.encoding), None)
+    flatten = any(getattr(each, side) == Layout() for each in models)
+    return to_messages(read_tables(source, encoding, flatten), side, config)
+
+
+def _readers_of(side: Side, config: Config) -> dict[str, ModelSettings]:
+    models = config.models
+    return {
+        name: each for name, each in models.items() if side == "predictions" or each.has_outcomes
+    } or models
+
+
+def to_messages(tables: Iterable[Table], side: Side, config: Config) -> Iterator[tuple[Array, list[bytes]]]:
     """Blocks of line numbers and messages. A bad row is sent as its error text, so the decoder rejects it."""
-    models = {
-        name: settings
-        for name, settings in config.models.items()
-        if side == "predictions" or settings.has_outcomes
-    } or config.models
-    writers = {name: _MessageWriter(settings, side) for name, settings in models.items()}
+    writers = {name: _MessageWriter(settings, side) for name, settings in _readers_of(side, config).items()}
     default = next(iter(writers.values()))
-    encoding = next((each.files.encoding for each in models.values() if each.files.encoding), None)
-    for table in read_tables(source, encoding, flatten=not all(each.mapped for each in writers.values())):
+    for table in tables:
         lines = [np.array([row.line for row in table.bad_rows], np.int64)]
         messages = [f"bad row: {row.problem}".encode() for row in table.bad_rows]
-        for model, part in _by_model(table) if len(writers) > 1 else [(None, table)]:
-            lines.append(part.lines)
-            messages += writers.get(model or "", default).write(part)
+        parts = _by_model(table, default.settings) if len(writers) > 1 else [(None, table)]
+        for model, part in parts:
+            written, own = writers.get(model or "", default).write(part)
+            lines.append(written)
+            messages += own
         numbers = np.concatenate(lines)
-        order = numbers.argsort()
+        # One part is in order already, and that may be the order of its times rather than of its lines.
+        order = numbers.argsort() if table.bad_rows or len(parts) > 1 else np.arange(len(numbers))
         yield numbers[order], [messages[row] for row in order.tolist()]
 
 
-def _by_model(table: Table) -> list[tuple[str | None, Table]]:
-    if not len(table) or not (column := Roles.of(table.columns, ()).fields.get("model")):
+def _by_model(table: Table, settings: ModelSettings) -> list[tuple[str | None, Table]]:
+    if not len(table) or not (
+        column := Roles.of(table.columns, (), (), settings.columns).fields.get("model")
+    ):
         return [(None, table)]
     groups = group_rows(Cells(table, column, FileSettings()).texts().tolist())
     return [(model, table.take(rows)) for model, rows in groups.items()]
@@ -65,7 +87,7 @@ class _MessageWriter:
     """
 
     def __init__(self, settings: ModelSettings, side: Side) -> None:
-        self._settings, self._side = settings, side
+        self.settings, self._side = settings, side
         self._layout: Layout = getattr(settings, side)
         self.mapped = self._layout != Layout()
         task = settings.create_task()
@@ -80,17 +102,36 @@ class _MessageWriter:
         self._started = False
         self._readers: dict[str, Callable[[Cells], Array]] = {}
 
-    def write(self, table: Table) -> list[bytes]:
-        message = self._flat(table) if self.mapped else self._default(table)
-        return list(map(_encode, _objects(message, len(table))))
+    def write(self, table: Table) -> tuple[Array, list[bytes]]:
+        """The lines that gave a message, and their messages."""
+        if self.mapped:
+            message = self._flat(table)
+        else:
+            table, roles = find_roles(table, self._fields, self._declared, self.settings.columns)
+            message = self._default(table, roles)
+            if self._side == "outcomes" and (roles.classes or roles.fields.keys() & self._outputs):
+                return self._labelled_rows(table, message)
+        return table.lines, list(map(_encode, _objects(message, len(table))))
 
-    def _default(self, table: Table) -> dict[str, list[Any]]:
-        roles = Roles.of(table.columns, self._fields, self._declared)
+    def _labelled_rows(self, table: Table, message: dict[str, list[Any]]) -> tuple[Array, list[bytes]]:
+        """In a table that also holds the predictions, a row without a label is no outcome, and no fault."""
+        own = [message[name] for name in self._own if name in message]
+        rows = [row for row in range(len(table)) if not own or any(each[row] is not None for each in own)]
+        objects = _objects(message, len(table))
+        return table.lines[rows], [_encode(objects[row]) for row in rows]
+
+    def _default(self, table: Table, roles: Roles) -> dict[str, list[Any]]:
         message = {
             name: self._field(table, column, name)
             for name, column in roles.fields.items()
             if name in ENVELOPE or name in self._own
         }
+        if self._side == "outcomes" and (column := roles.fields.get(LABEL_TIME)):
+            labelled, predicted = (
+                self._values(table, column, "verbatim"),
+                message.get("timestamp", repeat(None)),
+            )
+            message["timestamp"] = [own or other for own, other in zip(labelled, predicted, strict=False)]
         if self._side == "predictions":
             if not self._started and not roles.classes and message.keys().isdisjoint(self._outputs):
                 problem = f"no column holds the model's output ({' or '.join(self._outputs)})"
@@ -127,18 +168,18 @@ class _MessageWriter:
 
     def _field(self, table: Table, column: str, name: str) -> list[Any]:
         if name in VERBATIM:
-            return list(Cells(table, column, self._settings.files).verbatim(name).tolist())
+            return list(Cells(table, column, self.settings.files).verbatim(name).tolist())
         return self._values(table, column, self._kind_of_field(name))
 
     def _kind_of_field(self, name: str) -> _Kind:
         if name in self._extra:
             return None
-        if is_numeric_field(name, self._settings.task):
+        if is_numeric_field(name, self.settings.abilities):
             return "numeric"
         return "verbatim" if name in ("version", "model", "timestamp") else "categorical"
 
     def _values(self, table: Table, column: str, kind: _Kind) -> list[Any]:
-        cells = Cells(table, column, self._settings.files)
+        cells = Cells(table, column, self.settings.files)
         if column not in table.untyped or not cells.present:
             return list(cells.column.to_pylist(maps_as_pydicts="lossy" if cells.is_nested else None))
         if column not in self._readers:

@@ -5,9 +5,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from monitor.config.columns import Columns
 from monitor.events.errors import shown
+from monitor.tasks.interface import Abilities
 
 ENVELOPE = ("id", "timestamp", "model", "version")
+LABEL_TIME = "label_timestamp"
 CLASS_PREFIX = "score_"
 STRUCTURED = ("ranking", "relevance", "references", "samples", "context", "logprobs", "inter_token_latency")
 """Fields that may be lists or objects, which a text cell holds as JSON."""
@@ -28,15 +31,29 @@ class Roles:
     features: dict[str, str]
 
     @classmethod
-    def of(cls, columns: Collection[str], task_fields: Collection[str], declared: Iterable[str] = ()) -> Self:
-        """Names match whatever their letter case. A declared feature keeps the config's spelling."""
-        by_normal_name = {normalize_name(name): name for name in columns}
-        fields = {
-            field: field if field in columns else by_normal_name[field]
-            for field in (*ENVELOPE, *task_fields)
-            if field in by_normal_name
-        }
-        rest = [name for name in columns if name not in fields.values() and not is_unnamed(name)]
+    def of(
+        cls,
+        columns: Collection[str],
+        task_fields: Collection[str],
+        declared: Iterable[str] = (),
+        mapping: Columns | None = None,
+    ) -> Self:
+        """Names match whatever their letter case. A declared feature keeps the config's spelling.
+
+        `mapping` is the model's `columns`. Where a table lacks a column named there, the field's own
+        name is tried, so one config can read tables of both kinds.
+        """
+        mapping, declared = mapping or {}, list(declared)
+        fields = _find_all(columns, {field: name for field, name in mapping.items() if isinstance(name, str)})
+        mapped_classes = _find_all(columns, named if isinstance(named := mapping.get("scores"), dict) else {})
+        rest = [name for name in columns if name not in {*fields.values(), *mapped_classes.values()}]
+        usual = [
+            field
+            for field in (*ENVELOPE, LABEL_TIME, *task_fields)
+            if field not in fields and (field not in mapping or (mapping[field] and field not in declared))
+        ]
+        fields |= _find_all(rest, dict(zip(usual, usual, strict=True)))
+        rest = [name for name in rest if name not in fields.values() and not is_unnamed(name)]
         nested = {
             name.removeprefix(_FEATURE_PREFIX): name for name in rest if name.startswith(_FEATURE_PREFIX)
         }
@@ -46,7 +63,7 @@ class Roles:
         for name in declared:
             if (found := name if name in features else normal.get(normalize_name(name))) in features:
                 chosen[found] = name
-        classes = {
+        classes = mapped_classes or {
             match[1]: name
             for name in rest
             if "scores" in task_fields and name not in chosen and (match := _CLASS.fullmatch(name.strip()))
@@ -57,6 +74,17 @@ class Roles:
             classes,
             {chosen.get(name, name): column for name, column in features.items() if column not in taken},
         )
+
+
+def find_column(columns: Collection[str], name: str) -> str | None:
+    """The column of this name, or else one that differs only in letter case or spacing."""
+    if name in columns:
+        return name
+    return next((column for column in columns if normalize_name(column) == normalize_name(name)), None)
+
+
+def _find_all(columns: Collection[str], names: dict[str, str]) -> dict[str, str]:
+    return {key: column for key, name in names.items() if (column := find_column(columns, name)) is not None}
 
 
 def normalize_name(name: str) -> str:
@@ -76,5 +104,5 @@ def is_unnamed(name: str) -> bool:
     return bool(_INDEX.fullmatch(name))
 
 
-def is_numeric_field(name: str, task: str) -> bool:
-    return name.startswith("score") or (task == "regression" and name in ("prediction", "label"))
+def is_numeric_field(name: str, abilities: Abilities) -> bool:
+    return name.startswith("score") or (abilities.predicts_number and name in ("prediction", "label"))

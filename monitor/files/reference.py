@@ -15,11 +15,13 @@ from monitor.config.model import ModelSettings
 from monitor.events.errors import shown
 from monitor.events.serving import PREFIX as SERVING_PREFIX
 from monitor.events.serving import read_serving
-from monitor.events.times import explain_time, to_micros
-from monitor.files.names import CLASS_PREFIX, VERBATIM, Roles, is_numeric_field, is_reserved, list_names
-from monitor.files.source import open_source
+from monitor.events.times import explain_time, to_micros_in_order
+from monitor.files.loading import load_table
+from monitor.files.names import CLASS_PREFIX, VERBATIM, is_numeric_field, is_reserved, list_names
+from monitor.files.usual_names import usual_field
 from monitor.reference.data import Labelled, ReferenceData, Rows
 from monitor.state.frame import boxed
+from monitor.tasks.binary import explain_conflicts
 from monitor.tasks.fields import table_fields
 from monitor.tasks.interface import Fields, Task
 
@@ -27,8 +29,6 @@ if TYPE_CHECKING:
     from monitor.files.cells import Cells
     from monitor.files.table import Table
 
-MAX_REFERENCE_ROWS = 10_000_000
-MAX_REFERENCE_BYTES = 2 << 30
 log = structlog.get_logger()
 _MOST_YEARS_FROM_MEDIAN = 30
 _LATEST = 1_000 * 365 * DAY
@@ -56,35 +56,6 @@ def event_fields(settings: ModelSettings) -> tuple[str, ...]:
     return task.prediction_fields + task.outcome_fields + undeclared
 
 
-def load_table(path: Path, encoding: str | None) -> "Table":
-    from monitor.files.formats import read_tables
-    from monitor.files.table import Table
-
-    parts, rows, size = [], 0, 0
-    with open_source(path) as source:
-        for part in read_tables(source, encoding):
-            parts.append(part)
-            rows += len(part) + len(part.bad_rows)
-            size += sum(column.nbytes for column in part.columns.values())
-            if rows > MAX_REFERENCE_ROWS or size > MAX_REFERENCE_BYTES:
-                raise InputError(
-                    f"{path} is over a reference's limit of {MAX_REFERENCE_ROWS:,} rows or "
-                    f"{MAX_REFERENCE_BYTES >> 30} GiB of values; use a random sample of its rows"
-                )
-    if not rows:
-        raise InputError(f"{path} has no rows")
-    table = Table.concatenate(parts)
-    if table.bad_rows:
-        line, problem = table.bad_rows[0]
-        message = f"{path}, line {line}: {problem} ({len(table.bad_rows):,} of {rows:,} rows)"
-        # Many bad rows share a cause, such as a comma in one category, so dropping them biases the rest.
-        if len(table.bad_rows) > max(2, rows // 20) or not len(table):
-            advice = "; quote the values that hold the separator" if source.format == "csv" else ""
-            raise InputError(message + advice)
-        log.warning("left out bad rows", first=message)
-    return table
-
-
 def to_reference(table: "Table", settings: ModelSettings) -> ReferenceData:
     return _ReferenceReader(table, settings).read()
 
@@ -100,13 +71,18 @@ def events_per_hour(times: Array | None) -> float | None:
 
 class _ReferenceReader:
     def __init__(self, table: "Table", settings: ModelSettings) -> None:
-        self.table, self.settings = table, settings
+        from monitor.files.outputs import find_roles
+
+        self.settings = settings
         self.task = settings.create_task()
         self.fields = self.task.prediction_fields + self.task.outcome_fields
-        self.roles = Roles.of(table.columns, event_fields(settings), settings.features or ())
+        self.table, self.roles = find_roles(
+            table, event_fields(settings), settings.features or (), settings.columns
+        )
 
     def read(self) -> ReferenceData:
         self._warn_of_several_models()
+        self._warn_of_absent_columns()
         times = self._times()
         features = self._features()
         outputs, labelled = self._outputs(times)
@@ -128,12 +104,18 @@ class _ReferenceReader:
         if (column := self.roles.fields.get("model")) and len(set(self._cells(column).texts()) - {None}) > 1:
             self._warn("the rows name several models, and all of them are read", column)
 
+    def _warn_of_absent_columns(self) -> None:
+        for field, name in self.settings.columns.items():
+            found = field in self.roles.fields or (field == "scores" and self.roles.classes)
+            if name is not None and not found and field in (*self.fields, "timestamp"):
+                self._warn(f"the reference lacks the column that columns.{field} names", str(name))
+
     def _times(self) -> Array | None:
         """Each row's time. Rows whose time cannot be read are removed from `self.table`."""
         if not (column := self.roles.fields.get("timestamp")) or not (cells := self._cells(column)).present:
             return None
         values = cells.column.to_pylist()
-        times, bad = to_micros(values, self.settings.timezone, self.settings.timestamp_format)
+        times, bad = to_micros_in_order(values, self.settings.timezone, self.settings.timestamp_format)
         if bad.any():
             self.table.report_bad_values(
                 column, bad, len(bad), f"and {explain_time(values[int(bad.argmax())])}"
@@ -165,11 +147,15 @@ class _ReferenceReader:
             cells = self._cells(column)
             if declared is not None:
                 numeric = declared[name] == "numeric"
-            elif not cells.present or cells.is_nested or len(name) > MAX_COLUMN_NAME_LENGTH:
+            elif (
+                not cells.present or cells.is_nested or cells.holds_json or len(name) > MAX_COLUMN_NAME_LENGTH
+            ):
                 self._warn("left out a column that is empty, nested or has too long a name", column)
                 continue
             elif not (numeric := cells.holds_numbers()) and cells.looks_numeric():
                 self._warn("numbers stored as text are categories, unless declared numeric", column)
+            if declared is None and (field := usual_field(name)):
+                self._warn(f"read as a feature; if it is the {field}, set columns.{field}", column)
             features[name] = cells.checked_numbers() if numeric else self._categories(cells, column)
         return features
 
@@ -203,6 +189,8 @@ class _ReferenceReader:
             expected = "from 0 to 1" if name.startswith("score") else "a class; set positive_label"
             bad = given & ~_present(read.columns[name])
             self.table.report_bad_values(columns[name], bad, int(given.sum()), f"which is not {expected}")
+        if read.conflicts is not None and (count := int(read.conflicts.sum())):
+            self._warn(explain_conflicts(count, self.settings.threshold), columns["prediction"])
         if not outputs:
             names = [
                 f"{CLASS_PREFIX}CLASS" if name == "scores" else name
@@ -267,7 +255,7 @@ class _ReferenceReader:
         cells = self._cells(column)
         if name in VERBATIM:
             return cells.verbatim(name)
-        if is_numeric_field(name, self.settings.task):
+        if is_numeric_field(name, self.settings.abilities):
             return cells.checked_numbers()
         return (
             self._categories(cells, column)

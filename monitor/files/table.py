@@ -1,6 +1,6 @@
 """The rows of a file of any format, held as Arrow columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -11,8 +11,8 @@ import structlog
 
 from detectors.column import Array
 from monitor.common.errors import InputError
-from monitor.common.values import canonical_text
 from monitor.events.errors import shown
+from monitor.files.arrow_types import as_text
 from monitor.files.delimited import BadRow
 
 log = structlog.get_logger()
@@ -29,6 +29,8 @@ class Table:
     """The text columns whose real type is unknown, as every column of a CSV file is."""
     bad_rows: list[BadRow] = field(default_factory=list)
     unit: str = "line"
+    categorical: set[str] = field(default_factory=set)
+    """The columns that their writer marked as categories, even if they hold numbers."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -49,11 +51,19 @@ class Table:
             columns[name] = pa.concat_arrays([piece.cast(common, safe=False) for piece in pieces])
         lines = np.concatenate([part.lines for part in parts])
         bad_rows = [row for part in parts for row in part.bad_rows]
-        return cls(parts[0].path, lines, columns, untyped, bad_rows, parts[0].unit)
+        return cls(parts[0].path, lines, columns, untyped, bad_rows, parts[0].unit, parts[0].categorical)
 
     def take(self, rows: Array) -> Self:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return replace(self, lines=self.lines[rows], columns=columns, bad_rows=[])
+
+    def with_columns(self, columns: dict[str, Any]) -> Self:
+        """With these typed columns added, or put in place of those of the same names."""
+        return replace(self, columns=self.columns | columns, untyped=self.untyped - columns.keys())
+
+    def select(self, names: Iterable[str]) -> Self:
+        kept = set(names)
+        return replace(self, columns={name: column for name, column in self.columns.items() if name in kept})
 
     def where(self, row: int) -> str:
         return f"{self.path}, {self.unit} {self.lines[row]}"
@@ -68,7 +78,3 @@ class Table:
             if 2 * count > present:
                 raise InputError(message)
             log.warning("left out bad values", first=message)
-
-
-def as_text(values: Sequence[Any]) -> Any:
-    return pa.array(map(canonical_text, values), pa.string())

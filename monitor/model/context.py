@@ -28,6 +28,9 @@ class EventCounts(msgspec.Struct):
     invalid_values: dict[str, int] = {}
     changes: dict[str, dict[str, int]] = {}
     """By detector, then level."""
+    without_output: int = 0
+    conflicts: dict[float, int] = {}
+    """Logged decisions that the threshold does not give, under the latest threshold that had any."""
 
     def add(self, other: "EventCounts") -> None:
         for name in ("predictions", "outcomes", "matched", "duplicates", "late", "orphaned"):

@@ -33,6 +33,7 @@ from monitor.model.drift.tracker import DriftTracker
 from monitor.model.entries import Entries
 from monitor.model.faults import report_fault
 from monitor.model.join import Join, Joined, JoinState, kept_rows
+from monitor.model.outputs import count_output_faults
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.model.results import Reporter
@@ -136,6 +137,7 @@ class ModelMonitor:
         kept = kept_rows(len(events), joined.duplicates)
         counts.predictions += int(kept.sum())
         counts.late += int((kept & late).sum())
+        count_output_faults(self.context, outputs, kept)
         invalid = outputs.invalid
         if invalid and joined.duplicates:
             fields = {name: boxed(values)[kept].tolist() for name, values in events.fields.items()}

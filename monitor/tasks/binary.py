@@ -1,13 +1,14 @@
 """Classifiers with two classes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from detectors.column import Array
+from detectors.costs import implied_threshold
 from detectors.performance.binary import BinarySummary
-from monitor.common.values import to_categories
+from monitor.common.values import canonical_text, to_categories
 from monitor.tasks.fields import (
     count_invalid,
     label_outcomes,
@@ -21,12 +22,19 @@ from monitor.tasks.interface import Abilities, Errors, Fields, Outcome, Outputs,
 from monitor.tasks.keys import TaskKeys
 from monitor.tasks.sample import Match, Sample, Suggestion, classes_in, guess_positive_label
 
-Score: TypeAlias = float | bool | None
-"""The score, or a boolean where only a class was predicted."""
+Score: TypeAlias = float | bool | list[float] | None
+"""The score; a boolean where only a class was predicted; or, with `decision: logged`, a list of both."""
 _UNKNOWN = -1
 _SPELLINGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 _TEXTS = np.array(["0", "1", None], object)
 _LABELS = np.array([0, 1, None], object)
+
+
+def explain_conflicts(count: int, threshold: float) -> str:
+    return (
+        f"{count:,} logged decisions are not those that threshold: {threshold:g} gives. The figures use the "
+        "threshold; set it to the model's own, or set decision: logged"
+    )
 
 
 class BinaryTask(Task[Score]):
@@ -34,7 +42,8 @@ class BinaryTask(Task[Score]):
 
     name = "binary"
     abilities = Abilities(has_confidence=True, has_threshold=True, has_intervals=True, spark_obstacle=None)
-    shared_keys = ("threshold", "positive_label", "missing_outcome", "costs", "review_capacity")
+    shared_keys = ("threshold", "decision", "positive_label", "missing_outcome", "costs", "review_capacity")
+    scoring_keys: ClassVar = {"decision": True}
     prediction_fields = ("score", "prediction")
     outcome_fields = ("label",)
     summary_type: type[Any] = BinarySummary
@@ -45,13 +54,16 @@ class BinaryTask(Task[Score]):
         "f1", "f_beta", "roc_auc", "average_precision", "brier", "log_loss", "ece",
     )  # fmt: skip
 
-    def __init__(self, threshold: float = 0.5, positive_label: str | None = None) -> None:
+    def __init__(
+        self, threshold: float = 0.5, positive_label: str | None = None, logged: bool = False
+    ) -> None:
+        self.logged = logged
         self.threshold = threshold
         self.positive_label = positive_label
 
     @classmethod
     def from_settings(cls, settings: TaskKeys, has_outcomes: bool) -> Self:
-        return cls(settings.threshold, settings.positive_label)
+        return cls(settings.threshold, settings.positive_label, settings.decision == "logged")
 
     @classmethod
     def recognise(cls, sample: Sample) -> Match:
@@ -61,24 +73,45 @@ class BinaryTask(Task[Score]):
         return Match.BY_VALUES if classes is not None and len(classes) <= 2 else Match.NONE
 
     @classmethod
-    def suggest(cls, sample: Sample) -> Iterator[Suggestion]:
-        if positive := guess_positive_label(sample):
+    def suggest(cls, sample: Sample, chosen: Mapping[str, Any]) -> Iterator[Suggestion]:
+        positive = canonical_text(chosen.get("positive_label"))
+        if positive is None and (positive := guess_positive_label(sample)):
             yield Suggestion("positive_label", positive, "a guess: the class that the model looks for")
-        if sample.has("score"):
+        if (scores := sample.numbers("score")) is None or "threshold" in chosen:
+            return
+        classes, _ = cls(positive_label=positive)._classes(sample.texts("prediction").tolist())
+        both = (classes != _UNKNOWN) & (scores >= 0) & (scores <= 1)
+        if not both.any():
             yield Suggestion("threshold", 0.5, "a score from here up predicts the positive class")
+            return
+        threshold, conflicts = implied_threshold(scores[both], classes[both] == 1)
+        if conflicts:
+            yield Suggestion(
+                "threshold", threshold, f"the nearest; {conflicts:,} logged decisions differ from it"
+            )
+            yield Suggestion("decision", "logged", "the figures use the logged decisions")
+        else:
+            yield Suggestion("threshold", threshold, "it gives exactly the logged decisions")
 
     def read_predictions(self, fields: Fields) -> Outputs[Score]:
         scores, bad_scores = to_probabilities(fields["score"])
         columns = {"score": scores} if was_sent(fields["score"]) else {}
         payloads = with_none(scores)
         invalid = count_invalid(score=bad_scores)
+        conflicts = None
         if was_sent(fields["prediction"]):
             classes, bad_classes = self._classes(fields["prediction"])
             columns["prediction"] = _TEXTS[classes]
             invalid |= count_invalid(prediction=bad_classes)
             for row in np.flatnonzero(np.isnan(scores) & (classes != _UNKNOWN)).tolist():
                 payloads[row] = bool(classes[row])
-        return Outputs(columns, payloads, invalid)
+            both = ~np.isnan(scores) & (classes != _UNKNOWN)
+            if self.logged:
+                for row in np.flatnonzero(both).tolist():
+                    payloads[row] = [payloads[row], int(classes[row])]
+            else:
+                conflicts = both & ((scores >= self.threshold) != classes)
+        return Outputs(columns, payloads, invalid, conflicts=conflicts)
 
     def read_outcomes(self, fields: Fields) -> list[Outcome | str]:
         classes, _ = self._classes(fields["label"])
@@ -112,6 +145,12 @@ class BinaryTask(Task[Score]):
 
     def _unpack(self, payloads: Sequence[Score]) -> tuple[Array, Array]:
         """Scores, and predicted classes as 0 or 1; NaN where a payload does not say."""
+        if list in set(map(type, payloads)):
+            scores, predicted = self._unpack(
+                [each[0] if isinstance(each, list) else each for each in payloads]
+            )
+            logged = np.array([each[1] if isinstance(each, list) else np.nan for each in payloads])
+            return scores, np.where(np.isnan(logged), predicted, logged)
         scores = np.array(payloads, float)
         predicted = np.where(np.isnan(scores), np.nan, scores >= self.threshold)
         if bool in set(map(type, payloads)):

@@ -57,6 +57,8 @@ class Outputs(Generic[P]):
     """How many values of each field were unusable."""
     invalid_rows: Mapping[str, Array] = field(default_factory=dict)
     """Masks of those values, for the fields that are no columns themselves."""
+    conflicts: Array | None = None
+    """A mask of the rows whose logged decision is not the one that their score and the threshold give."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,8 +170,8 @@ class Task(ABC, Generic[P]):
         return Match.NONE
 
     @classmethod
-    def suggest(cls, sample: Sample) -> Iterator[Suggestion]:
-        """Its keys in a config that is drafted from a table."""
+    def suggest(cls, sample: Sample, chosen: Mapping[str, Any]) -> Iterator[Suggestion]:
+        """Its keys in a config that is drafted from a table. The keys in `chosen`, the user's, win."""
         return iter(())
 
     def prepare(self) -> None:

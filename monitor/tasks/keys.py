@@ -1,7 +1,7 @@
 """Config keys that more than one task takes, or that the engine reads too."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -13,6 +13,9 @@ class TaskKeys(Settings):
 
     threshold: float = Field(0.5, ge=0, le=1)
     """Binary: a prediction is positive when its score is at least this."""
+    decision: Annotated[Literal["threshold", "logged"], BeforeValidator(fold_case)] = "threshold"
+    """Binary: where a prediction has both a score and a class, whether the figures use the class that
+    `threshold` gives, or the logged one. Choose `logged` if rules beside the score take part in deciding."""
     positive_label: Text | None = None
     """Binary and text: the label that counts as positive. It is needed unless labels are 0 and 1, or true and
     false."""

@@ -74,7 +74,7 @@ class RankingTask(Task[Shown]):
         return Match.OWN_FIELD if sample.holds_lists("ranking") else Match.NONE
 
     @classmethod
-    def suggest(cls, sample: Sample) -> Iterator[Suggestion]:
+    def suggest(cls, sample: Sample, chosen: Mapping[str, Any]) -> Iterator[Suggestion]:
         yield Suggestion("k", 10, "how many items of each list are scored")
         yield Suggestion("min_grade", 1, "the lowest grade that is relevant")
         yield Suggestion("missing_outcome", "negative", "for clicks: a list that gets none scores 0", False)

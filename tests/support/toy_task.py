@@ -61,7 +61,7 @@ class BearingTask(Task):
         return Match.OWN_FIELD if sample.has("bearing") else Match.NONE
 
     @classmethod
-    def suggest(cls, sample):
+    def suggest(cls, sample, chosen):
         yield Suggestion("full_circle", 400 if np.nanmax(sample.numbers("bearing")) > 360 else 360)
 
     def read_predictions(self, fields):

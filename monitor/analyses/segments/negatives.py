@@ -24,12 +24,13 @@ class Negatives:
 
     def __init__(self, space: Space, model: ModelView) -> None:
         self._queue = TimeQueue(space, PairFrame)
+        self._reader = BinaryTask(logged=model.settings.decision == "logged")
         self._task = model.task
 
     def add_rows(self, rows: RowFrame, tags: Array) -> None:
         # Output columns spell classes as 0 and 1, whatever the positive label is.
         fields = {name: rows.column_or_missing(OUTPUT + name).tolist() for name in _TASK.prediction_fields}
-        self._push(rows.times, rows.id, rows.version, _TASK.read_predictions(fields).payloads, tags)
+        self._push(rows.times, rows.id, rows.version, self._reader.read_predictions(fields).payloads, tags)
 
     def add_late(self, events: Events, tags: Array) -> None:
         """These never reach the rows' lane."""

@@ -83,7 +83,7 @@ class TextTask(Task[Response]):
         return Match.BY_VALUES if sample.has("text") and not sample.has("prediction") else Match.NONE
 
     @classmethod
-    def suggest(cls, sample: Sample) -> Iterator[Suggestion]:
+    def suggest(cls, sample: Sample, chosen: Mapping[str, Any]) -> Iterator[Suggestion]:
         """The score that the table's outcomes allow."""
         watched = "the score that the performance alert watches"
         if sample.has("references") or not (sample.has("edited") or sample.has("label")):

@@ -14,7 +14,6 @@ from structlog.testing import capture_logs
 
 from monitor.common.errors import InputError
 from monitor.config.load import build_config
-from monitor.files import reference
 from monitor.files.reference import events_per_hour, read_reference
 from monitor.tasks.fields import with_none
 from tests.support.data import dataset, outside
@@ -286,7 +285,7 @@ def test_json_values_keep_their_types_across_a_long_file(read):
 
 
 def test_the_size_limit(read, monkeypatch):
-    monkeypatch.setattr(reference, "MAX_REFERENCE_ROWS", 3)
+    monkeypatch.setattr("monitor.files.loading.MAX_TABLE_ROWS", 3)
     with pytest.raises(InputError, match="limit of 3 rows"):
         read(CSV)
 

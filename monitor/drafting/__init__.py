@@ -1,0 +1,1 @@
+"""Inferring a model's config from a table, for `init` and `backtest`."""
