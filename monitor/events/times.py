@@ -192,7 +192,8 @@ def _parse_year_first(text: str) -> datetime:
     if not _YEAR_FIRST.fullmatch(text):
         raise ValueError(text)
     # Without `tzinfos`, dateutil reads GMT as the host's zone if that has the same name, as London's has.
-    return dateutil.parser.parse(text.upper(), tzinfos=lambda _name, offset: offset)
+    moment: datetime = dateutil.parser.parse(text.upper(), tzinfos=lambda _name, offset: offset)
+    return moment
 
 
 def _read_epoch(number: int | float | Decimal) -> int:
