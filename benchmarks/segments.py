@@ -13,15 +13,16 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.alerts import flights
+from benchmarks.alerts.labels import WORDING, LabelRules, classified
 from benchmarks.alerts.traffic import MONTH_HOURS, REFERENCE_HOURS, Traffic
-from detectors.alerting.calibration import CalibrationRule
 from detectors.alerting.drift import DriftRule
-from detectors.alerting.loss import LossRule
-from detectors.alerting.timeline import HOUR
+from detectors.alerting.loss import Occasion
+from detectors.alerting.timeline import HOUR, Timeline
 from detectors.segments import Rule, one_of_many
 from monitor.analyses.segments.alert_state import most_segments
 from monitor.analyses.segments.slices import MIN_ROWS
 from monitor.config.model import ModelSettings
+from monitor.model.performance.rules import SEGMENT_STRICTNESS
 
 KINDS = {"drift", "performance"}
 RATES = (600, 250, 90, 40, 20)  # events an hour in each simulated segment
@@ -37,8 +38,12 @@ def first_alerts(reference: pd.DataFrame, stream: pd.DataFrame, columns: list[st
     known = reference.dropna(subset="label")
     scores, labels, times = (known[name].to_numpy() for name in ("score", "label", "time"))
     drift = shared(DriftRule.fit(flights.columns(reference), reference.time.to_numpy(), None))
-    loss = shared(LossRule.fit(1.0 * ((scores >= 0.5) != labels), times, None, True, "error rate"))
-    calibration = shared(CalibrationRule.fit(scores, labels, times, None))
+    rules = LabelRules(scores, labels, Timeline(len(times), times, None, "UTC"))
+    strictness = SEGMENT_STRICTNESS if columns else 1
+    loss, calibration = (
+        shared(rules.loss).stricter(strictness),
+        shared(rules.calibration).stricter(strictness),
+    )
     drifts, losses, calibrations = drift.start(), loss.start(), calibration.start()
 
     hours, firsts, steps = np.unique(stream.time.to_numpy() // HOUR, return_index=True, return_inverse=True)
@@ -47,12 +52,15 @@ def first_alerts(reference: pd.DataFrame, stream: pd.DataFrame, columns: list[st
     found: dict[str, int] = {}
     for hour, row, cohort in zip(hours.tolist(), counts, cohorts, strict=True):
         scores, labels = cohort[~np.isnan(cohort[:, 1])].T
-        ones, start, end, size = np.ones(len(scores)), hour * HOUR, (hour + 1) * HOUR, len(cohort)
+        start, end = hour * HOUR, (hour + 1) * HOUR
         if drift.update(drifts, row, start, end, "normal"):
             found.setdefault("drift", hour)
-        errors = 1.0 * ((scores >= 0.5) != labels)
-        worse = loss.update(losses, errors, ones, size, start, end, "normal")
-        if calibration.update(calibrations, scores, ones, labels, size, start, end, "normal") or worse:
+        rows, when = (
+            classified(scores, labels),
+            Occasion(start, end, coverage=max(len(scores), 1) / len(cohort)),
+        )
+        worse = loss.update(losses, rows, when, WORDING)
+        if calibration.update(calibrations, (scores, rows.counts, labels), when) or worse:
             found.setdefault("performance", hour)
     return found
 

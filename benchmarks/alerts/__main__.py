@@ -8,7 +8,7 @@ from typing import get_args
 
 import numpy as np
 
-from benchmarks.alerts import baselines, drift, flights, speed
+from benchmarks.alerts import baselines, drift, flights, losses, speed
 from benchmarks.alerts.labels import DOUBLING_FLIPS, LabelRules
 from benchmarks.alerts.traffic import LATENESS, MONTH_HOURS, REFERENCE_HOURS, Reference, Traffic
 from detectors.alerting.cause import Sensitivity
@@ -45,8 +45,8 @@ def _drift_pages(
 def _label_pages(
     runs: list[Traffic], rate: int, cases: list[tuple[Sensitivity, float]], reference: Reference = "full"
 ) -> Array:
-    """Months with a page, of shape (cases, 2): performance, then calibration."""
-    pages = np.zeros((len(cases), 2), int)
+    """Months with an alert, of shape (cases, 3): performance, calibration and performance_trend."""
+    pages = np.zeros((len(cases), 3), int)
     for run in runs:
         rules, month = (
             LabelRules.simulated(run, rate, reference),
@@ -68,22 +68,13 @@ def drift_pages(options: argparse.Namespace) -> Rows:
                 yield [name, rate, level, pages]
 
 
-def label_pages(options: argparse.Namespace) -> Rows:
-    yield [
-        "traffic",
-        "events an hour",
-        "sensitivity",
-        "arrived",
-        f"performance, of {options.months}",
-        "calibration",
-    ]
-    for name, cyclic in TRAFFIC.items():
-        for rate in options.rates:
-            cases: list[tuple[Sensitivity, float]] = [("normal", 1.0), ("normal", 0.9)]
-            if cyclic and rate == max(options.rates):
-                cases += [("normal", 0.5), ("low", 1.0), ("high", 1.0)]
-            pages = _label_pages(_runs(options, 1, options.months, cyclic), rate, cases)
-            yield from ([name, rate, *case, *row] for case, row in zip(cases, pages, strict=True))
+def early_labels(options: argparse.Namespace) -> Rows:
+    months = max(options.months // 15, 1)
+    yield ["events an hour", "arrived", f"performance, of {months}", "calibration", "performance_trend"]
+    for rate in options.rates:
+        cases: list[tuple[Sensitivity, float]] = [("normal", 0.9), ("normal", 0.5)]
+        pages = _label_pages(_runs(options, 1, months), rate, cases)
+        yield from ([rate, arrived, *row] for (_, arrived), row in zip(cases, pages, strict=True))
 
 
 def other_detectors(options: argparse.Namespace) -> Rows:
@@ -103,6 +94,7 @@ def references(options: argparse.Namespace) -> Rows:
         f"drift, months of {months}",
         "performance",
         "calibration",
+        "performance_trend",
         "1 sigma, min",
         "all null",
     ]
@@ -138,7 +130,7 @@ def delays(options: argparse.Namespace) -> Rows:
         hour = REFERENCE_HOURS + int(run.rng.integers(MONTH_HOURS - 48))
         cohorts = np.hstack([run.cohorts(1000, hour, 24, DOUBLING_FLIPS), run.cohorts(1000, hour + 24, 24)])
         verdicts = LabelRules.simulated(run, 1000).verdicts((cohorts[0], cohorts[1]), hour, "normal")
-        firing = np.array([loss for loss, _ in verdicts])
+        firing = np.array([loss for loss, *_ in verdicts])
         times.append(drift.timings(np.arange(1, 49) * 60 + LATENESS / MINUTE, firing, 24))
     alert, clear, pages = np.array(times).T
     yield ["doubled error rate", "normal", *_spread(alert), *_spread(clear), f"{pages.mean():.1f}"]
@@ -166,8 +158,8 @@ def costs(options: argparse.Namespace) -> Rows:
 
 
 def main() -> None:
-    every = drift_pages, label_pages, delays, shuffled_flights, other_detectors, references, costs
-    tables = {table.__name__: table for table in every}
+    every = drift_pages, early_labels, delays, shuffled_flights, other_detectors, references, costs
+    tables = {table.__name__: table for table in (*every, losses.healthy_labels, losses.loss_delays)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.alerts", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=tables, default=tables, help="the tables to print")
     parser.add_argument("--data", type=Path, help="a folder that holds flights_delay")

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.alerts.labels import LabelRules
+from benchmarks.alerts.labels import WORDING, LabelRules, classified
 from benchmarks.alerts.traffic import STEP
 from detectors.alerting.cause import Sensitivity
 from detectors.alerting.drift import DriftRule, Outputs
-from detectors.alerting.timeline import DAY, HOUR
+from detectors.alerting.loss import Occasion
+from detectors.alerting.timeline import DAY, HOUR, Timeline
 from detectors.column import Categories, Column
 
 KINDS = ("input_drift", "prediction_drift", "performance", "calibration")
@@ -71,7 +72,8 @@ def pages(reference: pd.DataFrame, stream: pd.DataFrame, sensitivity: Sensitivit
     rule = DriftRule.fit(columns(reference), reference.time.to_numpy(), None, outputs=OUTPUTS)
     drifted = drifting(rule, stream, sensitivity)
     known = reference.dropna(subset="label")
-    rules = LabelRules(known.score.to_numpy(), known.label.to_numpy(), known.time.to_numpy(), None)
+    timeline = Timeline(len(known), known.time.to_numpy(), None, "UTC")
+    rules = LabelRules(known.score.to_numpy(), known.label.to_numpy(), timeline)
     loss, calibration = rules.loss.start(), rules.calibration.start()
     worse = miscalibrated = False
     fields = stream[["score", "label", "labelled"]].to_numpy()
@@ -83,7 +85,10 @@ def pages(reference: pd.DataFrame, stream: pd.DataFrame, sensitivity: Sensitivit
             arrived = arrived[np.argsort(arrived[:, 2])][: int(np.ceil(0.9 * len(cohort)))]
         if len(arrived) >= len(cohort) / 2:
             scores, labels, _ = arrived.T
-            ones, when = np.ones(len(scores)), (len(cohort), hour * HOUR, (hour + 1) * HOUR, sensitivity)
-            worse |= bool(rules.loss.update(loss, 1.0 * ((scores >= 0.5) != labels), ones, *when))
-            miscalibrated |= bool(rules.calibration.update(calibration, scores, ones, labels, *when))
+            losses = classified(scores, labels)
+            when = Occasion(hour * HOUR, (hour + 1) * HOUR, sensitivity, len(arrived) / len(cohort))
+            worse |= bool(rules.loss.update(loss, losses, when, WORDING))
+            miscalibrated |= bool(
+                rules.calibration.update(calibration, (scores, losses.counts, labels), when)
+            )
     return [bool(drifted - {"score"}), "score" in drifted, worse, miscalibrated]

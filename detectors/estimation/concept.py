@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
-import msgspec
 import numpy as np
 
 from detectors.alerting.band import Band, Margins
 from detectors.alerting.cause import Cause, Sensitivity
 from detectors.alerting.cusum import Evidence, FiringShare, ShareCusum, threshold_for
+from detectors.alerting.expectation import ExpectationRule, Observed
 from detectors.alerting.timeline import Timeline
 from detectors.column import Array
 
 _HOURLY_CAP = 250.0
-# The evidence needed is as for this many times the shares, which leaves most of the false pages to others.
-_THRIFT = 20
+_LEAST_VARIANCE = 0.005
+# This rule may raise a twentieth as many false alerts as the others, so it needs more evidence.
+_STRICTNESS = 20
 
 
 class ObservedAndExpected(NamedTuple):
@@ -27,22 +28,18 @@ class ObservedAndExpected(NamedTuple):
     """How far off `expected` may be through the estimator's own error."""
 
 
-class ConceptRule(msgspec.Struct, frozen=True):
+class ConceptRule(ExpectationRule, frozen=True):
     """Fires when an event stays more or less frequent than expected. Expectations follow the inputs."""
-
-    usual: Array
-    watch: ShareCusum
 
     @classmethod
     def fit(cls, happened: Array, expected: Array, timeline: Timeline, margins: Margins, zone: str) -> Self:
         """Both arrays have a row for each event, and a column for each of the reference's rows."""
-        n = np.repeat(timeline.sum(), len(happened), 1)
-        got, promised = (np.hstack([timeline.sum(row) for row in part]) for part in (happened, expected))
-        usual = promised.sum(0) / n.sum(0)
-        k = got - promised + n * usual
-        band = Band.fit(np.hstack([k, n - k]), np.hstack([n, n]), timeline, margins)
-        shares = 2 * len(usual)
-        return cls(usual, ShareCusum(band, shares, threshold_for(_THRIFT * shares), _HOURLY_CAP, zone))
+        sums = (np.hstack([timeline.sum(row) for row in part]) for part in (happened, expected))
+        hourly = Observed(np.repeat(timeline.sum(), len(happened), 1), *sums)
+        usual = hourly.usual()
+        k, n = hourly.shares(usual)
+        band, shares = Band.fit(k, n, timeline, margins), k.shape[1]
+        return cls(usual, ShareCusum(band, shares, threshold_for(_STRICTNESS * shares), _HOURLY_CAP, zone))
 
     def start(self) -> Evidence:
         return Evidence.empty(self.watch.shares)
@@ -57,18 +54,16 @@ class ConceptRule(msgspec.Struct, frozen=True):
         describe: Callable[[int, int], str],
     ) -> tuple[Cause, ...]:
         """Take a mature cohort that has `coverage` of its labels. `describe` words an event from an onset."""
-        n, happened, expected, doubt = comparison
-        k, mean = happened - expected + n * self.usual, expected / n
-        # Inputs that have moved towards even odds make labels noisier than the band allows for.
-        trust = np.minimum(1, (self.usual * (1 - self.usual) + 0.005) / (mean * (1 - mean) + 0.005))
-        counts = np.empty((2, 2, len(k)), np.float32)
-        counts[0] = k - doubt, n - k - doubt
+        rows, happened, expected, doubt = comparison
+        observed = Observed(np.full(len(happened), rows), happened, expected)
+        counts = observed.shares(self.usual)
+        counts[0] -= np.resize(doubt, counts.shape[1])
         # Either kind of label may come first, so each side takes those still to come to be against it.
-        counts[1] = n / min(coverage, 1)
-        counts *= trust
+        counts[1] /= min(coverage, 1)
+        counts *= self.discount(observed, _LEAST_VARIANCE)
 
-        def cause(reading: FiringShare) -> Cause:
-            sentence = describe(reading.position % len(k), reading.since)
-            return Cause("label", f"label: {sentence}", reading.since, False, reading.strength)
+        def cause(firing: FiringShare) -> Cause:
+            sentence = describe(firing.position % len(happened), firing.since)
+            return Cause("label", f"label: {sentence}", firing.since, False, firing.strength)
 
-        return self.watch.update(evidence, counts.reshape(2, -1), *period, sensitivity, cause)
+        return self.watch.update(evidence, counts.astype(np.float32), *period, sensitivity, cause)

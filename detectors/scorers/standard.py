@@ -5,27 +5,17 @@ from typing import Any, Literal, Self
 import msgspec
 import numpy as np
 
-from detectors.alerting.cause import Cause, Sensitivity, number, percent
-from detectors.alerting.cusum import FiringShare
+from detectors.alerting.cause import Cause, Sensitivity
 from detectors.alerting.drift import DriftEvidence, DriftRule
-from detectors.alerting.loss import LossEvidence, LossRule
+from detectors.alerting.loss import LossEvidence, LossRule, Occasion
+from detectors.alerting.losses import Losses, LossWording
+from detectors.alerting.timeline import Timeline
 from detectors.column import Array, Column
 from detectors.drift.grid import Grid
+from detectors.drift.numeric import NumericAxis
 from detectors.scorers.topics import Topics
 
 Better = Literal["higher", "lower", "neither"]
-
-
-class WorseRule(LossRule, frozen=True):
-    """The rule for a loss, in a score's own words. A score that should be high is negated."""
-
-    negated: bool = False
-
-    def _describe(self, reading: FiringShare) -> Cause:
-        cut = self.cuts[reading.position]
-        side = f"below {number(0 - cut)}" if self.negated else f"above {number(cut)}"
-        shares = f"{percent(reading.share)} of scores are {side}, normally {percent(reading.normal)}"
-        return Cause(self.name, f"{self.name}: {shares}", reading.since, False, reading.strength)
 
 
 class ScoreEvidence(msgspec.Struct):
@@ -40,7 +30,7 @@ class Standard(msgspec.Struct, frozen=True):
     mean: float
     grid: Grid
     topics: Topics | None
-    worse: WorseRule | None
+    worse: LossRule | None
     shifted: DriftRule | None
 
     @classmethod
@@ -57,11 +47,20 @@ class Standard(msgspec.Struct, frozen=True):
         if better == "neither":
             shifted = DriftRule.fit(columns, times, weights, timezone)
         else:
-            negated = better == "higher"
-            worse = WorseRule.fit(-values if negated else values, times, weights, False, name, timezone)
-            worse = msgspec.structs.replace(worse, negated=negated)
+            losses = Losses(_as_losses(values, better), np.ones(len(values)))
+            worse = LossRule.fit(losses, Timeline(len(values), times, weights, timezone), timezone)
         mean = float(np.average(columns[name], weights=weights))
         return cls(name, mean, Grid.fit(columns, weights), topics, worse, shifted)
+
+    def completed(self, better: Better) -> Self:
+        """With the tests that an earlier release did not fit. The grid's fine cells stand in for the rows."""
+        axis, cells = self.grid.axes[self.name], self.grid.reference
+        if self.worse is None or self.worse.gross or not isinstance(axis, NumericAxis):
+            return self
+        values = axis.edges.take(cells.cells, mode="clip") + cells.offsets / cells.counts
+        losses = Losses(_as_losses(values, better), np.ones(len(values)))
+        refitted = LossRule.fit(losses, Timeline(len(values), None, cells.counts, "UTC"))
+        return msgspec.structs.replace(self, worse=self.worse.completed(refitted))
 
     def start(self) -> ScoreEvidence:
         return ScoreEvidence(
@@ -72,17 +71,29 @@ class Standard(msgspec.Struct, frozen=True):
         return _columns(self.name, self.topics, values)
 
     def judge(
-        self, evidence: ScoreEvidence, columns: dict[str, Any], start: int, end: int, sensitivity: Sensitivity
+        self, evidence: ScoreEvidence, columns: dict[str, Any], better: Better, when: Occasion
     ) -> tuple[Cause, ...]:
         """Take one window's `columns`, and return the causes now firing."""
         values = columns[self.name]
         if self.worse and evidence.worse:
-            losses, counts = np.unique(-values if self.worse.negated else values, return_counts=True)
-            return self.worse.update(evidence.worse, losses, counts, 0, start, end, sensitivity)
+            losses = Losses(_as_losses(values, better), np.ones(len(values)))
+            wording = LossWording("the score", best=0 if better == "higher" else None, column=self.name)
+            sudden = self.worse.update(evidence.worse, losses, when, wording)
+            return (sudden + self.worse.update_trend(evidence.worse, losses, when, wording))[:1]
         assert self.shifted is not None
         assert evidence.shifted is not None
         counts = self.shifted.count(columns, np.zeros(len(values), int), 1)[0]
-        return self.shifted.update(evidence.shifted, counts, start, end, sensitivity)
+        return self.shifted.update(evidence.shifted, counts, when.start, when.end, when.sensitivity)
+
+    def ratios(self, evidence: ScoreEvidence, sensitivity: Sensitivity) -> dict[str, float]:
+        """How near each column is to firing, from 0 to 1."""
+        if self.worse and evidence.worse:
+            return {self.name: max(self.worse.ratio(evidence.worse, sensitivity), evidence.worse.trend.ratio)}
+        return self.shifted.ratios(evidence.shifted, sensitivity) if self.shifted and evidence.shifted else {}
+
+
+def _as_losses(values: Array, better: Better) -> Array:
+    return -values if better == "higher" else values
 
 
 def _columns(name: str, topics: Topics | None, values: Array) -> dict[str, Any]:

@@ -111,6 +111,7 @@ def alert_names(model: ModelMonitor) -> list[str]:
         "prediction_drift": True,
         "performance": settings.has_outcomes,
         "calibration": settings.has_outcomes and model.context.task.loss_is_binary,
+        "performance_trend": settings.has_outcomes,
         "drift_threshold": any(threshold.score for threshold in settings.thresholds),
         "performance_threshold": settings.has_outcomes
         and any(threshold.metric for threshold in settings.thresholds),

@@ -6,13 +6,15 @@ import msgspec
 import numpy as np
 
 from detectors.alerting.calibration import CalibrationRule
+from detectors.alerting.loss import LossRule
+from detectors.alerting.losses import Losses
+from detectors.alerting.timeline import Timeline
 from detectors.column import Array, Categories
 from detectors.drift.grid import Grid
 from monitor.common.values import to_categories, to_numbers
 from monitor.config.model import ModelSettings
 from monitor.reference.data import Labelled
-from monitor.reference.score_rule import ScoreRule
-from monitor.tasks.interface import CohortSummary
+from monitor.tasks.interface import CohortSummary, Errors
 
 LABEL = "label"
 
@@ -34,7 +36,7 @@ class LossScale(msgspec.Struct, frozen=True):
 
 
 class PerformanceReference(msgspec.Struct):
-    loss_rule: ScoreRule
+    loss_rule: LossRule
     calibration_rule: CalibrationRule | None
     labels: Grid
     scale: LossScale
@@ -51,17 +53,9 @@ class PerformanceReference(msgspec.Struct):
         if not usable.any():
             return None
 
-        def context(rows: Array) -> tuple[Array | None, Array | None]:
-            return _some(pairs.times, rows), _some(pairs.weights, rows)
-
-        loss_rule = ScoreRule.for_task(task, errors.losses[usable], *context(usable), settings.timezone)
-        calibration_rule = None
-        if errors.confidences is not None and errors.hits is not None:
-            scored = ~np.isnan(errors.confidences + errors.hits)
-            if scored.any():
-                calibration_rule = CalibrationRule.fit(
-                    errors.confidences[scored], errors.hits[scored], *context(scored), settings.timezone
-                )
+        loss_rule = _fit_loss_rule(pairs, errors, settings)
+        scored = _scored(pairs, errors, settings)
+        calibration_rule = CalibrationRule.fit(*scored, settings.timezone) if scored else None
 
         even = _evenly_weighted(np.flatnonzero(usable), _some(pairs.weights, usable))
         summary: CohortSummary = task.summarise(
@@ -81,12 +75,61 @@ class PerformanceReference(msgspec.Struct):
             summary.report(settings.beta, naive_error, curves=False).metrics,
         )
 
+    @property
+    def is_complete(self) -> bool:
+        """False for one that was stored before the rules for gross rises and for trends existed."""
+        return self.loss_rule.gross is not None
+
+    def completed(self, pairs: Labelled, settings: ModelSettings) -> Self:
+        """With those rules fitted on its stored `pairs`. Its bands stay, and so does their evidence."""
+        errors = settings.create_task().errors(pairs.payloads.tolist(), pairs.outcomes.tolist())
+        calibration_rule, scored = self.calibration_rule, _scored(pairs, errors, settings)
+        return msgspec.structs.replace(
+            self,
+            loss_rule=self.loss_rule.completed(_fit_loss_rule(pairs, errors, settings)),
+            calibration_rule=calibration_rule.completed(*scored) if calibration_rule and scored else None,
+        )
+
+
+def number_pairs(payloads: Array, outcomes: Array) -> Array:
+    """The predictions and the labels of a model that predicts a number, of shape (2, rows)."""
+    return np.array([payloads.tolist(), [outcome[LABEL] for outcome in outcomes.tolist()]], float)
+
 
 def positives(summary: CohortSummary) -> float:
     labels, counts = summary.labels()
     if not isinstance(labels, Categories) or "1" not in labels.names:
         return 0.0
     return float(counts[labels.codes == labels.names.index("1")].sum())
+
+
+def _fit_loss_rule(pairs: Labelled, errors: Errors, settings: ModelSettings) -> LossRule:
+    rows = np.flatnonzero(~np.isnan(errors.losses))
+    if pairs.times is not None:
+        rows = rows[np.argsort(pairs.times[rows], kind="stable")]
+    losses = Losses(errors.losses[rows], np.ones(len(rows)))
+    if errors.confidences is not None and errors.hits is not None:
+        confidences, hits = errors.confidences[rows], errors.hits[rows]
+        if (known := ~np.isnan(confidences + hits)).any():
+            losses = losses._replace(scores=(confidences, 1.0 * known, np.where(known, hits, 0)))
+    if settings.abilities.predicts_number:
+        losses = losses._replace(pairs=number_pairs(pairs.payloads[rows], pairs.outcomes[rows]))
+    threshold = settings.threshold if settings.abilities.has_threshold else 0
+    return LossRule.fit(losses, _timeline(pairs, rows, settings), settings.timezone, threshold)
+
+
+def _scored(pairs: Labelled, errors: Errors, settings: ModelSettings) -> tuple[Array, Array, Timeline] | None:
+    """The confidences, hits and times of the pairs that have a score."""
+    if errors.confidences is None or errors.hits is None:
+        return None
+    rows = np.flatnonzero(~np.isnan(errors.confidences + errors.hits))
+    return (
+        (errors.confidences[rows], errors.hits[rows], _timeline(pairs, rows, settings)) if len(rows) else None
+    )
+
+
+def _timeline(pairs: Labelled, rows: Array, settings: ModelSettings) -> Timeline:
+    return Timeline(len(rows), _some(pairs.times, rows), _some(pairs.weights, rows), settings.timezone)
 
 
 def _some(values: Array | None, rows: Array) -> Array | None:

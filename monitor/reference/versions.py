@@ -117,7 +117,11 @@ class References:
         return inputs
 
     def baseline(self, reference: ReferenceVersion) -> PerformanceReference | None:
-        return self._load(reference.baseline, "baseline", PerformanceReference)
+        baseline = self._load(reference.baseline, "baseline", PerformanceReference)
+        if baseline and not baseline.is_complete and (pairs := self.pairs(reference)):
+            baseline = baseline.completed(pairs, self._settings)
+            self._save(reference.baseline, "baseline", baseline)
+        return baseline
 
     def rows(self, reference: ReferenceVersion) -> Rows | None:
         """The rows behind `inputs`; of a very large reference, a sample."""

@@ -29,6 +29,7 @@ ALERT_KINDS = {
     "prediction_drift": "warning",
     "performance": "critical",
     "calibration": "critical",
+    "performance_trend": "warning",
     "data_quality": "warning",
     "drift_threshold": "warning",
     "performance_threshold": "warning",

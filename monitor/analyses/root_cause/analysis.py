@@ -33,6 +33,7 @@ _OF_ROWS: dict[str, Subject] = {
 }
 _OF_PAIRS: dict[str, Subject] = {
     "performance": "loss",
+    "performance_trend": "loss",
     "performance_threshold": "loss",
     "segment_performance": "loss",
     "concept_drift": "loss",
@@ -137,6 +138,8 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
         ):
             return
         subject = (_OF_ROWS | _OF_PAIRS)[alert]
+        if alert == "performance_trend" and case.causes == ["score"]:
+            subject = "calibration"
         search = CauseSearch(
             subject, observed, samples.bins, samples.outputs, case.causes, self.settings.window
         )

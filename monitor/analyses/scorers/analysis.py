@@ -83,6 +83,8 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
         self._reads_outcomes = any(scorer.from_outcome for scorer in scorers.values())
         self.followers: dict[str, Callable[[Events, int], Then]] = {}
         """By scorer: given a prediction that goes to the worker, what to call with its score."""
+        for name in sorted(self._windows.keys() - set(self.settings.never_alert_on)):
+            model.alerts.add_gauge(ALERT, self._windows[name].ratios)
         self._alert(state.closed)
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 import structlog
 
 from detectors.alerting.cause import Cause
+from detectors.alerting.loss import Occasion
 from detectors.column import Array
 from detectors.drift.summary import Summary
 from detectors.scorers.standard import ScoreEvidence, Standard
@@ -60,7 +61,8 @@ class ScorerWindows:
         self.name, self.scorer = name, scorer
         self._model, self._settings, self._space = model, model.settings, space
         self.state = Stored(space, _STATE, ScorerWindowsState, ScorerWindowsState)
-        self._standard = space.load(_STANDARD, Standard) if self.state.peek.evidence else None
+        stored = space.load(_STANDARD, Standard) if self.state.peek.evidence else None
+        self._standard = stored.completed(scorer.better) if stored else None
         self._open = TimeTable(space.child("open"), Frame)
         self._learning = TimeTable(space.child("lessons"), LearningWindow)
         self._recent = TimeTable(space.child("recent"), ClosedWindow, resident=True)
@@ -116,7 +118,8 @@ class ScorerWindows:
             closed.summary = standard.grid.summarise(standard.grid.locate(columns))
             if standard.topics and len(rows) >= max(settings.min_count, 2):
                 closed.of_vectors = standard.topics.compare(values)
-            shifts = standard.judge(state.evidence, columns, start, end, settings.sensitivity)
+            when = Occasion(start, end, settings.sensitivity)
+            shifts = standard.judge(state.evidence, columns, self.scorer.better, when)
             self._breaks.add(rows.times, rows["key"], columns)
             breaks = [
                 self._graded(cause, closed.mean - standard.mean, end)
@@ -137,6 +140,12 @@ class ScorerWindows:
         if self._recent.between(None, oldest):
             self._recent.drop_before(oldest)
             self._figures = None
+
+    def ratios(self) -> dict[str, float]:
+        evidence = self.state.peek.evidence
+        return (
+            self._standard.ratios(evidence, self._settings.sensitivity) if self._standard and evidence else {}
+        )
 
     def totals(self) -> dict[str, Any]:
         mean = self.state.peek.total / self.state.peek.counted if self.state.peek.counted else None

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 
-from detectors.alerting.calibration import CalibrationEvidence, CalibrationRule
+from msgspec.structs import replace
+
+from detectors.alerting.calibration import CalibrationEvidence
 from detectors.alerting.cause import Cause
-from detectors.alerting.loss import LossEvidence, LossRule
-from detectors.segments import one_of_many
+from detectors.alerting.loss import LossEvidence
+from detectors.alerting.trend import TrendEvidence
 from monitor.analyses.segments.alert_state import SegmentAlertState, alert_causes, most_segments
-from monitor.analyses.segments.slices import SegmentFits
+from monitor.analyses.segments.slices import SegmentFits, SlicedReference
 from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
 from monitor.model.performance.cohorts import Cohort
+from monitor.model.performance.rules import TREND, PerformanceRules, Reading
 from monitor.model.view import ModelView
 from monitor.reference.performance import PerformanceReference
 from monitor.state.store import Space
@@ -25,6 +28,16 @@ class SegmentEvidence(SegmentAlertState):
     loss: LossEvidence | None = None
     calibration: CalibrationEvidence | None = None
 
+    def trends(self) -> tuple[Cause, ...]:
+        return tuple(cause for each in (self.loss, self.calibration) if each for cause in each.trend.causes)
+
+    def __post_init__(self) -> None:
+        # An earlier release stored only causes that page, and did not mark them.
+        trends = self.trends()
+        self.causes = tuple(
+            cause if cause in trends else replace(cause, broken=True) for cause in self.causes
+        )
+
 
 class SegmentAlerter:
     def __init__(self, space: Space, model: ModelView) -> None:
@@ -35,7 +48,9 @@ class SegmentAlerter:
         )
         self.whole: PerformanceReference | None = None
         self.judged = Stored(space, b"judged", dict[Segment, SegmentEvidence], dict)
-        self._rules: dict[Segment | None, tuple[LossRule, CalibrationRule | None]] = {}
+        self._rules: dict[Segment | None, PerformanceRules] = {}
+        self._checked_slices = False
+        model.alerts.add_gauge(ALERT, self._ratios)
 
     def start_afresh(self, time: int) -> None:
         self.judged.value.clear()
@@ -55,51 +70,73 @@ class SegmentAlerter:
         if not summaries and not self.judged.peek:
             return
         settings, alerts = self._settings, self._model.alerts
-        coverage = 1 if settings.missing_outcome == "negative" else settings.expected_coverage
+        self._complete_slices(time)
         alerted = {column for alert in alerts.standing() for column in _COVERS.get(alert, ())}
         for segment in {*summaries, *self.judged.value}:
-            summary, baseline = summaries.get(segment), self.baseline(segment)
-            if summary and baseline and summary.losses()[1].sum() > 0:
+            summary, rules = summaries.get(segment), self._rules_of(segment)
+            reading = rules.read(cohort, summary, predictions.get(segment, 0)) if rules and summary else None
+            if rules and reading:
                 state = self.judged.value.setdefault(segment, SegmentEvidence())
-                expected = coverage * predictions.get(segment, 0)
-                state.causes = self._update(segment, state, baseline, summary, expected, cohort, alerted)
+                state.causes = self._update(rules, state, reading, alerted)
                 state.idle = 0
             elif segment in self.judged.value and self.judged.value[segment].miss(
                 segment, patience(settings)
             ):
                 del self.judged.value[segment]
-        alerts.update(ALERT, alert_causes(self.judged.value, critical=True), time + settings.lateness)
+        alerts.update(ALERT, alert_causes(self.judged.value, critical=False), time + settings.lateness)
 
     def save(self) -> None:
         self.judged.save()
 
     def _update(
-        self,
-        segment: Segment,
-        state: SegmentEvidence,
-        baseline: PerformanceReference,
-        summary: CohortSummary,
-        expected: float,
-        cohort: Cohort,
-        alerted: set[str],
+        self, rules: PerformanceRules, state: SegmentEvidence, reading: Reading, alerted: set[str]
     ) -> tuple[Cause, ...]:
+        """The causes that page come first, then those that warn."""
+        trends = state.trends()
+        muted = alerted - {cause.column for cause in state.causes if cause.broken}
+        pages = () if "loss" in muted else rules.loss(state, reading)
+        pages += () if "score" in muted else rules.calibration(state, reading)
+        if muted or (self._model.alerts.causes(TREND) and not trends):
+            # The whole model's alert says it, and would otherwise be repeated for every segment.
+            for evidence in (state.loss, state.calibration):
+                if evidence and not evidence.trend.causes:
+                    evidence.trend = TrendEvidence()
+        else:
+            trends = rules.trends(state, reading)
+        return (*(replace(cause, broken=True) for cause in pages), *trends)
+
+    def _rules_of(self, segment: Segment) -> PerformanceRules | None:
         key = None if segment[0] == VERSION else segment
-        if key not in self._rules:
-            rules, calibration = most_segments(self._settings), baseline.calibration_rule
-            self._rules[key] = (
-                one_of_many(baseline.loss_rule, rules),
-                one_of_many(calibration, rules) if calibration else None,
+        if key not in self._rules and (baseline := self.baseline(segment)):
+            among = most_segments(self._settings)
+            self._rules[key] = PerformanceRules(baseline, self._settings, self._model.task, among)
+        return self._rules.get(key)
+
+    def _ratios(self) -> dict[str, float]:
+        """For each segment, the ratio of the rule that is nearest to firing."""
+        return {
+            "=".join(segment): max(ratios)
+            for segment, state in self.judged.peek.items()
+            if (rules := self._rules_of(segment))
+            if (
+                ratios := [
+                    each for alert in (*_COVERS, TREND) for each in rules.ratios(state, alert).values()
+                ]
             )
-        loss, calibration = self._rules[key]
-        about = (expected, cohort.start, cohort.end, self._settings.sensitivity)
-        muted = state.already_alerted(alerted)
-        causes: tuple[Cause, ...] = ()
-        if "loss" not in muted:
-            state.loss = state.loss or loss.start()
-            losses, counts = summary.losses()
-            causes += loss.update(state.loss, losses, counts, *about)
-        if "score" not in muted and calibration and (scores := summary.calibration()):
-            state.calibration = state.calibration or calibration.start()
-            confidences, counts, hits = scores
-            causes += calibration.update(state.calibration, confidences, counts, hits, *about)
-        return causes
+        }
+
+    def _complete_slices(self, time: int) -> None:
+        """Give the fits that an earlier release stored the rules that they lack."""
+        if self._checked_slices:
+            return
+        self._checked_slices = True
+        fits, reference = self.slices.fits, self._model.references.at(time)
+        if reference and not all(fit.is_complete for fit in fits.values()):
+            pairs = dict(SlicedReference(self._model, reference).labelled_slices())
+            self.slices.replace(
+                {
+                    segment: fit.completed(pairs[segment], self._settings) if segment in pairs else fit
+                    for segment, fit in fits.items()
+                }
+            )
+            self._rules.clear()

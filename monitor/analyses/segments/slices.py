@@ -66,17 +66,22 @@ class SlicedReference:
         return fits
 
     def fit_baselines(self) -> dict[Segment, PerformanceReference]:
+        fits = (
+            (segment, PerformanceReference.fit(own, self._settings))
+            for segment, own in self.labelled_slices()
+        )
+        return {segment: fit for segment, fit in fits if fit}
+
+    def labelled_slices(self) -> Iterator[tuple[Segment, Labelled]]:
+        """The pairs of each segment that has enough of them."""
         pairs = self._model.references.pairs(self._reference) if self._values else None
         if pairs is None or pairs.keys is None:
-            return {}
-        fits = {}
+            return
         for segment, rows in self._masks():
             mask = np.isin(pairs.keys, self._keys[rows].astype(np.uint64))
-            times, weights = _some(pairs.times, mask), _some(pairs.weights, mask)
-            own = Labelled(pairs.payloads[mask], pairs.outcomes[mask], times, weights)
-            if mask.sum() >= MIN_ROWS and (baseline := PerformanceReference.fit(own, self._settings)):
-                fits[segment] = baseline
-        return fits
+            if mask.sum() >= MIN_ROWS:
+                times, weights = _some(pairs.times, mask), _some(pairs.weights, mask)
+                yield segment, Labelled(pairs.payloads[mask], pairs.outcomes[mask], times, weights)
 
     def rows_of(self, segment: Segment) -> Rows | None:
         return next((self._take(mask) for each, mask in self._masks() if each == segment), None)

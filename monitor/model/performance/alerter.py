@@ -1,21 +1,27 @@
 """Holds mature cohorts against the labelled reference, learning that first where there is none."""
 
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
+import numpy as np
 import structlog
 
 from detectors.alerting.calibration import CalibrationEvidence
 from detectors.alerting.loss import LossEvidence
+from detectors.column import Array
 from monitor.common.units import BEFORE_TIME
 from monitor.model.analysis import PairHooks
 from monitor.model.context import Context
 from monitor.model.performance.cohorts import Cohort, Cohorts
 from monitor.model.performance.error_stream import ErrorStream
-from monitor.reference.performance import PerformanceReference
+from monitor.model.performance.rules import TREND, PerformanceRules, Reading
+from monitor.model.performance.turns import Turns
+from monitor.reference.performance import PerformanceReference, number_pairs
 from monitor.reference.versions import ReferenceVersion
 
 log = structlog.get_logger()
+_ALERTS = ("performance", "calibration", TREND)
 _MATURE_SHARE_TO_LEARN = 0.9
 
 
@@ -25,6 +31,7 @@ class PerformanceAlerterState(msgspec.Struct):
     """Earlier cohorts are neither learned from nor judged."""
     loss: LossEvidence | None = None
     calibration: CalibrationEvidence | None = None
+    turns: Turns | None = None
 
 
 class PerformanceAlerter:
@@ -42,6 +49,13 @@ class PerformanceAlerter:
         self._errors = errors
         self._reference: ReferenceVersion | None = None
         self.baseline: PerformanceReference | None = None
+        self._rules: PerformanceRules | None = None
+        self._blind_spots: dict[str, dict[str, str]] = {}
+        # Gauges read the state through this, so that a snapshot does not count as a change.
+        self._evidence = state()
+        for alert in _ALERTS:
+            context.alerts.add_gauge(alert, partial(self._ratios, alert))
+            context.alerts.add_blind_spots(alert, partial(self._why_blind, alert))
 
     def follow_reference(self, time: int) -> None:
         """Take up the reference that was in force at `time`."""
@@ -55,27 +69,26 @@ class PerformanceAlerter:
             state.baseline, state.start = reference.baseline, reference.start
             self._start_afresh(reference.end if self.baseline else None)
             since = time if reference.effective == BEFORE_TIME else reference.effective
-            for name in ("performance", "calibration"):
+            for name in _ALERTS:
                 context.alerts.update(name, (), since + context.settings.lateness)
         self._share()
 
     def weigh(self, cohort: Cohort, time: int) -> None:
-        state, settings, baseline = self._state(), self._context.settings, self.baseline
-        summary = self._cohorts.summary(cohort)
-        if baseline is None or summary is None or not self.judges(cohort):
+        """Take a cohort that has just matured."""
+        state, settings, rules = self._state(), self._context.settings, self._rules
+        if rules is None or not self.judges(cohort):
             return
-        expected = cohort.predictions * (1 if self._cohorts.fills_missing else settings.expected_coverage)
-        about = (expected, cohort.start, cohort.end, settings.sensitivity)
-        losses, counts = summary.losses()
-        if state.loss is not None and len(losses):
-            # Some outcomes give no loss, such as a label where texts are judged by their references.
-            scored = expected * min(1, counts.sum() / max(1, cohort.labelled))
-            causes = baseline.loss_rule.update(state.loss, losses, counts, scored, *about[1:])
-            self._context.alerts.update("performance", causes, time + settings.lateness)
-        if baseline.calibration_rule and state.calibration is not None and (scores := summary.calibration()):
-            confidences, counts, hits = scores
-            causes = baseline.calibration_rule.update(state.calibration, confidences, counts, hits, *about)
-            self._context.alerts.update("calibration", causes, time + settings.lateness)
+        turns = state.turns = state.turns or Turns(cohort.start, cohort.start)
+        alerts, time = self._context.alerts, time + settings.lateness
+        readings: dict[int, Reading | None] = {}
+        for each in turns.for_pages(cohort, self._cohorts, settings):
+            readings[each.start] = reading = self._read(rules, each, with_pairs=rules.needs_pairs)
+            if reading:
+                alerts.update("performance", rules.loss(state, reading), time)
+                alerts.update("calibration", rules.calibration(state, reading), time)
+        for each in turns.for_trend(cohort, self._cohorts, settings):
+            if reading := readings.get(each.start) or self._read(rules, each, with_pairs=False):
+                alerts.update(TREND, rules.trends(state, reading), time)
 
     def learn(self, time: int) -> None:
         """Fit the baseline once the period to learn from has enough of its labels."""
@@ -110,12 +123,36 @@ class PerformanceAlerter:
         same_threshold = cohort.threshold == self._context.settings.threshold
         return self.baseline is not None and cohort.start >= self._state().start and same_threshold
 
+    def _read(self, rules: PerformanceRules, cohort: Cohort, *, with_pairs: bool) -> Reading | None:
+        contents = self._cohorts.contents(cohort)
+        if contents is None or contents.summary is None or not self.judges(cohort):
+            return None
+        pairs: Array | None = None
+        if with_pairs and (sample := contents.sample) is not None:
+            order = np.argsort(sample.times, kind="stable")
+            pairs = number_pairs(sample["payload"][order], sample["outcome"][order])
+            pairs = pairs[:, ~np.isnan(pairs[0])]
+        return rules.read(cohort, contents.summary, cohort.predictions, pairs)
+
+    def _ratios(self, alert: str) -> dict[str, float]:
+        return self._rules.ratios(self._evidence, alert) if self._rules else {}
+
+    def _why_blind(self, alert: str) -> dict[str, str]:
+        if self._rules and alert not in self._blind_spots:
+            self._blind_spots[alert] = self._rules.blind_spots(alert)
+        return self._blind_spots.get(alert, {})
+
     def _share(self) -> None:
+        """Put a new baseline to use, here and in the analyses."""
+        context, baseline = self._context, self.baseline
+        self._rules = PerformanceRules(baseline, context.settings, context.task) if baseline else None
+        self._blind_spots = {}
         self._context.analyses.send(PairHooks.on_baseline, self._reference, self.baseline)
 
     def _start_afresh(self, start: int | None) -> None:
         state, baseline = self._state(), self.baseline
         state.start = state.start if start is None else start
+        state.turns = None
         state.loss = baseline.loss_rule.start() if baseline else None
         state.calibration = (
             baseline.calibration_rule.start() if baseline and baseline.calibration_rule else None
