@@ -1,4 +1,4 @@
-"""Healthy cyclic months through the whole engine, with default settings and every default alert on."""
+"""Healthy cyclic months through the whole engine, with every default alert on."""
 
 import logging
 import tempfile
@@ -87,7 +87,7 @@ def messages(fields, features=None):
     ]
 
 
-def alerts_in_month(seed, task, rate, features, segments):
+def alerts_in_month(seed, task, rate, features, **settings):
     rows, outputs, labels, first = draw(Traffic.draw([7000, seed], cyclic=True), task, rate, features)
     with tempfile.TemporaryDirectory() as scratch:
         reference = pd.concat([rows, outputs, labels.drop(columns="timestamp")], axis=1)[:first]
@@ -95,7 +95,7 @@ def alerts_in_month(seed, task, rate, features, segments):
             reference.to_parquet(path := Path(scratch, "reference.parquet"))
         else:
             reference.to_json(path := Path(scratch, "reference.jsonl"), orient="records", lines=True)
-        bench = AlertsOnly(Path(scratch), task=task, reference=path.name, segments=["c0"] * segments)
+        bench = AlertsOnly(Path(scratch), task=task, reference=path.name, **settings)
         for start in range(first, len(rows), _CHUNK):
             chunk = slice(start, start + _CHUNK)
             bench.play(messages(outputs[chunk], rows[chunk]), messages(labels[chunk]))
@@ -111,11 +111,14 @@ def alerts_in_month(seed, task, rate, features, segments):
 @click.option("--rate", default=200, show_default=True, help="Predictions an hour.")
 @click.option("--features", type=click.IntRange(2, 20), default=20, show_default=True)
 @click.option("--segments", is_flag=True, help="Also follow the six values of one column as segments.")
-def main(task, months, first, rate, features, segments):
+@click.option("--window", default="1h", show_default=True, help="Longer windows make a month cheaper.")
+def main(task, months, first, rate, features, segments, window):
     configure_logs(as_json=False, level=logging.ERROR)
     paged, kinds = 0, Counter()
     for month in range(months):
-        alerts = alerts_in_month(first + month, task, rate, features, segments)
+        alerts = alerts_in_month(
+            first + month, task, rate, features, window=window, segments=["c0"] * segments
+        )
         for alert in alerts:
             print(f"  seed {first + month}:", *map(alert.get, ("time", "severity", "name", "summary")))
         paged += bool(alerts)
