@@ -199,7 +199,8 @@ class DaemonView:
     output_backlog: int = 0
     output_dropped: int = 0
     config_reload_ok: bool = True
-    registry_ok: bool = True
+    paused_topics: Mapping[str, str] = field(default_factory=dict)
+    """The topics that wait for the schema registry, each with the cause."""
     writes: Mapping[int, int] = field(default_factory=dict)
     """Requests to write since the process started, by status; empty unless it accepts events."""
 

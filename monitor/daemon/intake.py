@@ -100,11 +100,7 @@ class Intake:
         """The topics that wait for the schema registry, each with the cause."""
         return {topic: held.cause for topic, held in self._held.items() if held.cause}
 
-    @property
-    def registry_ok(self) -> bool:
-        return not self.paused_topics
-
-    def read(self, timeout_seconds: float) -> bool:
+    def read(self, timeout_seconds: float) -> None:
         """Take in one batch of each topic that is not waiting for the schema registry."""
         batches, losses = self.consumer.poll(self._engine.batch_size, timeout_seconds)
         moment = read_clocks()
@@ -116,7 +112,6 @@ class Intake:
                 del self._held[topic]
         self.consumer.pause(self._held)
         self._note_progress(set(self._held), moment)
-        return True
 
     def _ingest(self, held: _Held, moment: Moment) -> bool:
         topic = held.records.topic

@@ -59,8 +59,10 @@ class Session:
         """One bounded round of work."""
         calls, engine, timeout = self._calls, self.ledger.engine, self._time_to_wait()
         intake = self._intake if engine.wants_events else None
-        if intake is None or not intake.read(timeout):
+        if intake is None:
             calls.wait(timeout)
+        else:
+            intake.read(timeout)
         polled_at = intake.polled_at if intake else read_clocks().uptime
         calls.serve(engine)
         if calls.needs_commit and read_clocks().uptime >= self._answers_due:
@@ -78,8 +80,7 @@ class Session:
         elif engine.needs_commit:
             self._commit_and_answer()
         self._dispatch()
-        if intake is None or intake.registry_ok:
-            self._longest_pause = max(self._longest_pause, read_clocks().uptime - polled_at)
+        self._longest_pause = max(self._longest_pause, read_clocks().uptime - polled_at)
 
     def wait_for_models(self) -> None:
         """A turn for the other models while one carries out a command. The commit lets that one go on."""
@@ -236,7 +237,7 @@ class Session:
             output_backlog=sum(outbox.backlog for outbox, _ in self._outboxes()),
             output_dropped=sum(outbox.state.dropped for outbox in self.ledger.outboxes),
             config_reload_ok=self.config_reload_ok,
-            registry_ok=intake is None or intake.registry_ok,
+            paused_topics=intake.paused_topics if intake else {},
         )
 
 

@@ -87,8 +87,9 @@ def daemon_problems(daemon: DaemonView) -> list[str]:
     problems = [f"The topic {topic} does not exist." for topic in daemon.missing_topics]
     if daemon.uses_kafka and not daemon.connected:
         problems.insert(0, "Kafka cannot be reached, so these figures are not advancing.")
-    if not daemon.registry_ok:
-        problems.append("The schema registry cannot be reached, so reading is paused.")
+    problems += [
+        f"The topic {topic} is paused until the schema registry answers." for topic in daemon.paused_topics
+    ]
     if not daemon.config_reload_ok:
         problems.append("The last config reload was refused; the previous config is in use.")
     problems += [

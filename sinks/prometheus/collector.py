@@ -135,7 +135,9 @@ def _daemon(daemon: DaemonView) -> Iterator[Series]:
     yield m.BROKER_CONNECTED, (), int(daemon.connected) if daemon.uses_kafka else None
     for status, requests in daemon.writes.items():
         yield m.HTTP_WRITES, (str(status),), requests
-    yield m.REGISTRY_CONNECTED, (), int(daemon.registry_ok)
+    yield m.REGISTRY_CONNECTED, (), int(not daemon.paused_topics)
+    for topic in daemon.lost_offsets:
+        yield m.TOPIC_PAUSED, (topic,), int(topic in daemon.paused_topics)
     for (topic, partition), offsets in daemon.lag.items():
         yield m.LAG, (topic, str(partition)), offsets
     for topic in daemon.missing_topics:

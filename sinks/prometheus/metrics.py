@@ -129,6 +129,7 @@ BROKER_CONNECTED = declare(
 )
 HTTP_WRITES = declare("http_writes_total", "code", "Requests to write since the process started, by status.")
 REGISTRY_CONNECTED = declare("registry_connected", "", "0 while a schema registry cannot be reached.")
+TOPIC_PAUSED = declare("topic_paused", "topic", "1 while a topic waits for the schema registry.")
 LAG = declare("lag_offsets", "topic partition", "Offsets not yet read.")
 TOPIC_MISSING = declare("topic_missing", "topic", "1 for each configured topic that does not exist.")
 DATA_LOSSES = declare("data_losses_total", "topic reason", "Times that input was lost before being read.")
