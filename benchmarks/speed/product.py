@@ -85,8 +85,9 @@ def measure(daemon, traffic, feed=lambda: None):
         daemon.kill()
         began = time.monotonic()
         daemon.start()
+        restored = daemon.wait_for(lambda: daemon.value("predictions_total"), "the model's first snapshot")
         figures["restart"] = time.monotonic() - began
-        assert daemon.value("predictions_total") == traffic.predictions
+        assert restored == traffic.predictions, restored
     return figures
 
 
