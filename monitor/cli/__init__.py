@@ -24,6 +24,7 @@ _COMMANDS = (
     "send",
     "rebaseline",
     "recalibrate",
+    "forget",
     "state",
     "broker",
 )

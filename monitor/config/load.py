@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import structlog
 import yaml
@@ -66,35 +66,61 @@ def parse_value(text: str, place: str) -> Any:
 
 def build_config(document: Mapping[str, Any], path: Path) -> Config:
     """Paths in the document are relative to `path`, which also names it in errors."""
-    top = dict(document)
-    defaults = _mapping(top.pop("defaults", None), path, "defaults")
-    includes = top.pop("include", None) or []
-    kafka = _mapping(top.get("kafka"), path, "kafka")
-    for section, key in ((kafka, "bootstrap_servers"), (top, "listen"), (top, "state_dir")):
-        if value := os.environ.get(f"TIDEGAUGE_{key.upper()}"):
-            section[key] = value
-    top["kafka"] = _validated(KafkaSettings, kafka, path, ("kafka",))
+    files = ConfigFiles(document, path)
+    return files.combine({source: files.models_in(source) for source in files.sources})
 
-    if "reference" in defaults and isinstance(defaults["reference"], str):
-        defaults["reference"] = path.absolute().parent / Path(defaults["reference"]).expanduser()
-    defaults = top["kafka"].model_dump(include=_TOPIC_KEYS) | defaults
-    if "kafka" in document and document["kafka"] is None:
-        server = _validated(ServerSettings, _mapping(top.get("server"), path, "server"), path, ("server",))
-        if server.accept_events:
-            top["kafka"] = None
-        elif not kafka:
-            # An empty section is null too, and configs that have one rely on the default broker.
-            log.warning(
-                f"{path}: kafka is empty, so the broker is {top['kafka'].servers}; "
-                "to run without Kafka, also set server.accept_events"
+
+class ConfigFiles:
+    """A main file, and the files that it includes, whose models can be read one file at a time."""
+
+    def __init__(self, document: Mapping[str, Any], path: Path) -> None:
+        top = dict(document)
+        defaults = _mapping(top.pop("defaults", None), path, "defaults")
+        includes = top.pop("include", None) or []
+        kafka = _mapping(top.get("kafka"), path, "kafka")
+        for section, key in ((kafka, "bootstrap_servers"), (top, "listen"), (top, "state_dir")):
+            if value := os.environ.get(f"TIDEGAUGE_{key.upper()}"):
+                section[key] = value
+        top["kafka"] = _validated(KafkaSettings, kafka, path, ("kafka",))
+
+        if "reference" in defaults and isinstance(defaults["reference"], str):
+            defaults["reference"] = path.absolute().parent / Path(defaults["reference"]).expanduser()
+        defaults = top["kafka"].model_dump(include=_TOPIC_KEYS) | defaults
+        if "kafka" in document and document["kafka"] is None:
+            server = _validated(
+                ServerSettings, _mapping(top.get("server"), path, "server"), path, ("server",)
             )
-    models: dict[str, ModelSettings] = {}
-    for source, declared in [(path, top.get("models")), *_included(includes, path)]:
-        for name, own in _mapping(declared, source, "models").items():
-            if name in models:
+            if server.accept_events:
+                top["kafka"] = None
+            elif not kafka:
+                # An empty section is null too, and configs that have one rely on the default broker.
+                log.warning(
+                    f"{path}: kafka is empty, so the broker is {top['kafka'].servers}; "
+                    "to run without Kafka, also set server.accept_events"
+                )
+        self._top, self._defaults, self._path = top, defaults, path
+        self.sources = [path, *_included(includes, path)]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(_read(path), path)
+
+    def models_in(self, source: Path) -> dict[str, ModelSettings]:
+        document = self._top if source == self._path else _read(source)
+        if source != self._path and (unknown := sorted(document.keys() - {"models"})):
+            raise InputError(f"{source}: {unknown[0]}: an included file holds only the key models")
+        return {
+            name: _model(name, _mapping(own, source, f"models.{name}"), self._defaults, source)
+            for name, own in _mapping(document.get("models"), source, "models").items()
+        }
+
+    def combine(self, by_file: Mapping[Path, Mapping[str, ModelSettings]]) -> Config:
+        models: dict[str, ModelSettings] = {}
+        for source, declared in by_file.items():
+            if name := next((name for name in declared if name in models), None):
                 raise InputError(f"{source}: models.{name}: this model is already declared in another file")
-            models[name] = _model(name, _mapping(own, source, f"models.{name}"), defaults, source)
-    return _validated(Config, top | {"models": models}, path, ())
+            models |= declared
+        return _validated(Config, self._top | {"models": models}, self._path, ())
 
 
 def _model(name: str, own: dict[str, Any], defaults: dict[str, Any], source: Path) -> ModelSettings:
@@ -112,19 +138,14 @@ def _model(name: str, own: dict[str, Any], defaults: dict[str, Any], source: Pat
     return model
 
 
-def _included(patterns: Any, path: Path) -> list[tuple[Path, Any]]:
-    found: dict[Path, Any] = {}
+def _included(patterns: Any, path: Path) -> list[Path]:
+    found = []
     for pattern in patterns if isinstance(patterns, list) else [patterns]:
         names = sorted(glob.glob(str(pattern), root_dir=path.parent, recursive=True))  # noqa: PTH207
         if not names and glob.escape(str(pattern)) == str(pattern):
             raise InputError(f"{path}: include: there is no file {pattern}")
-        for source in (path.parent / name for name in names):
-            if source.resolve() != path.resolve():
-                document = _read(source)
-                if unknown := sorted(document.keys() - {"models"}):
-                    raise InputError(f"{source}: {unknown[0]}: an included file holds only the key models")
-                found[source] = document.get("models")
-    return list(found.items())
+        found += [path.parent / name for name in names]
+    return [source for source in dict.fromkeys(found) if source.resolve() != path.resolve()]
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,16 +1,20 @@
 """Carries out a command on the state: in the daemon if one is running, otherwise here."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError
 from monitor.common.units import format_time, has_begun
 from monitor.config.schema import Config
-from monitor.daemon.control import Checkpoint, CommandFailed, Inspect, Rebaseline, Request, ask
+from monitor.daemon.control import Checkpoint, CommandFailed, Forget, Inspect, Rebaseline, Request, ask
+from monitor.daemon.forgetting import forget
 from monitor.daemon.state import DaemonState, load_intake_state
 from monitor.engine.engine import Engine, load_engine_state
 from monitor.engine.rebaseline import rebaseline_on_data, rebaseline_on_period, undo_rebaseline
@@ -20,6 +24,7 @@ from monitor.state.directory import StateDirectory, StateInUse
 from monitor.state.store import FORMAT, StateError, Store
 
 T = TypeVar("T")
+_WAIT_SECONDS = 0.05
 
 
 def submit(config: Config, request: Request) -> Any:
@@ -28,13 +33,24 @@ def submit(config: Config, request: Request) -> Any:
         raise InputError(f"there is no state in {config.state_dir}; `tidegauge run` creates it")
     try:
         with directory.locked(), closing(directory.open_store()) as store:
-            if isinstance(request, Rebaseline):
+            if isinstance(request, Rebaseline | Forget):
                 ledger = DaemonState(config, store)
                 with closing(ledger.engine):
-                    return rebaseline(ledger, request, ledger.commit)
+                    return change(ledger, request, partial(_work_alone, ledger))
             return read_store(store, request) if isinstance(request, Checkpoint | Inspect) else None
     except StateInUse:
         return ask(config.state_dir, request)
+
+
+def change(ledger: DaemonState, request: Rebaseline | Forget, wait: Callable[[], None]) -> str:
+    return forget(ledger, request, wait) if isinstance(request, Forget) else rebaseline(ledger, request, wait)
+
+
+def _work_alone(ledger: DaemonState) -> None:
+    """What a command waits for when no daemon is running."""
+    time.sleep(_WAIT_SECONDS)
+    ledger.engine.advance(read_clocks(), _WAIT_SECONDS)
+    ledger.commit()
 
 
 def rebaseline(ledger: DaemonState, request: Rebaseline, wait: Callable[[], None]) -> str:
@@ -45,12 +61,12 @@ def rebaseline(ledger: DaemonState, request: Rebaseline, wait: Callable[[], None
             "then restart its job and reload the daemon"
         )
 
-    def change(model: ModelMonitor) -> str:
+    def accept(model: ModelMonitor) -> str:
         if request.data is not None:
             return rebaseline_on_data(model, runner.private.hide_in_reference(request.data), request.source)
         return rebaseline_on_period(model, *request.period) if request.period else undo_rebaseline(model)
 
-    return change_model(ledger.engine, request.model, change, wait)
+    return change_model(ledger.engine, request.model, accept, wait)
 
 
 def change_model(

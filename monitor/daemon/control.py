@@ -28,6 +28,15 @@ class Rebaseline(msgspec.Struct, tag=True):
     source: str = ""
 
 
+class Forget(msgspec.Struct, tag=True):
+    """With neither ids nor a column, the whole model."""
+
+    model: str
+    ids: list[str] = []
+    column: str | None = None
+    value: str = ""
+
+
 class Checkpoint(msgspec.Struct, tag=True):
     path: str
 
@@ -40,7 +49,7 @@ class Reopen(msgspec.Struct, tag=True):
     """Take up a staged restore."""
 
 
-Request: TypeAlias = Rebaseline | Checkpoint | Inspect | Reopen
+Request: TypeAlias = Rebaseline | Forget | Checkpoint | Inspect | Reopen
 
 
 class _Reply(msgspec.Struct):

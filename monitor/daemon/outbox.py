@@ -1,7 +1,7 @@
 """Messages for a topic of ours. They are committed with the state, then delivered at least once."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 
@@ -57,6 +57,15 @@ class Outbox:
         self._fresh_size += len(message.value or b"") + _MESSAGE_OVERHEAD
         if self._fresh_size >= _CHUNK_BYTES:
             self._seal()
+
+    def remove(self, is_unwanted: Callable[[Outgoing], bool]) -> None:
+        """From the messages that wait. Those that are being delivered may still arrive."""
+        self._seal()
+        for chunk in self.state.chunks:
+            stored = self._space.load(_key(chunk.serial), list[Outgoing]) or []
+            if len(kept := [message for message in stored if not is_unwanted(message)]) < len(stored):
+                chunk.messages = len(kept)
+                self._space.save(_key(chunk.serial), kept)
 
     def save(self) -> None:
         self._seal()

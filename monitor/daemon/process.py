@@ -11,12 +11,13 @@ import structlog
 from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError
 from monitor.common.units import SECOND
-from monitor.config.load import load_config
+from monitor.config.reload import LoadedConfig
 from monitor.daemon import commands
 from monitor.daemon.calls import EngineCalls
-from monitor.daemon.control import CommandFailed, ControlSocket, Rebaseline, Reopen, Request
+from monitor.daemon.control import CommandFailed, ControlSocket, Forget, Rebaseline, Reopen, Request
 from monitor.daemon.http import serving
 from monitor.daemon.session import Session
+from monitor.engine.checks import check_runnable
 from monitor.engine.engine import VERSION
 from monitor.state.directory import StateDirectory
 from sinks.snapshot import Snapshot
@@ -28,8 +29,8 @@ _NEED_A_RESTART = ("state_dir", "listen", "server", "max_series")
 
 class Daemon:
     def __init__(self, config_path: Path) -> None:
-        self._config_path = config_path.absolute()
-        self._config = load_config(config_path)
+        self._loaded = LoadedConfig(config_path)
+        self._config = self._loaded.config
         self._snapshot: Snapshot | None = None
         self._calls = EngineCalls()
         self._turned: int | None = None
@@ -73,8 +74,8 @@ class Daemon:
             log.warning("restoring the state from a backup")
             self._reopening = True
             return None
-        if isinstance(request, Rebaseline):
-            answer = commands.rebaseline(session.ledger, request, partial(self._serve_others, session))
+        if isinstance(request, Rebaseline | Forget):
+            answer = commands.change(session.ledger, request, partial(self._serve_others, session))
             log.info(answer)
             session.commit()
             return answer
@@ -90,7 +91,7 @@ class Daemon:
     def _reload(self, session: Session) -> None:
         self._reloading = False
         try:
-            config = load_config(self._config_path)
+            config, by_file, problems = self._loaded.read_again(check_runnable)
             session.reconfigure(config)
         except InputError as error:
             log.error("the new config is refused; the old one stays", cause=str(error))
@@ -98,8 +99,10 @@ class Daemon:
         else:
             if keys := [key for key in _NEED_A_RESTART if getattr(config, key) != getattr(self._config, key)]:
                 log.warning("some changes take effect only after a restart", keys=keys)
+            for problem in problems:
+                log.error("an included file is refused; its models keep their old settings", cause=problem)
             log.info("config reloaded", models=len(config.models))
-            self._config, session.config_reload_ok = config, True
+            self._config, self._loaded.by_file, session.config_reload_ok = config, by_file, not problems
         session.commit()
 
     def _on_signal(self, number: int, _frame: object) -> None:

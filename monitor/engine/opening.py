@@ -132,7 +132,6 @@ def update_reference(model: ModelMonitor, now: int, private: PrivateColumns | No
     model.context.alerts.update("reference", [plain_cause("reference", problem, now)] if problem else [], now)
     model.drift.follow_reference()
     model.performance.follow_reference()
-    model.follow_features()
     if inputs := model.drift.inputs:
         if inputs.rule.warning:
             log.warning(inputs.rule.warning, model=model.name)

@@ -40,7 +40,6 @@ def undo_rebaseline(model: ModelMonitor) -> str:
 def _take_up(model: ModelMonitor) -> str:
     model.drift.follow_reference()
     model.performance.follow_reference()
-    model.follow_features()
     model.performance.alerter.learn(model.performance.closed)
     view, inputs = reference_view(model), model.drift.inputs
     if view is None or inputs is None:

@@ -137,6 +137,11 @@ class Entries:
         return self._space.prefix + _serial_key(serial)
 
 
+def generation_prefixes(space: Space, state: EntriesState) -> list[bytes]:
+    """An entry's key is one of these, followed by its id's digest."""
+    return [space.prefix + _serial_key(generation.serial) for generation in state.generations]
+
+
 def _absorb(entry: Entry, earlier: Entry, since: int) -> None:
     """The later entry may have begun out of the earlier one's reach, as when an id is used again.
 

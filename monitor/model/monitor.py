@@ -38,8 +38,6 @@ from monitor.model.pairs import PairFrame
 from monitor.model.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.model.results import Reporter
 from monitor.model.watermark import Watermark, WatermarkState
-from monitor.reference.drift import DriftReference
-from monitor.reference.features import FeatureReader
 from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.reference.versions import References, ReferencesState
 from monitor.state.frame import Frame, boxed
@@ -100,7 +98,7 @@ class ModelMonitor:
             settings.create_task(),
             state.counts,
             reporter,
-            Alerts(state.alerts, reporter, self.analyses),
+            Alerts(state.alerts, reporter, self.analyses, settings.private),
             References(space.child("references"), state.references, settings),
             backtest,
             self.analyses,
@@ -117,14 +115,7 @@ class ModelMonitor:
         self.performance = PerformanceTracker(space.child("performance"), self.context)
         self.reference_problem: str | None = None
         self._ended: set[Side] = set()
-        self.features = FeatureReader(settings)
-        self._features_of: DriftReference | None = None
-
-    def follow_features(self) -> None:
-        """Watch the features of the reference that is now in use."""
-        if (inputs := self.drift.inputs) is not self._features_of:
-            self._features_of = inputs
-            self.features.expect(inputs.features if inputs else None)
+        self.features = self.drift.features
 
     def add_predictions(self, events: Events, partitions: Array, uptime: int) -> None:
         table = self.features.read(events.features)
@@ -183,9 +174,7 @@ class ModelMonitor:
         self.analyses.send(LifecycleHooks.poll)
         if "predictions" not in self._ended:
             state.closed = max(state.closed, self.settings.closed_by(state.predictions.mark))
-            has_more = self._release(self._rows, self.drift, state.closed)
-            self.follow_features()
-            if has_more:
+            if self._release(self._rows, self.drift, state.closed):
                 return True
         marks = {side: watermark.state.mark for side, watermark in self.watermarks.items()}
         waited_for = [marks[side] for side in self.sides if side not in self._ended]

@@ -20,7 +20,7 @@ class StateDirectory:
         self.path = path
         self._store = path / "store"
         self._incoming = path / "incoming"
-        self._replaced = path / "replaced"
+        self.replaced = path / "replaced"
 
     def exists(self) -> bool:
         return self._store.exists() or self._incoming.exists()
@@ -44,8 +44,8 @@ class StateDirectory:
         """Needs the lock. Finishes a restore first, from whichever step a crash left it at."""
         if self._incoming.exists():
             if self._store.exists():
-                shutil.rmtree(self._replaced, ignore_errors=True)
-                self._store.rename(self._replaced)
+                shutil.rmtree(self.replaced, ignore_errors=True)
+                self._store.rename(self.replaced)
             self._incoming.rename(self._store)
         return Store(self._store)
 

@@ -141,7 +141,13 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
         if alert == "performance_trend" and case.causes == ["score"]:
             subject = "calibration"
         search = CauseSearch(
-            subject, observed, samples.bins, samples.outputs, case.causes, self.settings.window
+            subject,
+            observed,
+            samples.bins,
+            samples.outputs,
+            case.causes,
+            self.settings.window,
+            self.settings.is_private,
         )
         if (found := search.run(case.since)) is None:
             return

@@ -4,7 +4,7 @@ Every question is put to one figure of each row: its loss, its gap in calibratio
 changed column has one of the values that became commoner.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -17,6 +17,7 @@ from detectors.root_cause.excess import Excess, Part
 from detectors.root_cause.onset import Onset, find_onset
 from monitor.analyses.root_cause.samples import Observed
 from monitor.analyses.segments.tracked_values import ABSENT, VERSION, Segment
+from monitor.reference.private import hide_numbers
 from monitor.tasks.interface import Errors
 
 Subject: TypeAlias = Literal["inputs", "outputs", "loss", "calibration"]
@@ -51,7 +52,13 @@ class CauseSearch:
     alerting: list[str]
     """What the alert names, newest first: columns, or segments as `column=value`."""
     window: int
+    is_private: Callable[[str], bool] = lambda column: False
     _errors: tuple[Array, Array] = field(init=False)
+
+    def words(self, column: str, group: list[int]) -> str:
+        """Which values a group of a column's bins holds."""
+        words = self.bins[column].words(group)
+        return hide_numbers(words) if self.is_private(column) else words
 
     def run(self, since: int) -> CauseFindings | None:
         """The alert's own onset gives a first period to look at, and that gives a better onset."""

@@ -25,7 +25,7 @@ def explanation(
         ColumnShare(
             shift.column,
             _rounded(shift.excess / total),
-            f"{percent(shift.now)} of values are {search.bins[shift.column].words(shift.group)},"
+            f"{percent(shift.now)} of values are {search.words(shift.column, shift.group)},"
             f" normally {percent(shift.normal)}",
         )
         for shift in found.shifts[:_LISTED]
@@ -38,7 +38,7 @@ def explanation(
             ColumnShare(
                 name,
                 _rounded(part.share),
-                f"where it is {search.bins[name].words(group)} ({percent(part.traffic)} of rows),"
+                f"where it is {search.words(name, group)} ({percent(part.traffic)} of rows),"
                 f" {figure.words(part)}",
             )
             for name, group, part in found.slices[:_LISTED]
