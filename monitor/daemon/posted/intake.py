@@ -37,7 +37,7 @@ class PostedIntake:
         self._engine = engine
         self._on_rejects = on_rejects
         self._senders: dict[tuple[str, Side], Senders] = {}
-        self._started = read_clocks().uptime
+        self._started: int | None = None
         self.last_read: int | None = None
 
     def prepare(self, request: PostedRequest) -> ModelWork[Receipt]:
@@ -107,6 +107,8 @@ class PostedIntake:
 
         Every request that came before `uptime` has been taken. Just after a start they all count as behind.
         """
+        if self._started is None:  # Not before, since requests are refused while the models open.
+            self._started = uptime
         found: dict[tuple[str, Side], dict[int, int | None]] = {}
         for name, settings in config.models.items():
             waiting = uptime - self._started < min(_WAIT_AFTER_STARTING, settings.idle_after)
