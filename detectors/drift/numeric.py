@@ -27,6 +27,8 @@ class NumericAxis(msgspec.Struct, frozen=True, dict=True, tag="numeric"):
     """The effective number of values in the reference."""
     median: float
     deviation: float
+    common: list[float] = []
+    """The values that each hold a tenth of the reference or more, and so have a bin to themselves."""
 
     @classmethod
     def fit(cls, values: Array, weights: Array | None, size: float) -> Self:
@@ -37,12 +39,18 @@ class NumericAxis(msgspec.Struct, frozen=True, dict=True, tag="numeric"):
         median = float(deciles[4])
         centred = values - median
         variance = np.average((centred - np.average(centred, weights=weights)) ** 2, weights=weights)
-        edges = np.union1d(_fine_edges(values, weights), deciles)
-        return cls(edges, np.unique(deciles), size, median, float(np.sqrt(variance)))
+        common = _common(values, weights)
+        edges = np.union1d(_fine_edges(values, weights), [*deciles, *common, *np.nextafter(common, -np.inf)])
+        return cls(edges, np.unique(deciles), size, median, float(np.sqrt(variance)), common)
+
+    @cached_property
+    def bin_edges(self) -> Array:
+        common = np.array(self.common, float)
+        return np.union1d(self.deciles, np.append(common, np.nextafter(common, -np.inf)))
 
     def bins(self) -> Array:
         """The bin of each cell, ending with the cell above every edge and the cell of missing values."""
-        return np.append(self.deciles.searchsorted(self.edges), len(self.deciles) + np.arange(2))
+        return np.append(self.bin_edges.searchsorted(self.edges), len(self.bin_edges) + np.arange(2))
 
     def display(self, shares: Array) -> tuple[tuple[str, ...], Array]:
         """Labels for the bins, and the columns of `shares` that go with them."""
@@ -50,11 +58,24 @@ class NumericAxis(msgspec.Struct, frozen=True, dict=True, tag="numeric"):
 
     @cached_property
     def _labels(self) -> tuple[str, ...]:
-        return interval_labels(self.deciles)
+        return interval_labels(self.bin_edges)
 
 
 def interval_labels(edges: Array) -> tuple[str, ...]:
     """For the bins that the edges make, each closed on the right, and then for missing values."""
+    # An edge just below another only parts a tied value from those under it.
+    twins = [lower for lower, upper in pairwise(edges) if np.nextafter(lower, np.inf) == upper]
+    labels = list(_plain_labels(edges[~np.isin(edges, twins)]))
+    for place in edges.searchsorted(twins).tolist():
+        words = labels[place].split()
+        labels[place : place + 1] = [
+            f"{words[0]} to under {words[-1]}" if place else f"< {words[-1]}",
+            words[-1],
+        ]
+    return tuple(labels)
+
+
+def _plain_labels(edges: Array) -> tuple[str, ...]:
     for digits in range(4, 18):
         texts = [f"{edge:,.{max(digits, min(_whole_digits(edge), 15))}g}" for edge in edges]
         if len(set(texts)) == len(texts):
@@ -63,6 +84,13 @@ def interval_labels(edges: Array) -> tuple[str, ...]:
         return ("any value", "missing")
     between = (f"{lower} to {upper}" for lower, upper in pairwise(texts))
     return (f"≤ {texts[0]}", *between, f"> {texts[-1]}", "missing")
+
+
+def _common(values: Array, weights: Array | None) -> list[float]:
+    distinct, rows = np.unique(values, return_inverse=True)
+    mass = np.bincount(rows, weights)
+    # In a tiny reference, one row may be a tenth.
+    return list(distinct[(10 * mass >= mass.sum()) & (np.bincount(rows) > 1)].tolist())
 
 
 def _whole_digits(value: float) -> int:

@@ -1,6 +1,5 @@
 """A column's values as far as a summary tells them: its ends, its median, and bins that show all of it."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -50,9 +49,9 @@ def values_of(grid: Grid, name: str, summary: Summary, extremes: Extremes | None
 
 
 def numeric_distribution(axis: NumericAxis, before: Values, now: Values) -> Distribution:
-    """The reference's deciles, with more bins wherever either side's values lie beyond the reference."""
+    """The reference's bins, with more bins wherever either side's values lie beyond the reference."""
     low, high = axis.edges[0], axis.edges[-1]
-    edges = [axis.deciles]
+    edges = [axis.bin_edges]
     for side in (before, now):
         for limit, beyond in ((np.nextafter(low, -np.inf), side.values < low), (high, side.values > high)):
             if beyond.any():
@@ -64,16 +63,7 @@ def numeric_distribution(axis: NumericAxis, before: Values, now: Values) -> Dist
                 many = side.counts[beyond].sum() > side.counts.sum() / 10
                 edges += [np.array([limit]), own[:-1] if many else own[:0]]
     cuts = np.unique(np.concatenate(edges))
-    # An edge just below another only parts a tied value from those under it.
-    twins = [lower for lower, upper in pairwise(cuts) if np.nextafter(lower, np.inf) == upper]
-    labels = list(interval_labels(cuts[~np.isin(cuts, twins)]))
-    for twin in twins:
-        place = int(cuts.searchsorted(twin))
-        text = labels[place].split()[-1]
-        labels[place : place + 1] = [
-            f"{labels[place].split()[0]} to under {text}" if place else f"< {text}",
-            text,
-        ]
+    labels = interval_labels(cuts)
     shares = []
     for side in (before, now):
         counts = np.append(

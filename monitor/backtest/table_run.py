@@ -124,14 +124,14 @@ class TableRun:
         draft, settings = self.wide.draft, self.wide.draft.settings
         lines = [f"task: {settings.task}"]
         roles = self.wide.roles
-        columns: dict[str, Any] = roles.fields | (
-            {"scores": list(roles.classes.values())} if roles.classes else {}
-        )
+        order = ("id", "timestamp", *settings.task_type.prediction_fields, *settings.task_type.outcome_fields)
+        fields = {field: roles.fields[field] for field in order if field in roles.fields} | roles.fields
+        columns: dict[str, Any] = fields | ({"scores": list(roles.classes.values())} if roles.classes else {})
         lines.append("columns: " + ", ".join(f"{field} = {to_yaml(name)}" for field, name in columns.items()))
         lines += [
             f"{key}: {to_yaml(value)}" + (f" ({remark})" if remark else "")
             for key, value, remark, enabled in draft.keys.values()
-            if enabled and key not in ("task", "columns", "step") and (key, value) not in _USUAL
+            if enabled and key not in ("task", "columns") and (key, value) not in _USUAL
         ]
         for kind in ("numeric", "categorical"):
             if names := [name for name, own in draft.feature_kinds.items() if own == kind]:

@@ -24,6 +24,8 @@ from monitor.tasks.sample import Suggestion, commonest
 
 # The columns that are added for the engine.
 _ADDED = {"id": "tidegauge:id", "timestamp": "tidegauge:timestamp"}
+# Each step takes a few milliseconds, however few rows it has.
+_MOST_STEPS = 3_000
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class WideTable:
         else:
             self.reference = self._own_model(request.reference)
         times = self._row_times(table) if times is None else times
-        draft.fit_window(times[times != NO_TIME])
+        draft.fit_window(times[times != NO_TIME], _MOST_STEPS)
 
         self.roles = draft.roles(table)
         ids = self._ids(table, times, needed=labels is not None)

@@ -56,6 +56,31 @@ def to_numbers(values: Sequence[Any] | Array) -> tuple[Array, Array]:
     return numbers, invalid
 
 
+def shorten_float32(numbers: Array) -> Array:
+    """Each fraction that was widened from 32 bits, as the shortest decimal that it stands for.
+
+    A float32 0.7 is 0.7 in a CSV file and 0.699999988079071 in most JSON, and a rank test tells those apart.
+    """
+    with np.errstate(over="ignore"):
+        single = numbers.astype(np.float32)
+    rows = np.flatnonzero((single == numbers) & (np.rint(numbers) != numbers))
+    if not len(rows):
+        return numbers
+    numbers = numbers.copy()
+    numbers[rows] = _shortest(numbers[rows])
+    return numbers
+
+
+def _shortest(widened: Array) -> Array:
+    """Nine digits always tell one float32 from the next, and rounding to six finds any shorter spelling."""
+    shortest, exponents = widened, np.floor(np.log10(np.abs(widened)))
+    for digits in (9, 8, 7, 6):
+        scale = 10.0 ** (digits - 1 - exponents)
+        rounded = np.rint(widened * scale) / scale
+        shortest = np.where(rounded.astype(np.float32) == widened, rounded, shortest)
+    return shortest
+
+
 def to_categories(values: Sequence[Any] | Array) -> tuple[Categories, Array]:
     """Canonical categories, and a mask of the values that are missing because they were lists or objects.
 

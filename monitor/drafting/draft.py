@@ -92,9 +92,15 @@ class Draft:
         settings = self.settings
         return Roles.of(table.columns, event_fields(settings), settings.features or (), settings.columns)
 
-    def fit_window(self, times: Array | None) -> None:
-        if "window" not in self.keys:
-            self.suggest(_window(times))
+    def fit_window(self, times: Array | None, most_steps: int | None = None) -> None:
+        """A long window is refreshed every hour, or less often if the times would span over `most_steps`."""
+        if "window" in self.keys:
+            return
+        self.suggest([_window(times)])
+        if times is not None and self.settings.window >= DAY:
+            hours = len(np.unique(times // HOUR))
+            step = next((each for each in (1, 3, 6) if most_steps is None or hours <= each * most_steps), 12)
+            self.suggest([Suggestion("step", f"{step}h", "how often scores and alerts are refreshed")])
 
     def fit_features(self, reference: Table, monitored: Table | None = None) -> None:
         """Also reads the reference as the engine will, so that its errors and warnings come now."""
@@ -200,15 +206,12 @@ def _recognised_task(sample: TableSample) -> type[Task]:
     )
 
 
-def _window(times: Array | None) -> Iterator[Suggestion]:
+def _window(times: Array | None) -> Suggestion:
     if times is None or not (rate := events_per_hour(times)):
-        yield Suggestion("window", "1h", "should hold 100 events or more; the table's rate is unknown")
-        return
+        return Suggestion("window", "1h", "should hold 100 events or more; the table's rate is unknown")
     # Where times are whole days, as in a nightly job, a shorter window would mostly be empty.
     spacing = np.median(np.diff(np.unique(times)))
     fitting = (each for each, events in _WINDOWS.items() if rate * each / HOUR >= events and each >= spacing)
     window = next(fitting, _WEEK)
     remark = f"about {rate * window / HOUR:,.0f} events at the table's rate"
-    yield Suggestion("window", format_duration(window), remark)
-    if window >= DAY:
-        yield Suggestion("step", "1h", "how often scores and alerts are refreshed")
+    return Suggestion("window", format_duration(window), remark)

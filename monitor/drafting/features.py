@@ -20,6 +20,7 @@ PERIODS = {"reference", "analysis", "current"}
 """The values of a column that marks which rows are the reference, as in NannyML's tables."""
 _MOST_NAMED_IDS = 100
 _MOST_BANDS = 20
+_MOST_WORDS = 0.1
 _YEARLY_WORDS = {"year", "yr", "month", "mnth", "quarter", "season", "week", "doy", "dayofyear", "weekofyear"}
 _CYCLE_WORDS = {"hour", "hr", "day", "weekday", "dow", "dayofweek", "weekend", "workingday"}
 _SEASONAL_SHARE = 0.4
@@ -41,10 +42,13 @@ def draft_feature(
     if reason := _why_unusable(table, name, column, cells, settings, filled):
         return Feature(None, reason)
     is_band = cells.holds_amounts() and len(cells.column.unique()) <= _MOST_BANDS
-    numeric = cells.holds_numbers() and not is_band
+    is_mixed = cells.holds_numbers() and cells.share_of_words() > _MOST_WORDS
+    numeric = cells.holds_numbers() and not is_band and not is_mixed
     values = cells.numbers()[0] if numeric else cells.texts()
     if reason := _why_uninformative(name, values, cells):
         return Feature(None, reason)
+    if is_mixed:
+        return Feature("categorical", "many of its values are not numbers")
     if numeric and (words(name)[-1] in ID_WORDS or cells.has_leading_zeros()):
         return Feature("categorical", "numbers that look like codes")
     if not numeric and cells.looks_numeric() and not is_band and column not in table.categorical:

@@ -16,13 +16,27 @@ from monitor.files.cells import Cells
 from monitor.files.names import Roles, find_column, is_unnamed
 from monitor.files.outputs import split_column
 from monitor.files.table import Table
-from monitor.files.usual_names import CLASS_COLUMN, USUAL_NAMES, plain_name
+from monitor.files.usual_names import CLASS_COLUMN, USUAL_NAMES, plain_name, words
 from monitor.tasks.registry import TASKS
 from monitor.tasks.sample import commonest
 
 FLAGS = ("id", "timestamp", "score", "prediction", "label", "label_timestamp")
 _VALUES_TRIED = 1_000
 _DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([T ,]|$)")
+# A date with one of these words is a fact about the case, and not the time at which it was scored.
+_PAST_WORDS = {
+    "birth",
+    "born",
+    "dob",
+    "signup",
+    "registered",
+    "joined",
+    "opened",
+    "first",
+    "last",
+    "since",
+    "due",
+}
 _POSITIVE = ("1", "true", "yes", "pos", "positive")
 
 
@@ -121,10 +135,10 @@ class _Recogniser:
         if not self._is_open("timestamp"):
             return
         dated = [name for name in self._free() if holds_dates(self._table, name, self._settings)]
-        if len(dated) == 1:
+        if len(dated) == 1 and _PAST_WORDS.isdisjoint(words(dated[0])):
             times, bad = to_micros(_first_values(self._cells(dated[0])), "UTC")
             steps = np.diff(times[~bad])
-            if (times % DAY).any() or (len(steps) and ((steps >= 0).all() or (steps <= 0).all())):
+            if (times % DAY).any() or (steps.any() and ((steps >= 0).all() or (steps <= 0).all())):
                 self._found["timestamp"] = dated[0]
 
     def _scores(self) -> None:

@@ -88,6 +88,14 @@ class Cells:
         numbers = count[_matches(text, f"{_NUMBER}|{_LOCALIZED_NUMBER}|{_AMOUNT}")].sum()
         return bool(2 * numbers > count[~_matches(text, _NO_NUMBER)].sum())
 
+    def share_of_words(self) -> float:
+        """Of the values that are present, the share that are a number in no notation."""
+        if not self.is_text or not self.present:
+            return 0.0
+        text = pc.utf8_normalize(self.column.drop_null()[:: max(1, self.present // 100_000)], "NFKC")
+        known = _matches(text, f"{_NUMBER}|{_LOCALIZED_NUMBER}|{_AMOUNT}") | _matches(text, _NO_NUMBER)
+        return float(1 - known.mean())
+
     def numbers(self) -> tuple[Array, Array]:
         """Float64 with NaN for what is missing, and a mask of the cells that are not numbers."""
         bad = np.zeros(len(self.column), bool)

@@ -14,7 +14,7 @@ from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
 from monitor.common.limits import MAX_COLUMNS
 from monitor.common.units import SECOND
-from monitor.common.values import to_categories, to_numbers
+from monitor.common.values import shorten_float32, to_categories, to_numbers
 from monitor.config.model import ModelSettings
 from monitor.reference.data import ColumnKind, Rows, infer_kind
 from monitor.reference.rows import OUTPUT, RowFrame, fold_name
@@ -45,6 +45,8 @@ class DriftReference(msgspec.Struct):
     rule: DriftRule
     outputs: list[str]
     rows: int
+    shortens_float32: bool = False
+    """False if the first release fitted it, on widened values that shortened ones would not equal."""
 
     @classmethod
     def fit(cls, rows: Rows, settings: ModelSettings) -> Self:
@@ -56,10 +58,10 @@ class DriftReference(msgspec.Struct):
             name: "categorical" if column.dtype == object else "numeric"
             for name, column in rows.outputs.items()
         }
-        columns = {name: _convert(raw[name], kind)[0] for name, kind in kinds.items()}
+        columns = {name: _convert(raw[name], kind, shorten=True)[0] for name, kind in kinds.items()}
         outputs = _watched_outputs(rows.outputs, settings)
         rule = DriftRule.fit(columns, rows.times, rows.weights, settings.timezone, outputs)
-        return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows))
+        return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows), True)
 
     def has_current_rule(self, settings: ModelSettings) -> bool:
         """False if the rule was stored by the first release, or for another `threshold`."""
@@ -95,7 +97,9 @@ class DriftReference(msgspec.Struct):
 
     def convert(self, raw: Mapping[str, Array]) -> tuple[dict[str, Column], dict[str, Array]]:
         """Each column in its kind, and masks of the values that were invalid for it."""
-        converted = {name: _convert(raw[name], kind) for name, kind in self.grid.kinds.items()}
+        converted = {
+            name: _convert(raw[name], kind, self.shortens_float32) for name, kind in self.grid.kinds.items()
+        }
         return (
             {name: column for name, (column, _) in converted.items()},
             {name: invalid for name, (_, invalid) in converted.items() if invalid.any()},
@@ -125,5 +129,8 @@ def _watched_outputs(names: Iterable[str], settings: ModelSettings) -> Outputs:
     return Outputs(tuple(names), settings.threshold if settings.abilities.has_threshold else None)
 
 
-def _convert(values: Array, kind: ColumnKind) -> tuple[Column, Array]:
-    return to_numbers(values) if kind == "numeric" else to_categories(values)
+def _convert(values: Array, kind: ColumnKind, shorten: bool) -> tuple[Column, Array]:
+    if kind == "categorical":
+        return to_categories(values)
+    numbers, invalid = to_numbers(values)
+    return shorten_float32(numbers) if shorten else numbers, invalid
