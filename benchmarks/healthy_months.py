@@ -1,5 +1,6 @@
 """Healthy cyclic months through the whole engine, with every default alert on."""
 
+import gc
 import logging
 import tempfile
 import time
@@ -13,6 +14,7 @@ from scipy.special import expit, ndtr
 
 from benchmarks.alerts.traffic import CATEGORICAL, NUMERIC, REFERENCE_HOURS, Traffic
 from detectors.alerting.timeline import HOUR
+from monitor.common.limits import GC_THRESHOLDS
 from monitor.common.logs import configure_logs
 from tests.support.engine import START, Bench
 
@@ -114,6 +116,7 @@ def alerts_in_month(seed, task, rate, features, **settings):
 @click.option("--window", default="1h", show_default=True, help="Longer windows make a month cheaper.")
 def main(task, months, first, rate, features, segments, window):
     configure_logs(as_json=False, level=logging.ERROR)
+    gc.set_threshold(*GC_THRESHOLDS)  # as the commands do
     paged, kinds = 0, Counter()
     for month in range(months):
         alerts = alerts_in_month(
@@ -121,6 +124,7 @@ def main(task, months, first, rate, features, segments, window):
         )
         for alert in alerts:
             print(f"  seed {first + month}:", *map(alert.get, ("time", "severity", "name", "summary")))
+        gc.collect()
         paged += bool(alerts)
         kinds.update({alert["name"] for alert in alerts})
         cost = f"{time.process_time() / (month + 1):.1f} CPU-seconds each"
