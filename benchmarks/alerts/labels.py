@@ -25,9 +25,14 @@ def classified(scores: Array, labels: Array) -> Losses:
     return Losses(1.0 * ((scores >= 0.5) != labels), ones, (scores, ones, labels))
 
 
+def errors(negatives: Array, positives: Array) -> Array:
+    wrong: Array = np.where(SCORES >= 0.5, negatives, positives).sum(-1)
+    return wrong
+
+
 def summed(rows: Array, positives: Array) -> Losses:
     """From the counts at each of `SCORES`, for one cohort or for a row of cohorts."""
-    wrong = np.where(SCORES >= 0.5, rows - positives, positives).sum(-1)
+    wrong = errors(rows - positives, positives)
     return Losses(_ERROR_FLAGS, np.stack([rows.sum(-1) - wrong, wrong], -1), (SCORES, rows, positives))
 
 

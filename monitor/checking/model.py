@@ -22,8 +22,10 @@ from monitor.files.loading import load_table
 from monitor.files.reference import events_per_hour, to_reference
 from monitor.kafka.sample import TopicSample
 from monitor.model.join import BYTES_PER_ENTRY
+from monitor.model.performance.rules import ALERTS, PerformanceRules
 from monitor.reference.data import ReferenceData, Rows
 from monitor.reference.drift import DriftReference
+from monitor.reference.performance import PerformanceReference
 from monitor.reference.rows import fold_name
 from sinks import blind_spots
 
@@ -129,7 +131,11 @@ class ModelCheck:
         inputs = DriftReference.fit(data.rows, self.settings)
         if inputs.rule.warning:
             self.report.warning(inputs.rule.warning)
-        for sentence in blind_spots.sentences(inputs.blind_spots(self.settings)):
+        spots = dict(inputs.blind_spots(self.settings))
+        if data.labelled and (baseline := PerformanceReference.fit(data.labelled, self.settings)):
+            rules = PerformanceRules(baseline, self.settings, self.settings.create_task())
+            spots |= {alert: found for alert in ALERTS if (found := rules.blind_spots(alert))}
+        for sentence in blind_spots.sentences(spots):
             self.report.fact("limit", sentence)
 
     def _events(self, side: Side, topic: str | None) -> Events | None:

@@ -22,6 +22,27 @@ tests:
               runbook: docs/runbook.md#input_drift
       - {eval_time: 20m, alertname: TidegaugeModelAlert}
 
+  - name: slow decay is a warning with its own runbook entry
+    interval: 1m
+    input_series:
+      - {series: *info, values: 1x30}
+      - series: >-
+          tidegauge_alert_cause_start_timestamp_seconds{job="tidegauge",instance="a",model="m",
+          alert="performance_trend",severity="warning",column="loss",summary="loss rose"}
+        values: _x10 0x9 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: TidegaugeModelAlert}
+      - eval_time: 10m
+        alertname: TidegaugeModelAlert
+        exp_alerts:
+          - exp_labels:
+              {job: tidegauge, model: m, alert: performance_trend, severity: warning, column: loss, summary: loss rose}
+            exp_annotations:
+              summary: "m: performance_trend"
+              description: loss rose (since 1970-01-01 00:00:00 +0000 UTC)
+              runbook: docs/runbook.md#performance_trend
+      - {eval_time: 20m, alertname: TidegaugeModelAlert}
+
   - name: an outage and a move to another address change nothing
     interval: 1m
     input_series:

@@ -15,13 +15,12 @@ from monitor.model.analysis import PairHooks
 from monitor.model.context import Context
 from monitor.model.performance.cohorts import Cohort, Cohorts
 from monitor.model.performance.error_stream import ErrorStream
-from monitor.model.performance.rules import TREND, PerformanceRules, Reading
+from monitor.model.performance.rules import ALERTS, TREND, PerformanceRules, Reading
 from monitor.model.performance.turns import Turns
 from monitor.reference.performance import PerformanceReference, number_pairs
 from monitor.reference.versions import ReferenceVersion
 
 log = structlog.get_logger()
-_ALERTS = ("performance", "calibration", TREND)
 _MATURE_SHARE_TO_LEARN = 0.9
 
 
@@ -53,7 +52,7 @@ class PerformanceAlerter:
         self._blind_spots: dict[str, dict[str, str]] = {}
         # Gauges read the state through this, so that a snapshot does not count as a change.
         self._evidence = state()
-        for alert in _ALERTS:
+        for alert in ALERTS:
             context.alerts.add_gauge(alert, partial(self._ratios, alert))
             context.alerts.add_blind_spots(alert, partial(self._why_blind, alert))
 
@@ -69,7 +68,7 @@ class PerformanceAlerter:
             state.baseline, state.start = reference.baseline, reference.start
             self._start_afresh(reference.end if self.baseline else None)
             since = time if reference.effective == BEFORE_TIME else reference.effective
-            for name in _ALERTS:
+            for name in ALERTS:
                 context.alerts.update(name, (), since + context.settings.lateness)
         self._share()
 

@@ -15,6 +15,7 @@ from monitor.reference.performance import PerformanceReference
 from monitor.tasks.interface import CohortSummary, Task
 
 TREND = "performance_trend"
+ALERTS = ("performance", "calibration", TREND)
 # Many models know nothing of holidays and are wrong on each one, which no one on call can mend.
 _HOLIDAY_WEIGHT = 1 / 3
 SEGMENT_STRICTNESS = 1.5
