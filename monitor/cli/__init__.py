@@ -22,6 +22,7 @@ _COMMANDS = (
     "spark",
     "replay",
     "send",
+    "export",
     "rebaseline",
     "recalibrate",
     "forget",

@@ -13,15 +13,26 @@ from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError
 from monitor.common.units import format_time, has_begun
 from monitor.config.schema import Config
-from monitor.daemon.control import Checkpoint, CommandFailed, Forget, Inspect, Rebaseline, Request, ask
+from monitor.daemon.control import (
+    Checkpoint,
+    CommandFailed,
+    Export,
+    Forget,
+    Inspect,
+    Rebaseline,
+    Request,
+    ask,
+)
 from monitor.daemon.forgetting import forget
 from monitor.daemon.state import DaemonState, load_intake_state
 from monitor.engine.engine import Engine, load_engine_state
+from monitor.engine.periods import sampled_rows
 from monitor.engine.rebaseline import rebaseline_on_data, rebaseline_on_period, undo_rebaseline
 from monitor.engine.runner import ModelUnavailable
 from monitor.model.monitor import STATE, ModelMonitor, ModelState
 from monitor.state.directory import StateDirectory, StateInUse
 from monitor.state.store import FORMAT, StateError, Store
+from sinks.figures import SampledRows
 
 T = TypeVar("T")
 _WAIT_SECONDS = 0.05
@@ -33,6 +44,10 @@ def submit(config: Config, request: Request) -> Any:
         raise InputError(f"there is no state in {config.state_dir}; `tidegauge run` creates it")
     try:
         with directory.locked(), closing(directory.open_store()) as store:
+            if isinstance(request, Export):
+                ledger = DaemonState(config, store)
+                with closing(ledger.engine):
+                    return export(ledger.engine, request, ledger.commit)
             if isinstance(request, Rebaseline | Forget):
                 ledger = DaemonState(config, store)
                 with closing(ledger.engine):
@@ -67,6 +82,20 @@ def rebaseline(ledger: DaemonState, request: Rebaseline, wait: Callable[[], None
         return rebaseline_on_period(model, *request.period) if request.period else undo_rebaseline(model)
 
     return change_model(ledger.engine, request.model, accept, wait)
+
+
+def export(engine: Engine, request: Export, wait: Callable[[], None]) -> SampledRows:
+    """`wait` is as for `change_model`."""
+    while engine.is_delayed(request.model):
+        wait()
+    question = partial(sampled_rows, start=request.start, end=request.end, limit=request.limit)
+    try:
+        job = engine.submit(request.model, question, changes_state=False)
+        while not (job.answers or job.error):
+            wait()
+        return job.result()
+    except ModelUnavailable as error:
+        raise CommandFailed(str(error)) from None
 
 
 def change_model(

@@ -37,6 +37,13 @@ class Forget(msgspec.Struct, tag=True):
     value: str = ""
 
 
+class Export(msgspec.Struct, tag=True):
+    model: str
+    start: int | None
+    end: int | None
+    limit: int
+
+
 class Checkpoint(msgspec.Struct, tag=True):
     path: str
 
@@ -49,7 +56,7 @@ class Reopen(msgspec.Struct, tag=True):
     """Take up a staged restore."""
 
 
-Request: TypeAlias = Rebaseline | Forget | Checkpoint | Inspect | Reopen
+Request: TypeAlias = Export | Rebaseline | Forget | Checkpoint | Inspect | Reopen
 
 
 class _Reply(msgspec.Struct):

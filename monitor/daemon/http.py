@@ -9,10 +9,11 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from monitor.common.errors import InputError, ServiceError
 from monitor.config.schema import Config
 from monitor.config.server import ServerSettings
-from monitor.daemon.api import events
+from monitor.daemon.api import events, periods
 from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable
 from monitor.daemon.posted.request import TooManyLines
 from monitor.engine.engine import UnknownModel
+from monitor.engine.periods import UnknownColumn
 from monitor.engine.runner import ModelUnavailable
 from sinks.server.access import EVERY_MODEL, Access, Tokens
 from sinks.server.app import Probe, build_app
@@ -20,8 +21,12 @@ from sinks.server.errors import error_response
 from sinks.server.server import Server
 from sinks.snapshot import Snapshot
 
-ROUTERS: tuple[APIRouter, ...] = (events.router,)
+ROUTERS: tuple[APIRouter, ...] = (
+    periods.router,
+    events.router,
+)
 _STATUSES = {
+    UnknownColumn: 404,
     UnknownModel: 404,
     TooManyLines: 413,
     InputError: 400,

@@ -14,7 +14,7 @@ from monitor.common.units import SECOND
 from monitor.config.reload import LoadedConfig
 from monitor.daemon import commands
 from monitor.daemon.calls import EngineCalls
-from monitor.daemon.control import CommandFailed, ControlSocket, Forget, Rebaseline, Reopen, Request
+from monitor.daemon.control import CommandFailed, ControlSocket, Export, Forget, Rebaseline, Reopen, Request
 from monitor.daemon.http import serving
 from monitor.daemon.session import Session
 from monitor.engine.checks import check_runnable
@@ -74,6 +74,8 @@ class Daemon:
             log.warning("restoring the state from a backup")
             self._reopening = True
             return None
+        if isinstance(request, Export):
+            return commands.export(session.ledger.engine, request, partial(self._serve_others, session))
         if isinstance(request, Rebaseline | Forget):
             answer = commands.change(session.ledger, request, partial(self._serve_others, session))
             log.info(answer)

@@ -1,18 +1,17 @@
 """A model's monitor as a snapshot and as a line of totals."""
 
-from dataclasses import replace
 from typing import Literal
 
 from monitor.common.reasons import REASONS
-from monitor.common.units import SECOND, format_duration, format_time, has_begun
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, format_duration, format_time, has_begun
+from monitor.engine.periods import period_figures
 from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
+from monitor.model.outputs import output_note
 from monitor.model.performance.cohorts import delay_percentiles
 from monitor.spark_merge.monitor import SummaryMonitor
 from sinks import blind_spots
-from sinks.snapshot import Counts, ModelSnapshot, PerformanceView, ReferenceView, SparkView
-
-_ROWS_IN_REPORT = 1_000
+from sinks.snapshot import Counts, ModelSnapshot, ReferenceView, SparkView
 
 
 def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
@@ -22,6 +21,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
     notes = {
         "reference": _reference_note(model),
         "drift": _drift_note(model),
+        "outputs": output_note(model.context, model.drift.inputs),
         "performance": performance if isinstance(performance, str) else _baseline_note(model),
     }
     open_cohorts = gauges.open_cohorts(closed)
@@ -54,26 +54,15 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
 
 
 def final_snapshot(model: ModelMonitor) -> ModelSnapshot:
-    """For a backtest's report. Its last window is partial, so this shows more: all pairs, and recent rows."""
-    snapshot, total = model_snapshot(model), model.performance.total
-    notes = dict(snapshot.notes)
-    drift = model.drift.view_of_last_windows(max(_ROWS_IN_REPORT, model.settings.min_count))
-    if drift is not None and drift.count >= model.settings.min_count:
-        notes.pop("drift", None)
-    performance, points = snapshot.performance, snapshot.performance_history
-    if total is not None and points:
-        report = model.performance.gauges.report(total, curves=True)
-        span = points[0].start, points[-1].start + snapshot.window_seconds
-        label_drift = model.performance.gauges.label_drift(total)
-        counts = snapshot.counts.predictions, snapshot.counts.matched
-        performance = PerformanceView(*span, *counts, report, label_drift)
-        notes.pop("performance", None)
-    return replace(snapshot, drift=drift or snapshot.drift, performance=performance, notes=notes)
+    """For a backtest's report: every section covers the whole run."""
+    return period_figures(model).shown_in(model_snapshot(model))
 
 
 def report_totals(model: ModelMonitor) -> None:
     counts = model.state.counts
-    report = model.performance.gauges.report(model.performance.total, curves=True)
+    report = model.performance.gauges.report(
+        model.performance.cohorts.totals(BEFORE_TIME, END_OF_TIME).summary, curves=True
+    )
     details = {
         "classes": report.classes,
         "confusion": report.confusion,

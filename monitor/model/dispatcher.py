@@ -1,4 +1,4 @@
-"""The analyses of one model. Every call into an analysis goes through `Dispatcher._run`."""
+"""The analyses of one model. Every call that can change one goes through `Dispatcher._run`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -32,7 +32,7 @@ class Dispatcher:
 
     @property
     def running(self) -> Mapping[str, Analysis]:
-        """By name, in the order in which they are called. Call them through `send` or `call` only."""
+        """By name, in the order in which they are called. Call them through this class only."""
         return self._analyses
 
     @property
@@ -56,6 +56,11 @@ class Dispatcher:
             if name in self._analyses
             for answer in self._run(name, getattr(self._analyses[name], hook.__name__), *args, **kwargs)
         }
+
+    def ask(self, hook: Callable[Concatenate[Any, P], R], *args: P.args, **kwargs: P.kwargs) -> dict[str, R]:
+        """As `send`, for a question that changes nothing. An error is raised, and switches nothing off."""
+        names = [name for name in self._receivers[hook.__name__] if name in self._analyses]
+        return {name: getattr(self._analyses[name], hook.__name__)(*args, **kwargs) for name in names}
 
     def call(
         self, kind: type[A], method: Callable[Concatenate[A, P], R], *args: P.args, **kwargs: P.kwargs

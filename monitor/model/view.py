@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from monitor.common.units import BEFORE_TIME, END_OF_TIME
+from monitor.model.period import Period
+
 if TYPE_CHECKING:
     from monitor.model.analysis import Analysis
     from monitor.model.drift.history import Window
@@ -97,11 +100,6 @@ class ModelView:
         return not self._model.reference_problem
 
     @property
-    def total(self) -> CohortSummary | None:
-        """In a backtest, the summary of all cohorts that have closed."""
-        return self._model.performance.total
-
-    @property
     def kept_from(self) -> int:
         """No period begins before this, so earlier summaries can be dropped."""
         return self._model.drift.history.kept_from
@@ -109,6 +107,16 @@ class ModelView:
     def period_summary(self, start: int, end: int) -> CohortSummary | None:
         """Of all the pairs of the cohorts that begin in a period."""
         return self._model.performance.cohorts.totals(start, end).summary
+
+    def period(self, start: int = BEFORE_TIME, end: int = END_OF_TIME) -> Period:
+        """By default all that is kept, which in a backtest is the whole run."""
+        drift, pairs = self._model.drift, self._model.performance.cohorts.totals(start, end)
+        window, outside = drift.open_window, [(BEFORE_TIME, start), (end, END_OF_TIME)]
+        is_open = window is not None and start <= window.start < end
+        is_everything = (is_open or window is None) and not any(
+            self.windows.between(*each) for each in outside
+        )
+        return Period(start, end, pairs, window.start if window and is_open else None, is_everything)
 
     def sampled_rows(self, start: int, end: int) -> Rows:
         """The samples of the windows that begin in a period, weighted to stand for all their predictions."""

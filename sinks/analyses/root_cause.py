@@ -72,7 +72,14 @@ class RootCauseView:
     @staticmethod
     def by_cause(explanations: tuple[Explanation, ...]) -> list[list[Explanation]]:
         """One fault often raises several alerts. Each group has its latest explanation first."""
-        groups: dict[object, list[Explanation]] = {}
+        groups: list[list[Explanation]] = []
         for each in sorted(explanations, key=lambda each: (-each.time, each.alert == "calibration")):
-            groups.setdefault((each.column, each.segment), []).append(each)
-        return list(groups.values())
+            for group in groups:
+                same_place = (group[0].column, group[0].segment) == (each.column, each.segment)
+                # The same alert twice means two faults.
+                if same_place and each.alert not in {other.alert for other in group}:
+                    group.append(each)
+                    break
+            else:
+                groups.append([each])
+        return groups

@@ -124,12 +124,10 @@ class Bench:
         self.store.commit()
 
     def restart(self, **changes):
-        total = self.model.performance.total
         self.commit()
         self.close()
         self.settings |= changes
         self._open()
-        self.model.performance.total = total
         return self
 
     def snapshot(self):

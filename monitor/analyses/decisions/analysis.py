@@ -14,20 +14,23 @@ from detectors.intervals import Interval, difference, intervals
 from detectors.performance.binary import BinarySummary
 from monitor.model.analysis import Analysis, LifecycleHooks, PairHooks
 from monitor.model.performance.cohorts import Cohort, merged
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.performance import PerformanceReference
 from monitor.reference.versions import ReferenceVersion
+from monitor.state.rollups import Rollups
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.tasks.interface import CohortSummary
 from sinks.analyses.decisions import DecisionsView, Figure
+from sinks.figures import Section
 
 log = structlog.get_logger()
 S = TypeVar("S")
 _STATE = b"state"
 
 
-class Period(msgspec.Struct, Generic[S]):
+class QualityWindow(msgspec.Struct, Generic[S]):
     """The mature cohorts that have closed in one quality window, aligned to the epoch."""
 
     start: int
@@ -40,9 +43,7 @@ class DecisionsState(msgspec.Struct, Generic[S]):
     baseline: int | None = None
     reference: dict[str, Interval] = {}
     """The intervals of that baseline's metrics."""
-    period: Period[S] | None = None
-    reviews: Array | None = None
-    """Of a backtest."""
+    period: QualityWindow[S] | None = None
 
 
 class Decisions(Analysis, PairHooks, LifecycleHooks):
@@ -51,6 +52,15 @@ class Decisions(Analysis, PairHooks, LifecycleHooks):
         kind: Any = DecisionsState
         self._state: Stored[DecisionsState[Any]] = Stored(
             space, _STATE, kind[model.task.summary_type], DecisionsState
+        )
+        self._reviewed: Rollups[Array] = Rollups(
+            # Blocks of another capacity are never read, and are tiny.
+            space.child("reviews").child(repr(self.settings.review_capacity)),
+            np.ndarray,
+            self.settings.window,
+            np.add.reduce,
+            model.cohorts.starts,
+            lambda start: self._reviews([model.cohorts.at(start)]),
         )
         self._baseline: PerformanceReference | None = None
         self._view: tuple[object, DecisionsView] | None = None
@@ -75,7 +85,7 @@ class Decisions(Analysis, PairHooks, LifecycleHooks):
             self._state.value.baseline = reference.baseline
 
     def on_cohort_closed(self, cohort: Cohort) -> None:
-        summary, state = self.model.cohorts.summary(cohort), self._state.value
+        summary = self.model.cohorts.summary(cohort)
         if self.settings.intervals:
             self._add_to_period(cohort, summary)
         reviews = self._reviews([cohort])
@@ -83,22 +93,31 @@ class Decisions(Analysis, PairHooks, LifecycleHooks):
             self.model.reporter.emit_window(
                 "decision", cohort.start, cohort.end, labelled=cohort.labelled, mature=cohort.mature, **fields
             )
-        if reviews is not None and self.model.backtest:
-            state.reviews = reviews if state.reviews is None else state.reviews + reviews
+        if self.settings.review_capacity:
+            self._reviewed.seal(cohort.start)
 
     def on_reset(self) -> None:
+        self._reviewed.drop_before(None)
         self._state.value.period = None
 
     def on_input_end(self) -> None:
         self._report_period()
 
+    def figures(self, period: Period) -> Section | None:
+        if not period.pairs.labelled:
+            return None
+        figures, decisions = self._of_period(period)
+        view = DecisionsView(figures, self.settings.threshold, **decisions)
+        return Section(view, period.pairs.labelled, "labelled prediction")
+
     def totals(self) -> dict[str, Any]:
-        total = self.model.total
-        figures = _fields(self._figures(total, self.model.metrics(total)))
-        return ({"intervals": figures} if figures else {}) | self._decisions(total, self._state.peek.reviews)
+        figures, decisions = self._of_period(self.model.period())
+        return ({"intervals": _fields(figures)} if figures else {}) | decisions
 
     def save(self) -> None:
         self._state.save()
+        self._reviewed.drop_before(self.model.kept_from)
+        self._reviewed.save()
 
     def view(self) -> DecisionsView | None:
         shown = self.model.latest_performance()
@@ -112,6 +131,11 @@ class Decisions(Analysis, PairHooks, LifecycleHooks):
             self._view = shown, DecisionsView(figures, self.settings.threshold, **decisions)
         return self._view[1]
 
+    def _of_period(self, period: Period) -> tuple[dict[str, Figure], dict[str, Any]]:
+        summary = period.pairs.summary
+        reviews = self._reviewed.merged(period.start, period.end) if self.settings.review_capacity else None
+        return self._figures(summary, self.model.metrics(summary)), self._decisions(summary, reviews)
+
     def _add_to_period(self, cohort: Cohort, summary: CohortSummary | None) -> None:
         state, window = self._state.value, self.settings.window
         if state.period is not None and cohort.start >= state.period.end:
@@ -119,7 +143,7 @@ class Decisions(Analysis, PairHooks, LifecycleHooks):
         if state.period is None:
             length = -(-self.settings.quality_window // window) * window
             start = cohort.start - cohort.start % length
-            state.period = Period(start, start + length)
+            state.period = QualityWindow(start, start + length)
         if cohort.mature:
             state.period.labelled += cohort.labelled
             state.period.summary = merged([state.period.summary, summary])

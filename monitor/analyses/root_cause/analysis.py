@@ -12,17 +12,21 @@ from detectors.root_cause.onset import Onset
 from monitor.analyses.root_cause.samples import Samples
 from monitor.analyses.root_cause.search import CauseSearch, Subject
 from monitor.analyses.root_cause.wording import explanation
-from monitor.common.units import SECOND, format_time
+from monitor.common.merging import merge_by_key
+from monitor.common.units import END_OF_TIME, SECOND, format_time
 from monitor.model.analysis import AlertHooks, Analysis, PairHooks, RowHooks
 from monitor.model.drift.history import Window
 from monitor.model.performance.cohorts import Cohort
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.drift import DriftReference
 from monitor.reference.performance import PerformanceReference
 from monitor.reference.versions import ReferenceVersion
+from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from sinks.analyses.root_cause import Explanation, RootCauseView
+from sinks.figures import Section
 
 _OF_ROWS: dict[str, Subject] = {
     "input_drift": "inputs",
@@ -67,6 +71,10 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
         self._state = Stored(space, _STATE, RootCauseState, RootCauseState)
         self._rows_reference: ReferenceVersion | None = None
         self._pairs_reference: ReferenceVersion | None = None
+        self._explained: SummaryTable[Mapping[tuple[str, int], Explanation]] = SummaryTable(
+            space.child("history"), dict[tuple[str, int], Explanation], self.settings.window, _latest_of_each
+        )
+        """By the kind of alert and the time at which its cause began, so that no break replaces another."""
         self._samples: dict[tuple[int, int], Samples] = {}
 
     def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
@@ -110,6 +118,8 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
 
     def save(self) -> None:
         self._state.save()
+        self._explained.drop_before(self.model.kept_from)
+        self._explained.save()
         if not any(case.standing for case in self._state.peek.cases.values()):
             self._samples.clear()
 
@@ -119,6 +129,22 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
         ended = tuple(case.latest for _, case in cases if case.latest and not case.standing)
         awaited = tuple(alert for alert, case in cases if not case.pause)
         return RootCauseView(standing, ended, awaited) if standing or ended or awaited else None
+
+    def figures(self, period: Period) -> Section | None:
+        """The last explanation that each alert got during the period."""
+        found = (
+            self._explained.merged(period.start, END_OF_TIME if period.is_everything else period.end) or {}
+        )
+        cases = self._state.peek.cases
+        firing = {(alert, case.since) for alert, case in cases.items() if case.standing}
+        standing = tuple(each for key, each in found.items() if key in firing)
+        ended = tuple(each for key, each in found.items() if key not in firing)
+        is_current = period.is_everything or period.end >= self.model.rows_closed
+        awaited = tuple(sorted(alert for alert, case in cases.items() if is_current and not case.pause))
+        if not (found or awaited):
+            return None
+        rows = max((each.rows for each in found.values()), default=0)
+        return Section(RootCauseView(standing, ended, awaited), rows, "sampled row")
 
     def _take_turn(self, alert: str, end: int) -> None:
         case = self._state.value.cases[alert]
@@ -157,6 +183,7 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
             found.onset = Onset(onset, before.shape)
         time = end + self.settings.lateness
         case.latest = latest = explanation(alert, time, case.since, search, found, self.model.task)
+        self._explained.add(end - 1, {(alert, case.since): latest})
         fields = msgspec.to_builtins(latest) | {
             "time": format_time(time),
             "onset": format_time(int(latest.onset) * SECOND),
@@ -176,3 +203,9 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
         ):
             self._samples[key] = Samples(self.model, reference, inputs, rows)
         return self._samples.get(key)
+
+
+def _latest_of_each(
+    parts: list[Mapping[tuple[str, int], Explanation]],
+) -> Mapping[tuple[str, int], Explanation]:
+    return merge_by_key(parts, lambda own: max(own, key=lambda each: each.time))

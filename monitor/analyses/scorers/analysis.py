@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -21,11 +22,13 @@ from monitor.common.values import MAX_MAGNITUDE, to_numbers
 from monitor.config.analyses.scorers import ScorerSettings
 from monitor.events.batch import Events
 from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks, RowHooks
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.drift import DriftReference
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
 from sinks.analyses.scorers import ScorersView
+from sinks.figures import Section
 
 log = structlog.get_logger()
 ALERT = "score_drift"
@@ -179,6 +182,15 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
         }
         has_worker = any(windows.scorer.in_worker for windows in self._windows.values())
         return ScorersView(views, self._state.deaths if has_worker else None)
+
+    def figures(self, period: Period) -> Section:
+        waiting = self._state.waiting
+        views = {
+            name: windows.figures(period, waiting.get(name, 0)) for name, windows in self._windows.items()
+        }
+        return Section(
+            replace(self.view(), scorers=views), sum(view.count for view in views.values()), "score"
+        )
 
     def close(self) -> None:
         self._worker.close()

@@ -1,5 +1,6 @@
 """One scorer's windows, and the reference that it learns from them."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -12,12 +13,15 @@ from detectors.column import Array
 from detectors.drift.summary import Summary
 from detectors.scorers.standard import ScoreEvidence, Standard
 from detectors.scorers.topics import SAMPLE_SIZE
-from monitor.common.units import format_time
+from monitor.common.merging import merge_by_key
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, format_time
 from monitor.config.analyses.scorers import ScorerSettings
 from monitor.model.drift.breaks import StoredWatch, first_of_each
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.sample import merge_sample
 from monitor.state.frame import Frame
+from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
@@ -44,6 +48,29 @@ class ClosedWindow(msgspec.Struct):
     of_vectors: dict[str, float] = {}
 
 
+class ScoreTotals(msgspec.Struct):
+    """Closed windows added up."""
+
+    count: int
+    total: float
+    counted: int
+    """The scores in `total`: vectors have no mean until a reference is learned."""
+    summaries: dict[int, Summary]
+    """By the number of the reference on whose grid they lie."""
+    of_vectors: dict[str, float]
+    """Of the last window."""
+
+    @staticmethod
+    def merge(parts: list["ScoreTotals"]) -> "ScoreTotals":
+        return ScoreTotals(
+            sum(part.count for part in parts),
+            sum(part.total for part in parts),
+            sum(part.counted for part in parts),
+            merge_by_key([part.summaries for part in parts], Summary.merge),
+            parts[-1].of_vectors,
+        )
+
+
 class ScorerWindowsState(msgspec.Struct):
     cases: dict[str, int] = {}
     shape: tuple[int, ...] | None = None
@@ -52,6 +79,8 @@ class ScorerWindowsState(msgspec.Struct):
     relearn_at: list[int] = []
     total: float = 0.0
     counted: int = 0
+    references: int = 0
+    """How many have been learned."""
 
 
 class ScorerWindows:
@@ -67,6 +96,9 @@ class ScorerWindows:
         self._learning = TimeTable(space.child("lessons"), LearningWindow)
         self._recent = TimeTable(space.child("recent"), ClosedWindow, resident=True)
         self._breaks = StoredWatch(space.child("breaks"), model.settings, model.alerts)
+        self._history = SummaryTable(
+            space.child("history"), ScoreTotals, self._settings.window, ScoreTotals.merge
+        )
         self._figures: tuple[int, float | None, dict[str, dict[str, float]]] | None = None
 
     def count(self, state: str, cases: int = 1) -> None:
@@ -127,6 +159,11 @@ class ScorerWindows:
             ]
             state.causes = tuple(first_of_each([*breaks, *shifts]))
         self._recent[start] = closed
+        summaries = {} if closed.summary is None else {state.references: closed.summary}
+        counted = 0 if closed.mean is None else len(rows)
+        self._history.append(
+            start, ScoreTotals(len(rows), (closed.mean or 0) * counted, counted, summaries, closed.of_vectors)
+        )
         if closed.mean is not None:
             state.total, state.counted = state.total + closed.mean * len(rows), state.counted + len(rows)
         self._figures = None
@@ -163,7 +200,22 @@ class ScorerWindows:
             scorer.plugin or scorer.type, *self._figures, normal, self._cases(), sample, backlog
         )
 
+    def figures(self, period: Period, waiting: int) -> ScorerView:
+        """Cases that were not scored have no window, so only the whole history counts them."""
+        span = (BEFORE_TIME, END_OF_TIME) if period.is_everything else (period.start, period.end)
+        totals = self._history.merged(*span) or ScoreTotals(0, 0, 0, {}, {})
+        mean = totals.total / totals.counted if totals.counted else None
+        window = ClosedWindow(
+            totals.count, mean, totals.summaries.get(self.state.peek.references), totals.of_vectors
+        )
+        cases = self._cases() if period.is_everything else {"scored": totals.count}
+        return replace(
+            self.view(waiting), count=totals.count, mean=mean, drift=self._drift([window]), cases=cases
+        )
+
     def save(self) -> None:
+        self._history.drop_before(self._model.kept_from)
+        self._history.save()
         for table in (self._open, self._learning, self._recent):
             table.save()
         self.state.save()
@@ -217,6 +269,7 @@ class ScorerWindows:
         self._standard = Standard.fit(self.name, rows["value"], rows.times, weights[order], better, zone)
         self.state.value.evidence = self._standard.start()
         self._breaks.fit(self._standard.columns(rows["value"]), rows.times, [self.name], relate=False)
+        self.state.value.references += 1
         self._space.save(_STANDARD, self._standard)
         self._learning.drop_before(None)
         log.info("a score's reference learned", model=self._model.name, scorer=self.name, rows=len(rows))

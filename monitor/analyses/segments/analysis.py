@@ -14,6 +14,7 @@ from monitor.analyses.segments import alerter, drift
 from monitor.analyses.segments.breakdown import as_fields, break_down
 from monitor.analyses.segments.cohorts import TAG, SplitCohorts
 from monitor.analyses.segments.negatives import Negatives
+from monitor.analyses.segments.periods import SegmentPeriods
 from monitor.analyses.segments.slices import SlicedReference, is_same
 from monitor.analyses.segments.splitting import Splitter
 from monitor.analyses.segments.tracked_values import (
@@ -26,7 +27,7 @@ from monitor.analyses.segments.tracked_values import (
     patience,
     segment_columns,
 )
-from monitor.common.units import BEFORE_TIME, format_time
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, format_time
 from monitor.events.batch import Events
 from monitor.model.analysis import (
     AlertHooks,
@@ -39,7 +40,8 @@ from monitor.model.analysis import (
 )
 from monitor.model.drift.history import Window
 from monitor.model.pairs import PairFrame
-from monitor.model.performance.cohorts import Cohort, merged
+from monitor.model.performance.cohorts import Cohort
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.drift import BinnedRows, DriftReference, pick
 from monitor.reference.features import FeatureTable, is_present
@@ -51,9 +53,10 @@ from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.tasks.interface import CohortSummary
 from sinks.analyses.segments import Breakdown, Drift, SegmentsView, SegmentView
+from sinks.figures import Section
 
 log = structlog.get_logger()
-_STATE, _TOTALS = b"state", b"totals"
+_STATE = b"state"
 _WHOLE_DRIFT = ("input_drift", "prediction_drift")
 
 
@@ -88,8 +91,7 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
         # Summaries from Spark have their negatives in them.
         fills = self.settings.missing_outcome == "negative" and not self.settings.spark
         self._negatives = Negatives(space.child("negatives"), model) if fills else None
-        kind: Any = self.model.task.summary_type
-        self._totals: dict[Segment, Any] = space.load(_TOTALS, dict[Segment, kind]) or {}
+        self._periods = SegmentPeriods(space.child("periods"), model, self._cohorts)
         self._breakdowns: dict[str, Breakdown] | None = None
         self._view: SegmentsView | None = None
         self._declare_alerts()
@@ -245,11 +247,25 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
     def on_reset(self) -> None:
         self._state.value.since = self.model.rows_closed
         self._cohorts.drop_before(None)
+        self._periods.rollups.drop_before(None)
         self._drift.start_afresh(self.model.rows_closed)
         self._breakdowns = self._view = None
 
+    def figures(self, period: Period) -> Section | None:
+        breakdowns, drifts = self._breakdowns_of(period.start, period.end), self._drift.scores(period)
+        if not (self._columns or breakdowns or drifts):
+            return None
+        view = self._as_view(breakdowns, drifts)
+        counts = [sum(each.labelled for each in own.values.values()) for own in breakdowns.values()]
+        if counts:
+            return Section(view, max(counts), "labelled prediction")
+        first = next(iter(drifts), ("", ""))[0]
+        return Section(view, sum(each.count for (column, _), each in drifts.items() if column == first))
+
     def totals(self) -> Mapping[str, Any]:
-        columns = {column: as_fields(each) for column, each in self._break_down(self._totals).items()}
+        columns = {
+            column: as_fields(each) for column, each in self._breakdowns_of(BEFORE_TIME, END_OF_TIME).items()
+        }
         return {"segments": columns} if columns else {}
 
     def save(self) -> None:
@@ -257,11 +273,9 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
             self._drop_old()
             self._declare_alerts()
             self._state.save()
-        for part in (self._cohorts, self._drift, self._alerter, self._negatives):
+        for part in (self._cohorts, self._drift, self._alerter, self._negatives, self._periods.rollups):
             if part:
                 part.save()
-        if self._totals:
-            self.space.save(_TOTALS, self._totals)
 
     def view(self) -> SegmentsView | None:
         if self._view is None and self.alerts:
@@ -274,7 +288,8 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
 
     def _declare_alerts(self) -> None:
         names = (drift.ALERT, alerter.ALERT) if self.settings.has_outcomes else (drift.ALERT,)
-        self.alerts = names if self._columns or len(self._versions.periods) > 1 else ()
+        recently = self.model.pairs_closed - self.settings.outcome_horizon - 2 * self.settings.window
+        self.alerts = names if self._columns or len(self._versions.during(recently, END_OF_TIME)) > 1 else ()
 
     def _tags(self, columns: list[Categories], count: int) -> list[Any]:
         texts = (boxed(each.names)[each.codes].tolist() for each in columns)
@@ -302,21 +317,27 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
         return max(window, arrivals[1]) if len(arrivals) > 1 else None
 
     def _report(self, cohort: Cohort) -> None:
-        versions, totals = self._cohorts.has_versions(cohort), self._totals
-        totalling_versions = any(column == VERSION for column, _ in totals)
-        summaries = self._cohorts.summaries(cohort, versions=versions or totalling_versions)
+        summaries = self._cohorts.summaries(cohort, versions=self._cohorts.has_versions(cohort))
         for column, breakdown in self._break_down(summaries).items():
-            if versions or column != VERSION:
-                period = {"start": format_time(cohort.start), "end": format_time(cohort.end)}
-                identity = (column, cohort.start, cohort.end)
-                self.model.reporter.emit(
-                    "segment_performance", identity, **period, column=column, **as_fields(breakdown)
-                )
-        if self.model.backtest:
-            if versions and not totalling_versions and (so_far := self.model.total):
-                totals[VERSION, self._cohorts.oldest_version(cohort)] = so_far
-            for segment, summary in summaries.items():
-                totals[segment] = merged([totals.get(segment), summary])
+            period = {"start": format_time(cohort.start), "end": format_time(cohort.end)}
+            identity = (column, cohort.start, cohort.end)
+            self.model.reporter.emit(
+                "segment_performance", identity, **period, column=column, **as_fields(breakdown)
+            )
+        if self._is_split:
+            self._periods.rollups.seal(cohort.start)
+
+    @property
+    def _is_split(self) -> bool:
+        """Whether any cohort that is kept can have segments."""
+        return bool(self._columns) or len(self._state.peek.tracked_values[VERSION].periods) > 1
+
+    def _breakdowns_of(self, start: int, end: int) -> dict[str, Breakdown]:
+        if not self._is_split:
+            return {}
+        state = self._state.peek
+        versions = len(state.tracked_values[VERSION].periods) > 1
+        return self._break_down(self._periods.summaries(max(start, state.since), end, versions=versions))
 
     def _break_down(self, summaries: Mapping[Segment, CohortSummary]) -> dict[str, Breakdown]:
         whole = self._alerter.whole
@@ -334,9 +355,12 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
             return
         oldest = self.model.pairs_closed - self.settings.outcome_horizon - 2 * self.settings.window
         oldest = min([oldest, *(cohort.start for cohort in self._shown_cohorts()[:1])])
-        self._cohorts.drop_before(oldest)
-        for tracked in self._state.value.tracked_values.values():
-            tracked.forget_before(oldest)
+        kept_from = min(oldest, self.model.kept_from)
+        self._cohorts.drop_before(kept_from)
+        self._periods.rollups.drop_before(kept_from)
+        for column, tracked in self._state.value.tracked_values.items():
+            # A past period's versions are worked out when it is asked about.
+            tracked.forget_before(kept_from if column == VERSION else oldest)
 
     def _recent_breakdowns(self) -> dict[str, Breakdown]:
         cohorts = self._shown_cohorts()
@@ -350,18 +374,21 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
     def _build_view(self) -> SegmentsView:
         if self._breakdowns is None:
             self._breakdowns = self._recent_breakdowns()
-        columns, followed = self._breakdowns, self._drift.followed.peek
+        scored = {
+            segment: state.scored for segment, state in self._drift.followed.peek.items() if state.scored
+        }
+        return self._as_view(self._breakdowns, scored)
+
+    def _as_view(
+        self, columns: dict[str, Breakdown], scored: Mapping[Segment, drift.SegmentScores]
+    ) -> SegmentsView:
         performances = {
             (column, value): each
             for column, breakdown in columns.items()
             for value, each in breakdown.values.items()
             if each.labelled >= self.settings.min_count
         }
-        drifts = {
-            segment: Drift(state.scored.count, state.scored.psi, state.scored.own_reference)
-            for segment, state in followed.items()
-            if state.scored
-        }
+        drifts = {segment: Drift(own.count, own.psi, own.own_reference) for segment, own in scored.items()}
         segments = tuple(
             SegmentView(
                 *segment, drifts.get(segment), performances.get(segment), normal.metrics if normal else {}

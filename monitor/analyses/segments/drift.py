@@ -1,6 +1,7 @@
 """The rows' lane: each segment's drift scores and evidence."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import msgspec
 
@@ -13,11 +14,14 @@ from monitor.analyses.segments.alert_state import SegmentAlertState, alert_cause
 from monitor.analyses.segments.breaks import SegmentBreaks
 from monitor.analyses.segments.slices import SegmentFits, is_same
 from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
+from monitor.common.merging import merge_by_key
 from monitor.common.units import format_time
 from monitor.model.drift.history import Window
+from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.drift import BinnedRows, DriftReference
 from monitor.reference.rows import RowFrame
+from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 
@@ -39,6 +43,8 @@ class SegmentDriftState(SegmentAlertState):
     seen: bool = False
     evidence: DriftEvidence | None = None
     scored: SegmentScores | None = None
+    carried: Summary | None = None
+    """The part of `summary` that is from earlier windows, made coarse."""
 
 
 class SegmentDrift:
@@ -48,6 +54,13 @@ class SegmentDrift:
         self.slices: SegmentFits[DriftReference] = SegmentFits(space, dict[Segment, DriftReference])
         self.whole: DriftReference | None = None
         self.followed = Stored(space, b"followed", dict[Segment, SegmentDriftState], dict)
+        self._windows: SummaryTable[Mapping[Segment, Summary]] = SummaryTable(
+            space.child("history"),
+            dict[Segment, Summary],
+            model.settings.window,
+            partial(merge_by_key, merge=Summary.merge),
+        )
+        """Coarse summaries. They go with the reference, since the segments' grids do."""
         self._rules: dict[Segment | None, DriftRule] = {}
         self._ratios: dict[str, float] | None = None
         self.breaks = SegmentBreaks(space.child("breaks"), model)
@@ -56,6 +69,7 @@ class SegmentDrift:
 
     def start_afresh(self, time: int) -> None:
         self.followed.value.clear()
+        self._windows.drop_before(None)
         self.breaks.clear()
         self._rules.clear()
         self._ratios = None
@@ -90,6 +104,7 @@ class SegmentDrift:
         if self.whole is None or not self.followed.peek:
             return
         alerts, self._ratios = self._model.alerts, None
+        self._windows.append(window.start, self._open_window(self.whole))
         for segment, state in sorted(self.followed.value.items()):
             if state.seen:
                 self._score(segment, state, self.whole, window.end)
@@ -99,6 +114,9 @@ class SegmentDrift:
                 self._rules.pop(segment, None)
                 self.breaks.drop(segment)
             state.seen, state.counts = False, None
+            state.carried = state.summary and self.slices.fits.get(segment, self.whole).grid.coarse(
+                state.summary
+            )
         alerts.update(
             ALERT, alert_causes(self.followed.value, critical=False), window.end + self._settings.lateness
         )
@@ -106,6 +124,32 @@ class SegmentDrift:
     def save(self) -> None:
         self.followed.save()
         self.breaks.save()
+        self._windows.drop_before(self._model.kept_from)
+        self._windows.save()
+
+    def scores(self, period: Period) -> dict[Segment, SegmentScores]:
+        """For the segments that have enough rows in the period."""
+        if self.whole is None:
+            return {}
+        so_far = None if period.open_window is None else self._open_window(self.whole)
+        scores = {}
+        for segment, summary in (self._windows.merged(period.start, period.end, so_far) or {}).items():
+            inputs = self.slices.fits.get(segment, self.whole)
+            if psi := inputs.grid.psi(summary, self._settings.min_count):
+                psi = {name: score for name, score in psi.items() if not is_same(name, segment[0])}
+                scores[segment] = SegmentScores(int(summary.count), psi, inputs is not self.whole)
+        return scores
+
+    def _open_window(self, whole: DriftReference) -> dict[Segment, Summary]:
+        """Each segment's rows in the open window alone."""
+        summaries = {}
+        for segment, state in self.followed.peek.items():
+            if state.seen and state.summary is not None:
+                parts = [self.slices.fits.get(segment, whole).grid.coarse(state.summary)]
+                if before := state.carried:
+                    parts.append(Summary(-before.count, before.cells, -before.counts, before.offsets))
+                summaries[segment] = Summary.merge(parts)
+        return summaries
 
     def replace_rules(self, refitted: Mapping[Segment, DriftReference]) -> None:
         """Take rules that were fitted on the same rows. The grids stay, so open summaries stay true."""

@@ -1,7 +1,7 @@
 """Summarises predictions as their steps close, scores windows, and weighs the evidence of drift."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 import msgspec
 import numpy as np
@@ -11,7 +11,10 @@ from detectors.alerting.bins import add_counts
 from detectors.alerting.cause import Cause
 from detectors.alerting.drift import DriftEvidence
 from detectors.column import Array
+from detectors.drift.extremes import Extremes
+from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
+from monitor.common.merging import merge_present
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, HOUR, format_time, has_begun
 from monitor.model.alerts import plain_cause
 from monitor.model.analysis import (
@@ -21,6 +24,7 @@ from monitor.model.analysis import (
 from monitor.model.context import Context
 from monitor.model.drift.breaks import Breaks
 from monitor.model.drift.history import History, Window
+from monitor.model.drift.totals import RowTotals
 from monitor.reference.drift import BinnedRows, DriftReference
 from monitor.reference.features import FeatureReader
 from monitor.reference.rows import RowFrame
@@ -84,10 +88,13 @@ class DriftTracker:
         self.inputs = self._context.references.inputs(reference) if reference else None
         self.features.expect(self.inputs.features if self.inputs else None)
         version = reference.version if reference else None
+        self.history.grid = (reference.version, self.inputs.grid) if reference and self.inputs else None
         if version != state.reference:
             state.reference, state.evidence = version, None
             state.learn_from = reference.start if reference else BEFORE_TIME
             self.forget_steps()
+            if state.window is not None:
+                state.window.extremes = None
             self.breaks.clear()
             for name in DRIFT_ALERTS:
                 self._context.alerts.update(name, (), state.closed + self._settings.lateness)
@@ -117,6 +124,11 @@ class DriftTracker:
             self.breaks.add(sample.times, sample.key, columns, start)
         if binned is not None and binned.counts is not None:
             self._add_to_step(start, binned.summary, binned.counts)
+
+    def add_extremes(self, extremes: Extremes | None) -> None:
+        """Of the rows that were added last."""
+        if (window := self._state.value.window) is not None:
+            window.extremes = merge_present([window.extremes, extremes], Extremes.merge)
 
     def close(self, time: int) -> None:
         """No more rows will come before `time`."""
@@ -164,18 +176,36 @@ class DriftTracker:
             self._view = self.inputs.view(summary, start, self.closed, self._settings.min_count)
         return self._view
 
-    def view_of_last_windows(self, rows: int) -> DriftView | None:
-        """As many closed windows as it takes to hold `rows` predictions."""
-        chosen: list[tuple[Window, Summary]] = []
-        for window in map(self.history.windows.__getitem__, reversed(self.history.windows.between())):
-            if rows <= 0 or window.summary is None or window.reference != self._state.peek.reference:
-                break
-            chosen.append((window, window.summary))
-            rows -= window.count
-        if self.inputs is None or not chosen:
-            return None
-        summary = Summary.merge([summary for _, summary in chosen])
-        return self.inputs.view(summary, chosen[-1][0].start, chosen[0][0].end, self._settings.min_count)
+    @property
+    def open_window(self) -> Window | None:
+        return self._state.peek.window
+
+    def totals(self, start: int, end: int, *, coarse: bool = False) -> RowTotals:
+        """Of the windows that begin in a period, the open one included. See `History.coarse_totals`."""
+        state, history = self._state.peek, self.history
+        totals = (history.coarse_totals if coarse else history.totals).merged(start, end) or RowTotals()
+        if (window := state.window) is None or not start <= window.start < end:
+            return totals
+        steps = [self._summary(window.start, window.end), *([state.step.summary] if state.step else [])]
+        so_far = msgspec.structs.replace(window, reference=state.reference, summary=Summary.merge(steps))
+        return RowTotals.merge([totals, so_far.totals()])
+
+    def count(self, start: int, end: int) -> int:
+        return self.totals(start, end, coarse=True).count
+
+    def grids(self) -> Callable[[int], Grid | None]:
+        """Gives the grid of a reference by its version, if it is still kept. Each is read only once."""
+        references = self._context.references
+
+        @cache
+        def grid(version: int) -> Grid | None:
+            reference = next((each for each in references.kept if each.version == version), None)
+            inputs = (
+                self.inputs if reference is references.current else reference and references.inputs(reference)
+            )
+            return inputs.grid if inputs else None
+
+        return grid
 
     def save(self) -> None:
         if self._state.changed:
@@ -221,6 +251,7 @@ class DriftTracker:
         parts = list(runs(steps))
         numbers = np.repeat(np.arange(len(parts)), [part.stop - part.start for part in parts])
         located = self.inputs.grid.locate(columns)
+        self.add_extremes(Extremes.of(self.inputs.grid, columns, located))
         self._share(WindowRows(frame, steps, columns, invalid, located))
         self.breaks.add(frame.times, frame.key, columns, int(steps[-1]))
         for part, counts in zip(parts, self.inputs.rule.count(columns, numbers, len(parts)), strict=True):

@@ -23,7 +23,6 @@ from monitor.reference.sample import sample_size
 from monitor.state.frame import runs, totals_by
 from monitor.state.store import Space
 from monitor.state.stored import Stored
-from monitor.tasks.interface import CohortSummary
 
 _STATE = b"state"
 _MATURE_COVERAGE = 0.9
@@ -52,8 +51,6 @@ class PerformanceTracker:
             lambda: self._state.value.alerter, context, self.cohorts, self._errors
         )
         self.gauges = Gauges(context, self.cohorts, self.alerter)
-        self.total: CohortSummary | None = None
-        """The cohorts that have been reported, in a backtest."""
         self._due: list[tuple[int, int]] = []
         for cohort in self.cohorts.between():
             if not cohort.expired:
@@ -246,8 +243,6 @@ class PerformanceTracker:
             metrics=self.gauges.report(summary, curves=False).metrics,
         )
         self._context.analyses.send(PairHooks.on_cohort_closed, cohort)
-        if self._context.backtest:
-            self.total = merged([self.total, summary])
 
     def _apply_thresholds(self, time: int) -> None:
         thresholds = [threshold for threshold in self._settings.thresholds if threshold.metric]

@@ -1,0 +1,129 @@
+"""One column in detail."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from detectors.column import Array
+from detectors.drift.grid import Grid
+from detectors.drift.numeric import NumericAxis
+from detectors.drift.shape import categorical_distribution, numeric_distribution
+from monitor.common.errors import InputError
+from monitor.common.units import SECOND
+from monitor.engine.periods.drift import Comparison, against_period, against_reference
+from monitor.engine.periods.rows import as_rows, read_samples
+from monitor.engine.periods.spans import Span, timeline_points, whole_windows
+from monitor.model.monitor import ModelMonitor
+from monitor.reference.rows import RowFrame
+from sinks.figures import ColumnDetail, ColumnPoint
+from sinks.snapshot import Distribution
+
+_ROWS_SHOWN = 20
+_ROWS_SEARCHED = 600
+_NAMES_LISTED = 20
+
+
+class UnknownColumn(InputError):
+    pass
+
+
+def column_detail(
+    model: ModelMonitor,
+    name: str,
+    start: int | None = None,
+    end: int | None = None,
+    *,
+    compare: Span | None = None,
+) -> ColumnDetail:
+    """Raises `UnknownColumn`, or `InputError` if there is nothing to compare."""
+    start, end = whole_windows(model, (start, end))
+    totals = model.drift.totals(start, end)
+    if (comparison := against_reference(model, start, end, totals)) is None:
+        raise InputError(
+            f"{model.name} has no reference yet" if totals.count else "the period has no predictions"
+        )
+    grid = comparison.now.grid
+    if name not in grid.axes:
+        names = ", ".join(grid.names[:_NAMES_LISTED]) + (", ..." if grid.names[_NAMES_LISTED:] else "")
+        raise UnknownColumn(f"{model.name} has no column {name}; it has {names}")
+    if compare and (comparison := against_period(model, comparison, *whole_windows(model, compare))) is None:
+        raise InputError("the other period has no predictions to compare with")
+    inputs, now = comparison.inputs, comparison.now
+    length, points = timeline_points(model, start, end, totals.count)
+
+    def unusual_first(frame: RowFrame) -> Array:
+        columns, invalid = inputs.convert(inputs.raw_columns(frame))
+        place = grid.names.index(name)
+        values, (low, high) = grid.locate(columns).values[place], grid.limits[:, place]
+        unusual = (values < low) | (values > high) | invalid.get(name, False)
+        chosen = np.lexsort((frame.key, ~unusual))[:_ROWS_SHOWN]
+        return chosen[np.lexsort((frame.times[chosen], ~unusual[chosen]))]
+
+    detail = ColumnDetail(
+        name,
+        "output" if name in inputs.outputs else "feature",
+        grid.kinds[name],
+        start / SECOND,
+        end / SECOND,
+        int(now.summary.count),
+        inputs.grid.scores(now.summary, model.settings.min_count, {name})[name],
+        _distribution(grid, name, comparison),
+        now.spread(name),
+        comparison.before.spread(name),
+        dict(now.extremes.unseen.get(name, {})) if now.extremes else {},
+        length / SECOND,
+        tuple(_history(model, name, points)),
+        as_rows(model, start, end, read_samples(model, start, end, _ROWS_SEARCHED), unusual_first),
+        comparison.note,
+    )
+    return _without_values(detail) if model.settings.is_private(name) else detail
+
+
+def _without_values(detail: ColumnDetail) -> ColumnDetail:
+    shares = detail.distribution
+    bins = tuple(
+        label if label == "missing" else f"bin {place}" for place, label in enumerate(shares.bins, 1)
+    )
+    return replace(
+        detail,
+        distribution=replace(shares, bins=bins),
+        spread=None,
+        reference_spread=None,
+        new_categories={},
+        history=tuple(replace(point, min=None, max=None) for point in detail.history),
+        note=" ".join(filter(None, [detail.note, "The column is private, so its values are not shown."])),
+    )
+
+
+def _distribution(grid: Grid, name: str, comparison: Comparison) -> Distribution:
+    before, now = comparison.before, comparison.now
+    if isinstance(axis := grid.axes[name], NumericAxis):
+        return Distribution(*numeric_distribution(axis, before.values(name), now.values(name)))
+    return Distribution(
+        *categorical_distribution(grid, name, [(each.summary, each.extremes) for each in (before, now)])
+    )
+
+
+def _history(model: ModelMonitor, name: str, points: list[tuple[int, int]]) -> Iterator[ColumnPoint]:
+    """Each point is scored against the reference that was in use then."""
+    grids = model.drift.grids()
+    for start, end in points:
+        parts = model.drift.totals(start, end, coarse=True).parts
+        version = max(parts, key=lambda each: parts[each].summary.count, default=None)
+        if version is None or (grid := grids(version)) is None or name not in grid.axes:
+            continue
+        part, place = parts[version], grid.names.index(name)
+        if not part.summary.count:
+            continue
+        low = high = None
+        if (
+            part.extremes is not None
+            and grid.kinds[name] == "numeric"
+            and not np.isnan(part.extremes.lows[place])
+        ):
+            low, high = float(part.extremes.lows[place]), float(part.extremes.highs[place])
+        cells, counts, _ = grid.cells_of(name, part.summary)
+        missing = float(counts[cells > len(grid.axes[name].edges)].sum()) / part.summary.count
+        psi = grid.psi(part.summary, model.settings.min_count).get(name)
+        yield ColumnPoint(start / SECOND, int(part.summary.count), psi, missing, low, high)

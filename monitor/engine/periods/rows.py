@@ -1,0 +1,106 @@
+"""The sampled rows of a period."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from detectors.column import Array
+from monitor.common.units import SECOND, format_time
+from monitor.engine.periods.spans import whole_windows
+from monitor.model.monitor import ModelMonitor
+from monitor.reference.rows import RowFrame
+from sinks.figures import SampledRows
+
+MAX_ROWS = 100_000
+_MOST_VALUES = 5_000_000
+_FEWEST_FROM_A_WINDOW = 10
+
+
+def sampled_rows(
+    model: ModelMonitor, start: int | None = None, end: int | None = None, limit: int = MAX_ROWS
+) -> SampledRows:
+    """All the sampled rows of the period, or `limit` of them, spread evenly over its windows."""
+    start, end = whole_windows(model, (start, end))
+    columns = len(model.drift.inputs.grid.axes) if model.drift.inputs else 1
+    samples = read_samples(model, start, end, min(limit, max(1, _MOST_VALUES // max(1, columns))))
+    return as_rows(model, start, end, samples)
+
+
+def read_samples(
+    model: ModelMonitor, start: int, end: int, limit: int, *, by_traffic: bool = False
+) -> list[tuple[int, RowFrame]]:
+    """Each window's start and sample. `by_traffic` thins quiet windows, so that all rows weigh alike."""
+    starts = model.drift.history.windows.between(start, end)
+    if (window := model.drift.open_window) and start <= window.start < end:
+        starts.append(window.start)
+    if len(starts) > (most := -(-limit // _FEWEST_FROM_A_WINDOW)):
+        starts = [starts[int((place + 0.5) * len(starts) / most)] for place in range(most)]
+    samples, left = [], limit
+    for place, key in enumerate(starts):
+        own = window if window and key == window.start else model.drift.history.windows.read(key)
+        # A sample is in order of key, so its first rows are a uniform sample too.
+        share = -(-left // (len(starts) - place))
+        if own.sample is not None and share:
+            samples.append((key, own.count, own.sample.take(np.arange(min(share, len(own.sample))))))
+            left -= len(samples[-1][2])
+    if by_traffic and samples:
+        rate = min(len(sample) / count for _, count, sample in samples)
+        return [(key, sample.take(slice(max(1, round(rate * count))))) for key, count, sample in samples]
+    return [(key, sample) for key, _, sample in samples]
+
+
+def as_rows(
+    model: ModelMonitor,
+    start: int,
+    end: int,
+    samples: list[tuple[int, RowFrame]],
+    choose: Callable[[RowFrame], Array] | None = None,
+) -> SampledRows:
+    """`choose` gives the places of the rows to keep, in their order. By default all are, in order of time."""
+    predictions = model.drift.count(start, end)
+    if not samples:
+        return SampledRows(start / SECOND, end / SECOND, predictions, {"id": [], "timestamp": []})
+    frame = RowFrame.concat([sample for _, sample in samples])
+    frame = frame.take(choose(frame) if choose else np.lexsort((frame.key, frame.times)))
+    columns = {"id": frame.id.tolist(), "timestamp": list(map(format_time, frame.times.tolist()))}
+    if any(versions := frame.version.tolist()):
+        columns["version"] = versions
+    outcomes = dict(_outcomes(model, [key for key, _ in samples], frame.key))
+    answers = [outcomes.get(key, {}) for key in frame.key.tolist()]
+    fields = model.context.task.outcome_fields[:1] if model.settings.has_outcomes else ()
+    fields = tuple(dict.fromkeys((*fields, *(field for answer in answers for field in answer))))
+    ours = {name: _plain(column) for name, column in frame.outputs.items()}
+    ours |= {field: [answer.get(field) for answer in answers] for field in fields}
+    order = {
+        name: place for place, name in enumerate(model.drift.inputs.features if model.drift.inputs else ())
+    }
+    for name, column in sorted(
+        frame.features.items(), key=lambda item: (order.get(item[0], len(order)), item[0])
+    ):
+        if model.settings.is_private(name):
+            continue
+        if name in order or any(value is not None for value in _plain(column)):
+            columns[f"features.{name}" if name in columns or name in ours else name] = _plain(column)
+    return SampledRows(start / SECOND, end / SECOND, predictions, columns | ours)
+
+
+def _outcomes(model: ModelMonitor, starts: list[int], keys: Array) -> Iterator[tuple[int, dict[str, Any]]]:
+    """A cohort samples by the same keys as its window, so it has the outcomes of the window's sample."""
+    cohorts, wanted = model.performance.cohorts, set(keys.tolist())
+    for start in starts:
+        cohort = cohorts.table.get(start)
+        if cohort and (contents := cohorts.read(cohort)) and (pairs := contents.sample) is not None:
+            # An assumed negative is no outcome until its cohort has reached the horizon.
+            known = pairs.take((pairs.revision > 0) | (contents.unanswered is None))
+            found = zip(known.key.tolist(), known.outcome.tolist(), strict=True)
+            yield from ((key, outcome) for key, outcome in found if key in wanted)
+
+
+def _plain(column: Array) -> list[Any]:
+    """Numbers are stored as floats. A column of whole ones is given as integers."""
+    values = [None if value != value else value for value in column.tolist()]
+    floats = [value for value in values if isinstance(value, float)]
+    if all(value.is_integer() and abs(value) < 2**53 for value in floats):
+        return [int(value) if isinstance(value, float) else value for value in values]
+    return values
