@@ -126,4 +126,8 @@ class Daemon:
     def _why_unready(self) -> str | None:
         if self._is_loading:
             return "loading the state and references"
+        daemon = self._latest().daemon
+        if daemon and daemon.paused_topics:
+            # The probes need no token, so the cause, which names the registry's URL, is left to the log.
+            return f"waiting for the schema registry; paused topics: {len(daemon.paused_topics)}"
         return None if self._was_connected else "waiting for a Kafka broker"

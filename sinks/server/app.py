@@ -123,7 +123,10 @@ def _add_site(
         return _probe(healthy())
 
     async def readyz() -> Response:
-        """Answers 200 once events can be taken in, and until then 503 with the reason. It needs no token."""
+        """Answers 200 once events can be taken in. It needs no token.
+
+        Until then, and while a topic waits for the schema registry, it answers 503 with the reason.
+        """
         return _probe(ready())
 
     routes: list[tuple[str, Callable[..., Any], type[Response], list[Any]]] = [

@@ -1,6 +1,7 @@
 """One daemon reads the same flights in every encoding, through real Kafka."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
+from urllib.error import HTTPError
 
 import pytest
 
@@ -49,17 +50,30 @@ def test_every_encoding_gives_the_results_of_the_plain_form(broker, topic, tmp_p
             "models": models,
         }
         registry.switch_off()
-        with Daemon(tmp_path, config) as daemon:
+        daemon = Daemon(tmp_path, config)
+        with ExitStack() as running:
+            running.callback(daemon.kill)
+            daemon.spawn()
             daemon.wait_for(lambda: len(registry.requests) > 3, "the daemon to retry the registry")
             daemon.wait_until("matched_total", len(outcomes), model="plain")
             assert not daemon.value("predictions_total", model="avro")
             assert daemon.value("registry_connected") == 0
+            paused = [
+                daemon.value("topic_paused", topic=models[name]["outcomes_topic"])
+                for name in ("avro", "plain")
+            ]
+            assert paused == [1, 0]
+            assert daemon.get("/healthz")
+            with pytest.raises(HTTPError) as unready:
+                daemon.get("/readyz")
+            assert b"waiting for the schema registry" in unready.value.read()
             assert "paused until the schema registry answers" in daemon.log
             registry.switch_on()
             daemon.wait_until("matched_total", len(outcomes) * len(ENCODINGS))
             daemon.settle()
             assert daemon.value("rejected_total") == 0
             assert daemon.value("registry_connected") == 1
+            assert daemon.get("/readyz")
             metrics = daemon.metrics()
     plain = figures(metrics, "plain")
     assert {name for name, _ in plain} == COMPARED
