@@ -53,7 +53,7 @@ class Volume(msgspec.Struct, dict=True):
     totals: Array = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
     """Running totals at the slots' edges, with room for the rest of the day. Days start with the stream."""
     filled: int = -1
-    """The place of the latest total. The first slot is partial, so it counts for nothing."""
+    """The place of the latest total. The first slot is partial, so no span includes it."""
     fault: VolumeFault | None = None
     recovered: int = 0
     """No span that starts before this time is judged, since it holds a fault that is over."""
@@ -63,6 +63,9 @@ class Volume(msgspec.Struct, dict=True):
     @classmethod
     def for_steps(cls, step: int) -> Self:
         return cls(-(-_SLOT // step) * step)
+
+    def copy(self) -> Self:
+        return msgspec.structs.replace(self, totals=self.totals.copy())
 
     def add(self, start: int, count: int) -> None:
         """Slots that end by `start` must have been closed."""
@@ -78,8 +81,7 @@ class Volume(msgspec.Struct, dict=True):
     def close_slot(self, end: int, threshold: float, days_off: DaysOff = _NO_DAYS_OFF) -> None:
         count, self.count, self.end = self.count, 0, end + self.slot
         self.filled += 1
-        if self.filled:
-            self.totals[self.filled] = self.totals[self.filled - 1] + count
+        self.totals[self.filled] = count + (self.totals[self.filled - 1] if self.filled else 0)
         if self.filled > self._day:
             self._judge(end, count, threshold, days_off)
         elif count:
@@ -109,7 +111,9 @@ class Volume(msgspec.Struct, dict=True):
         self._bounds_by_days_off.clear()
         kept = self.totals[-(_WEEKS * self._week + 2 * self._day + 1) :]
         self.excluded = [period for period in self.excluded if period[1] > now - len(kept) * self.slot]
-        if self.filled and kept[-1] - kept[0] < min(_LEAST_EVENTS, self._day):
+        # A batch job's whole first run may lie in the first slot, and it is no stray.
+        events = kept[-1] - (kept[0] if len(kept) < len(self.totals) else 0)
+        if self.filled and events < min(_LEAST_EVENTS, self._day):
             # A stray early timestamp, or weeks of silence: start again with the next event.
             self.end, self.filled, self.totals = None, -1, np.zeros(1, np.int64)
         else:
@@ -191,6 +195,10 @@ class Volume(msgspec.Struct, dict=True):
             earlier = np.where(ends >= span, usual.take(ends - span, mode="clip"), np.nan)
             nearby = sliding_window_view(earlier, self._day, axis=1)
             least, most = nearby.min(axis=1), nearby.max(axis=1)
+            # A job that runs about once a span leaves the span empty whenever it starts a little late.
+            shorter = max(1, span - max(1, span // 12))
+            has_gap = (past[shorter:] == past[:-shorter]).take(ends - shorter, mode="clip")
+            least = least * ~sliding_window_view(has_gap, self._day, axis=1).any(axis=1)
             # The recent days let a lasting fall become usual within days rather than weeks.
             floor = np.fmin(_low_median(least[:_WEEKS]), _low_median(least[_WEEKS:]))
             # Until this weekday has been seen, it may be all night, or twice as busy as any so far.

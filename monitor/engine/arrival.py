@@ -14,7 +14,7 @@ from monitor.model.monitor import ModelMonitor
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
-    """Events of one side, or rejects."""
+    """Events of one side, and the rejects among the same records."""
 
     side: Side = "predictions"
     events: Events | None = None
@@ -28,14 +28,15 @@ class Arrival:
 def add_arrival(model: ModelMonitor, arrival: Arrival, moment: Moment) -> list[Reject]:
     """Returns the outcomes that the model cannot use, which it has counted."""
     if (events := arrival.events) is None:
-        model.add_rejects(arrival.rejects)
+        model.add_rejects(arrival.side, arrival.rejects)
         return []
     if absent := set(fields_of(model.settings, model.context.task, arrival.side)).difference(events.fields):
         # They were decoded under earlier settings.
         events = replace(events, fields={name: [None] * len(events) for name in absent} | dict(events.fields))
+    rejects: list[Reject] = []
     if arrival.side == "predictions":
-        model.add_predictions(events, arrival.partitions, moment.uptime)
-        return []
-    rejects = model.add_outcomes(events, arrival.partitions, moment.uptime)
-    model.add_rejects(rejects)
+        model.add_predictions(events, arrival.partitions, moment)
+    else:
+        rejects = model.add_outcomes(events, arrival.partitions, moment)
+    model.add_rejects(arrival.side, arrival.rejects + rejects)
     return rejects

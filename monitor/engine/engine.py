@@ -9,9 +9,11 @@ from importlib.metadata import version
 from typing import TypeVar
 
 import msgspec
+import structlog
 
 from monitor.common.clock import Moment
 from monitor.common.errors import InputError
+from monitor.common.reasons import REASONS
 from monitor.common.units import SECOND
 from monitor.common.values import Side
 from monitor.config.model import ModelSettings
@@ -20,8 +22,9 @@ from monitor.engine.arrival import Arrival
 from monitor.engine.calls import Call, Job, run_here, run_patiently
 from monitor.engine.decoding import TopicDecoder
 from monitor.engine.posted import POSTED_TOPIC, posted_decoders
-from monitor.engine.routes import subscriptions, topics_of
+from monitor.engine.routes import side_of, subscriptions, topics_of
 from monitor.engine.runner import Mode, ModelRunner, ModelUnavailable
+from monitor.engine.sharing import newly_shared
 from monitor.engine.summaries import SummaryIntake
 from monitor.events.batch import Decoded, Reject
 from monitor.events.decoder import Decoder
@@ -34,6 +37,7 @@ from sinks.results import Result
 from sinks.snapshot import DaemonView, Snapshot
 
 T = TypeVar("T")
+log = structlog.get_logger()
 VERSION = version("tidegauge")
 _STATE = b"state"
 _PARTS_BY_MODEL = ("models", "backlogs", "inboxes", "senders", "posted_decoders")
@@ -103,6 +107,8 @@ class Engine:
             posted_decoders(config, self._store.space("posted_decoders")),
         )
         before, self._runners, self._now = self._runners, {}, now
+        for warning in newly_shared({name: each.settings for name, each in before.items()}, config.models):
+            log.warning(warning)
         for name, settings in config.models.items():
             runner = before.pop(name, None) or ModelRunner(name, self._store, self._sink, self._mode)
             runner.configure(settings, private[name])
@@ -196,7 +202,7 @@ class Engine:
         arrivals: dict[str, list[Arrival]] = defaultdict(list)
         parts = self._posted_decoders[name, side].decode(records, now)
         for decoded in parts:
-            self._share_out(decoded, records, arrivals)
+            self._share_out(decoded, records, arrivals, side)
         self._unsaved_events += len(records)
         return arrivals[name], sum(part.ignored for part in parts)
 
@@ -300,7 +306,7 @@ class Engine:
             now / SECOND,
             tuple(runner.snapshot for runner in self._runners.values() if runner.snapshot),
             {topic: self._state.ignored.get(topic, 0) for topic in self._event_topics},
-            dict(self._state.unattributed_rejects),
+            dict.fromkeys(REASONS, 0) | self._state.unattributed_rejects,
             daemon,
         )
 
@@ -312,18 +318,29 @@ class Engine:
         key = settings.private_key.reveal().encode() if settings.private_key else self._state.private_key
         return PrivateColumns(settings, key + name.encode())
 
-    def _share_out(self, decoded: Decoded, records: Records, arrivals: dict[str, list[Arrival]]) -> None:
-        for (name, side), events in decoded.events.items():
-            if name not in self._summaries:
-                arrivals[name].append(self._runners[name].arrival(side, events, records))
+    def _share_out(
+        self,
+        decoded: Decoded,
+        records: Records,
+        arrivals: dict[str, list[Arrival]],
+        posted: Side | None = None,
+    ) -> None:
         rejects: dict[str, list[Reject]] = defaultdict(list)
         for reject in decoded.rejects:
             if reject.model not in self._runners:
                 _add(self._state.unattributed_rejects, reject.reason, 1)
             elif reject.model not in self._summaries:
                 rejects[reject.model].append(reject)
+        shares = {
+            (name, side): self._runners[name].arrival(side, events, records)
+            for (name, side), events in decoded.events.items()
+            if name not in self._summaries
+        }
         for name, own in rejects.items():
-            arrivals[name].append(Arrival(rejects=own))
+            side = posted or side_of(self._runners[name].settings, records.topic)
+            shares.setdefault((name, side), Arrival(side)).rejects.extend(own)
+        for (name, _), arrival in shares.items():
+            arrivals[name].append(arrival)
         _add(self._state.ignored, records.topic, decoded.ignored)
 
     def _call_each(self, method: Callable[[ModelRunner], Call | None]) -> None:

@@ -22,6 +22,11 @@ def fields_of(settings: ModelSettings, task: Task, side: Side) -> tuple[str, ...
     return tuple(dict.fromkeys(own + settings.extra_fields(side)))
 
 
+def side_of(settings: ModelSettings, topic: str) -> Side:
+    """The side that a topic's rejects count against. On a topic with both, it is the predictions."""
+    return "predictions" if topic == settings.predictions_topic else "outcomes"
+
+
 def subscriptions(config: Config) -> dict[str, list[Subscription]]:
     by_topic: dict[str, list[Subscription]] = {}
     for name, settings in config.models.items():

@@ -4,8 +4,8 @@ A slow hook holds up its whole model, and one that raises switches its analysis 
 they are overridden.
 
 Rows (predictions) and pairs (a prediction with its outcome) reach an analysis in two lanes, each in order of
-event time. The rows' lane is never behind the pairs' lane. How far ahead it is depends on batching, so no
-result may depend on that.
+event time. No row waits before the time that the pairs' lane has reached. How far apart the lanes are depends
+on batching, so no result may depend on that.
 """
 
 from __future__ import annotations
@@ -87,7 +87,10 @@ class ArrivalHooks:
         return None
 
     def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
-        """`kept` is false for duplicates. Late predictions never reach the rows' lane."""
+        """`kept` is false for duplicates. Late predictions never reach the rows' lane.
+
+        A prediction that is carried out of a closed step has the time at which it counts.
+        """
 
     def on_outcomes(self, events: Events) -> Sequence[int]:
         """Returns the rows that are this analysis's alone: they count as outcomes, and are not joined."""
@@ -105,6 +108,9 @@ class RowHooks:
 
     def on_rows_closed(self, time: int) -> None:
         """No more rows will come before `time`, which may pass many empty steps at once."""
+
+    def on_silence(self, time: int) -> None:
+        """Every row is closed, and no more have come up to `time`. Rows before it may still come."""
 
     def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
         """Called for each window that has rows, including the last, partial one of a backtest."""

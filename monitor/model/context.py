@@ -28,12 +28,13 @@ class EventCounts(msgspec.Struct):
     invalid_values: dict[str, int] = {}
     changes: dict[str, dict[str, int]] = {}
     """By detector, then level."""
+    carried: int = 0
     without_output: int = 0
     conflicts: dict[float, int] = {}
     """Logged decisions that the threshold does not give, under the latest threshold that had any."""
 
     def add(self, other: "EventCounts") -> None:
-        for name in ("predictions", "outcomes", "matched", "duplicates", "late", "orphaned"):
+        for name in ("predictions", "outcomes", "matched", "duplicates", "late", "orphaned", "carried"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         for reason, count in other.rejected.items():
             self.rejected[reason] = self.rejected.get(reason, 0) + count

@@ -13,12 +13,13 @@ import numpy as np
 
 from detectors.alerting.cause import Cause
 from detectors.column import Array
+from monitor.common.clock import Moment
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, has_begun
 from monitor.common.values import Side
 from monitor.config.model import ModelSettings
 from monitor.events.batch import Events, Reject
 from monitor.model.alerts import Alerts, AlertsState, plain_cause
-from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks
+from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks, RowHooks
 from monitor.model.arrivals import (
     condense,
     digests_of,
@@ -33,11 +34,12 @@ from monitor.model.drift.tracker import DriftTracker
 from monitor.model.entries import Entries
 from monitor.model.faults import report_fault
 from monitor.model.join import Join, Joined, JoinState, kept_rows
+from monitor.model.losses import Losses, LossesState
 from monitor.model.outputs import count_output_faults
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.model.results import Reporter
-from monitor.model.watermark import Watermark, WatermarkState
+from monitor.model.watermark import OWN_TIME, Watermark, WatermarkState, joined_until
 from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.reference.versions import References, ReferencesState
 from monitor.state.frame import Frame, boxed
@@ -58,12 +60,13 @@ class ModelState(msgspec.Struct):
     predictions: WatermarkState = msgspec.field(default_factory=WatermarkState)
     outcomes: WatermarkState = msgspec.field(default_factory=WatermarkState)
     closed: int = BEFORE_TIME
-    """Predictions before this are late."""
+    """The steps before this take no more predictions."""
     join: JoinState = msgspec.field(default_factory=JoinState)
     references: ReferencesState = msgspec.field(name="library", default_factory=ReferencesState)
     alerts: AlertsState = msgspec.field(default_factory=AlertsState)
     analyses: list[str] = []
     """Those that have state."""
+    losses: LossesState = msgspec.field(default_factory=LossesState)
 
 
 class _Tracker(Protocol[F_contra]):
@@ -104,9 +107,10 @@ class ModelMonitor:
             self.analyses,
         )
         self.watermarks: dict[Side, Watermark] = {
-            "predictions": Watermark(state.predictions, settings.idle_after),
-            "outcomes": Watermark(state.outcomes, settings.idle_after),
+            "predictions": Watermark(state.predictions, settings),
+            "outcomes": Watermark(state.outcomes, settings),
         }
+        self.losses = Losses(state.losses, self.context, self._event_time)
         self.entries = Entries(space.child(JOIN), state.join.entries, settings.window + settings.id_horizon)
         self.join = Join(self.entries, state.join, settings.window, settings.id_horizon)
         self._rows = TimeQueue(space.child("rows"), RowFrame)
@@ -117,17 +121,22 @@ class ModelMonitor:
         self._ended: set[Side] = set()
         self.features = self.drift.features
 
-    def add_predictions(self, events: Events, partitions: Array, uptime: int) -> None:
+    def add_predictions(self, events: Events, partitions: Array, moment: Moment) -> None:
         table = self.features.read(events.features)
         counts, times, events = self.state.counts, events.times, replace(events, features=table)
-        marks = self.watermarks["predictions"].observe(times, partitions, uptime)
-        late = times < np.maximum(self.settings.closed_by(marks), self.state.closed)
+        marks = self.watermarks["predictions"].observe(times, partitions, moment)
+        late = times < self.settings.closed_by(marks)
+        # If its step closed while its partition was idle, a prediction counts in the first open step.
+        counted_at = np.where(late, times, np.maximum(times, self.state.closed))
         outputs = self.context.task.read_predictions(events.fields)
         digests = prediction_digests(events, outputs.payloads)
         joined = self._join_predictions(events, digests, outputs.payloads)
         kept = kept_rows(len(events), joined.duplicates)
         counts.predictions += int(kept.sum())
         counts.late += int((kept & late).sum())
+        counts.carried += int((kept & (counted_at > times)).sum())
+        self.losses.on_predictions(events.records, marks, times, late, kept)
+        self.losses.on_outputs(marks, outputs, events.fields)
         count_output_faults(self.context, outputs, kept)
         invalid = outputs.invalid
         if invalid and joined.duplicates:
@@ -146,11 +155,15 @@ class ModelMonitor:
         columns |= {OUTPUT + name: column for name, column in outputs.columns.items()}
         for extra in self.analyses.send(ArrivalHooks.output_columns, events).values():
             columns |= {OUTPUT + name: column for name, column in extra.items()}
-        self.analyses.send(ArrivalHooks.on_predictions, events, kept, late)
-        self._rows.push(_where(RowFrame(times, about | columns), kept & ~late))
+        if (counted_at > times).any():
+            columns[OWN_TIME] = times.astype(float)
+            self.state.predictions.note_carried(self.state.closed)
+        self.analyses.send(ArrivalHooks.on_predictions, replace(events, times=counted_at), kept, late)
+        self._rows.push(_where(RowFrame(counted_at, about | columns), kept & ~late))
 
-    def add_outcomes(self, events: Events, partitions: Array, uptime: int) -> list[Reject]:
-        self.watermarks["outcomes"].observe(events.times, partitions, uptime)
+    def add_outcomes(self, events: Events, partitions: Array, moment: Moment) -> list[Reject]:
+        marks = self.watermarks["outcomes"].observe(events.times, partitions, moment)
+        self.losses.on_arrival(events.records, marks)
         claims = self.analyses.send(ArrivalHooks.on_outcomes, events)
         if claimed := {row for rows in claims.values() for row in rows}:
             self.state.counts.outcomes += len(claimed)
@@ -161,9 +174,12 @@ class ModelMonitor:
             joined = self.join.add_outcomes(digests, events.times, usable)
             self.state.counts.outcomes += len(usable) - len(joined.duplicates)
             self._take_pairs(joined, events, digests)
+            self.losses.on_outcomes(events.times, joined.orphans, self.state.join.settled)
         return rejects
 
-    def add_rejects(self, rejects: Sequence[Reject]) -> None:
+    def add_rejects(self, side: Side, rejects: Sequence[Reject]) -> None:
+        """Call it after each batch of events, with the rejects among the same records, even if none."""
+        self.losses.on_rejects(side, rejects)
         counts = self.state.counts.rejected
         for reject in rejects:
             counts[reject.reason] = counts.get(reject.reason, 0) + 1
@@ -173,26 +189,28 @@ class ModelMonitor:
         state = self.state
         self.analyses.send(LifecycleHooks.poll)
         if "predictions" not in self._ended:
-            state.closed = max(state.closed, self.settings.closed_by(state.predictions.mark))
+            state.closed = max(state.closed, self._closable())
             if self._release(self._rows, self.drift, state.closed):
                 return True
-        marks = {side: watermark.state.mark for side, watermark in self.watermarks.items()}
-        waited_for = [marks[side] for side in self.sides if side not in self._ended]
-        settled = self.settings.closed_by(min(waited_for, default=max(marks.values())))
-        state.counts.orphaned += self.join.settle(settled)
+            self._report_silence()
+        waited_for = {side: self.watermarks[side] for side in self.sides if side not in self._ended}
+        last = max(state.predictions.mark, state.outcomes.mark)
+        self._settle(self.settings.closed_by(joined_until(waited_for) if waited_for else last))
         return self._release(self._pairs, self.performance, state.join.settled)
 
     def watch_for_outcomes(self) -> None:
         """Alert when a whole horizon of predictions has passed and no outcome has ever come."""
         marks, horizon = self.state.predictions, self.settings.outcome_horizon
         if self.state.counts.outcomes or not self.settings.has_outcomes:
-            self.context.alerts.update("no_outcomes", (), marks.mark)
+            self.context.alerts.update("no_outcomes", (), marks.presumed)
         elif (
-            self.watermarks["outcomes"].idle and has_begun(marks.first) and marks.mark > marks.first + horizon
+            self.watermarks["outcomes"].idle
+            and has_begun(marks.first)
+            and marks.presumed > marks.first + horizon
         ):
             sentence = f"none has ever come on {self.settings.outcomes_topic}, so performance is unknown"
             self.context.alerts.update(
-                "no_outcomes", [plain_cause("outcomes", sentence, marks.first)], marks.mark
+                "no_outcomes", [plain_cause("outcomes", sentence, marks.first)], marks.presumed
             )
 
     @property
@@ -208,6 +226,7 @@ class ModelMonitor:
         if self._ended.issuperset(self.sides):
             self.drain()
             self._flush(self._pairs, self.performance)
+            self.losses.on_settled(END_OF_TIME, self.state.join.waiting, self.state.outcomes.latest)
             self.state.counts.orphaned += sum(self.state.join.waiting.values())
             self.state.join.waiting.clear()
             self.analyses.send(LifecycleHooks.on_input_end)
@@ -242,6 +261,34 @@ class ModelMonitor:
         for alert in own_alerts:
             alerts.update(alert, (), time)
         alerts.muted = was_muted
+
+    def _event_time(self) -> int:
+        time = self.state.predictions.presumed
+        return time if has_begun(time) else self.opened_at
+
+    def _closable(self) -> int:
+        """Silence closes no empty window, except to complete the learning of a reference."""
+        marks = self.state.predictions
+        closable: int = self.settings.closed_by(marks.mark)
+        if marks.presumed > marks.mark and self.drift.inputs is None:
+            end = self.drift.learning_ends()
+            if end is not None and closable < end <= self.settings.closed_by(marks.presumed):
+                return end
+        return closable
+
+    def _report_silence(self) -> None:
+        state = self.state
+        if (
+            (until := self.settings.closed_by(state.predictions.presumed))
+            > state.closed
+            > state.predictions.latest
+        ):
+            self.analyses.send(RowHooks.on_silence, until)
+
+    def _settle(self, time: int) -> None:
+        if time > self.state.join.settled:
+            self.losses.on_settled(time, self.state.join.waiting)
+            self.state.counts.orphaned += self.join.settle(time)
 
     def _join_predictions(self, events: Events, digests: list[bytes], payloads: list[Any]) -> Joined:
         if None not in events.ids:

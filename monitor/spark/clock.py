@@ -15,7 +15,7 @@ from monitor.common.units import BEFORE_TIME, END_OF_TIME
 from monitor.common.values import Side
 from monitor.config.model import ModelSettings
 from monitor.engine.routes import topics_of
-from monitor.model.watermark import NO_PARTITION, Watermark, WatermarkState
+from monitor.model.watermark import NO_PARTITION, Watermark, WatermarkState, joined_until
 from monitor.spark.shuffle import DriverReport
 from monitor.spark_merge.batch import Mark
 
@@ -47,7 +47,8 @@ class Times(msgspec.Struct):
 
     def marks(self) -> dict[Side, Mark]:
         return {
-            side: Mark(each.mark, each.first, side in self.idle) for side, each in self.watermarks.items()
+            side: Mark(each.mark, each.first, side in self.idle, each.silent_until, each.latest)
+            for side, each in self.watermarks.items()
         }
 
 
@@ -55,7 +56,7 @@ class Clock:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self._topics = dict(topics_of(settings))
-        self._watermarks = {side: Watermark(WatermarkState(), settings.idle_after) for side in self._topics}
+        self._watermarks = {side: Watermark(WatermarkState(), settings) for side in self._topics}
         self._caught_up: dict[str, dict[int, int | None]] = {topic: {} for topic in self._topics.values()}
         self._last_batch: int | None = None
 
@@ -65,7 +66,9 @@ class Clock:
         for side, watermark in self._watermarks.items():
             watermark.state = times.watermarks[side]
         for (side, partition), (_, brief) in sorted(report.times.items()):
-            self._watermarks[side].observe(brief, np.full(len(brief), partition), began.uptime)
+            self._watermarks[side].observe(brief, np.full(len(brief), partition), began)
+        if report.counts.events.carried:
+            times.watermarks["predictions"].note_carried(before.closed)
         then = began.uptime if lag is None or self._last_batch is None else self._last_batch
         self._note_lag(lag, then)
         self._last_batch = began.uptime
@@ -74,8 +77,7 @@ class Clock:
             watermark.follow_topic(self._caught_up[self._topics[side]], then, began.wall, seed)
         times.idle = [side for side, watermark in self._watermarks.items() if watermark.idle]
         times.closed = max(times.closed, settings.closed_by(times.watermarks["predictions"].mark))
-        slowest = min(each.mark for each in times.watermarks.values())
-        times.settled = max(times.settled, settings.closed_by(slowest))
+        times.settled = max(times.settled, settings.closed_by(joined_until(self._watermarks)))
         times.last_cohort = max([times.last_cohort, *report.counts.predictions])
         if times.thresholds[-1][1] != settings.threshold:
             times.thresholds.append((times.last_cohort + 1, settings.threshold))

@@ -69,19 +69,21 @@ class _Partition:
             if name != plan.name:
                 continue
             if side == "predictions":
-                yield self._predictions(events, chunk)
+                yield self._predictions(events, chunk, now)
             else:
                 usable, outcomes, bad = usable_outcomes(name, self._task, events)
                 rejects += bad
                 yield self._outcomes(usable, outcomes, chunk.report)
-            self._times[side] = in_brief(np.concatenate([self._times[side], events.times]))
+            self._times[side] = in_brief(
+                np.concatenate([self._times[side], events.times]), now, plan.settings
+            )
             chunk.report.times[side, self._number] = self._chunk, self._times[side]
         chunk.report.counts.ignored[records.topic] = decoded.ignored
         self._report_rejects(rejects, records, chunk.report)
         yield _rows([str(self._chunk).encode()], [NEVER], [None], [self._batch], [codec.encode(chunk)])
         self._chunk += 2 << _PARTITION_BITS
 
-    def _predictions(self, events: Events, chunk: Chunk) -> pa.RecordBatch:
+    def _predictions(self, events: Events, chunk: Chunk, now: int) -> pa.RecordBatch:
         table = self._plan.summariser.features.read(events.features)
         events = replace(events, features=table)
         payloads = self._task.read_predictions(events.fields).payloads
@@ -93,7 +95,7 @@ class _Partition:
         else:
             keyed, unjoined = self._keyed(events, digests, events.versions, repeat(None), repeat(None))
         chunk.predictions = Predictions(
-            rows, dict(events.fields), unjoined, self._number, self._times["predictions"]
+            rows, dict(events.fields), unjoined, self._number, self._times["predictions"], now
         )
         return keyed
 

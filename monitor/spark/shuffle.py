@@ -68,6 +68,8 @@ class Predictions(msgspec.Struct):
     partition: int
     earlier: Array
     """Enough of the batch's earlier times in this partition to tell which rows are late."""
+    now: int = END_OF_TIME
+    """The wall clock when they were read."""
 
 
 class Chunk(msgspec.Struct, tag=True):

@@ -11,11 +11,12 @@ from detectors import codec
 from detectors.column import Array
 from detectors.serving import Served
 from monitor.analyses.serving.steps import gap_steps
+from monitor.common.clock import Moment
 from monitor.events.serving import read_serving
 from monitor.model.join import deadline_of
 from monitor.model.pairs import PairFrame
 from monitor.model.watermark import Watermark
-from monitor.reference.rows import OUTPUT
+from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.spark.clock import Times
 from monitor.spark.plan import Plan
 from monitor.spark.shuffle import (
@@ -72,12 +73,13 @@ def _summarise(
     settings, summariser, totals = plan.settings, plan.summariser, counts.events
     rows, fields = chunk.rows, chunk.fields
     arrived = np.concatenate([chunk.earlier, rows.times])
-    watermark = Watermark(deepcopy(times.watermarks["predictions"]), settings.idle_after)
-    marks = watermark.observe(arrived, np.full(len(arrived), chunk.partition), 0)[len(chunk.earlier) :]
-    late = rows.times < np.maximum(settings.closed_by(marks), times.closed)
+    watermark = Watermark(deepcopy(times.watermarks["predictions"]), settings)
+    partitions = np.full(len(arrived), chunk.partition)
+    marks = watermark.observe(arrived, partitions, Moment(chunk.now, 0))[len(chunk.earlier) :]
+    late = rows.times < settings.closed_by(marks)
     if not kept.all():
         # A duplicate whose own step has closed counts in the step that its partition has reached.
-        repeats = np.where(late, np.maximum(marks, times.closed), rows.times)[~kept]
+        repeats = np.maximum(np.where(late, marks, rows.times), times.closed)[~kept]
         counts.repeats = totals_by(repeats - repeats % settings.step)
         totals.duplicates += len(repeats)
         rows, late = rows.take(kept), late[kept]
@@ -85,6 +87,8 @@ def _summarise(
     if not len(rows):
         return
     totals.predictions, totals.late = len(rows), int(late.sum())
+    counted_at = np.where(late, rows.times, np.maximum(rows.times, times.closed))
+    totals.carried = int((counted_at > rows.times).sum())
 
     task = summariser.task
     outputs = task.read_predictions(fields)
@@ -94,11 +98,12 @@ def _summarise(
         reading = read_serving(fields, settings.serving)
         columns |= reading.columns
         invalid |= {name: int(mask.sum()) for name, mask in reading.invalid.items() if mask.any()}
-        gaps = dict(gap_steps(reading, rows.times, ~late, settings.step))
+        gaps = dict(gap_steps(reading, counted_at, ~late, settings.step))
     for name, count in invalid.items():
         totals.count_invalid(name, count)
     rows.columns |= {OUTPUT + name: column for name, column in columns.items()}
-    for step, part in summariser.rows(rows.take(~late) if late.any() else rows):
+    counted = RowFrame(counted_at, rows.columns)
+    for step, part in summariser.rows(counted.take(~late) if late.any() else counted):
         if part.served and step in gaps:
             part.served = Served.merge([part.served, gaps[step]])
         yield shuffle_row(RowKind.ROWS, step, 0, part)

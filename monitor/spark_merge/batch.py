@@ -6,6 +6,7 @@ import msgspec
 import zstandard
 
 from detectors import codec
+from monitor.common.units import BEFORE_TIME
 from monitor.common.values import Side
 from monitor.kafka.interface import Outgoing
 from monitor.spark_merge.parts import ArrivalCounts
@@ -22,6 +23,8 @@ class Mark(msgspec.Struct):
     time: int
     first: int
     idle: bool
+    silent_until: int = BEFORE_TIME
+    latest: int = BEFORE_TIME
 
 
 class Heading(msgspec.Struct):

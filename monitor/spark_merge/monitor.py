@@ -83,8 +83,10 @@ class SummaryMonitor(ModelMonitor):
         for side, mark in heading.marks.items():
             watermark = self.watermarks[side]
             watermark.state.mark, watermark.state.first, watermark.idle = mark.time, mark.first, mark.idle
+            watermark.state.silent_until, watermark.state.latest = mark.silent_until, mark.latest
         self.state.closed = heading.closed
-        self.state.counts.orphaned += self.join.settle(heading.settled)
+        self.losses.on_counts(heading.counts.events, self._event_time())
+        self._settle(heading.settled)
         self.watch_for_outcomes()
 
     def set_spark_alert(self, problem: str | None, now: int) -> None:
@@ -96,6 +98,7 @@ class SummaryMonitor(ModelMonitor):
         if _release(self._row_steps, self.state.closed, partial(self._add_rows, reference)):
             return True
         self.drift.close(self.state.closed)
+        self._report_silence()
         if _release(self._pair_steps, self.state.join.settled, self._add_pairs):
             return True
         self.performance.close(self.state.join.settled)

@@ -32,7 +32,7 @@ from monitor.model.analysis import (
 from monitor.model.drift.history import Window
 from monitor.model.period import Period
 from monitor.model.view import ModelView
-from monitor.model.watermark import Watermark
+from monitor.model.watermark import PartitionMark
 from monitor.reference.drift import DriftReference
 from monitor.reference.features import FeatureTable, identifier_hashes
 from monitor.reference.versions import ReferenceVersion
@@ -66,9 +66,11 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
         fresh = Volume.for_steps(step)
         self._volume = Stored(space, _VOLUME, Volume, lambda: fresh)
         if self._volume.peek.slot != fresh.slot or "volume" in rules.skip:
-            self._volume.value = fresh
+            self._volume.value, state.silence = fresh, None
         self._days_off = DaysOff(self.settings.timezone, self.settings.holidays)
         self._windows = SummaryTable(space.child("history"), QualityTotals, window, QualityTotals.merge)
+        self._silent_volume: Volume | None = None
+        """A copy that takes the present silence for real, while the stored one waits for overdue rows."""
         self._declared = DeclaredRules(rules)
         self._reference: ReferenceRules | None = None
         self._alerter = QualityAlerter(self.settings, rules, state)
@@ -80,8 +82,9 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
             self._sketch_unwatched(events.features.unwatched, events.times, kept & ~late)
         if "duplicates" in self._rules.skip:
             return
-        arrivals = Watermark(self._state.value.arrivals, self.settings.idle_after)
-        marks = arrivals.observe(events.times, np.zeros(len(events), np.int8), 0)
+        marks = self._state.value.arrivals.partitions.setdefault(0, PartitionMark()).advance(events.times)[
+            :-1
+        ]
         if not kept.all():
             # A repeat whose own step has closed counts in the step that the stream has reached.
             times = np.where(late, np.maximum(marks, self.model.late_before), events.times)[~kept]
@@ -158,7 +161,7 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
 
     def on_rows_closed(self, time: int) -> None:
         """Takes the steps and the volume's slots in order of their ends, however far `time` jumps."""
-        state, volume = self._state.value, self._volume.value
+        state, volume, self._silent_volume = self._state.value, self._volume.value, None
         while state.closed < time:
             start = self._steps.first_from(state.closed)
             step_end = END_OF_TIME if start is None else start + state.step
@@ -172,12 +175,24 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
                 self._alerter.weigh(start, step)
                 if step.rows and "volume" not in self._rules.skip:
                     volume.add(start, step.rows)
+                    state.silence = None
             if end == volume.end:
                 volume.close_slot(end, self._alerter.threshold, self._days_off)
             state.closed = end
             self._publish(end)
         state.closed = max(state.closed, time)
         self._view = None
+
+    def on_silence(self, time: int) -> None:
+        if self._silent_volume is None:
+            self._silent_volume = self._volume.peek.copy()
+        volume = self._silent_volume
+        while (end := volume.end) is not None and end <= time:
+            volume.close_slot(end, self._alerter.threshold, self._days_off)
+            self._view = None
+            if volume.fault and volume.fault.kind != "high" and volume.fault != self._state.peek.silence:
+                self._state.value.silence = volume.fault
+                self._publish(end)
 
     def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
         state = self._state.value
@@ -214,7 +229,11 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
             figures = self._totals(closed - self._state.peek.window, closed, {}).view(
                 self._state.peek.distinct
             )
-            self._view = replace(figures, days_off=self._volume.peek.next_days_off(closed, self._days_off))
+            volume = self._silent_volume or self._volume.peek
+            now = closed if volume.end is None else max(closed, volume.end - volume.slot)
+            days_off = volume.next_days_off(now, self._days_off)
+            recent, usual = volume.against_usual(self._state.peek.window) or (0, 0.0)
+            self._view = replace(figures, days_off=days_off, volume_ratio=recent / usual if usual else None)
         return self._view
 
     def _sketch_unwatched(self, columns: Mapping[str, Array], times: Array, rows: Array) -> None:
@@ -267,7 +286,8 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
             learned.surges, state.sketches, state.distinct = {}, {}, {}
 
     def _publish(self, end: int) -> None:
-        state, fault = self._state.value, self._volume.peek.fault
+        state = self._state.value
+        fault = state.silence or self._volume.peek.fault
         if self._firing or fault or state.watches or state.learned.vanished or state.learned.surges:
             causes = self._alerter.causes(fault)
             self.model.alerts.update(ALERT, causes, end + self.settings.lateness)

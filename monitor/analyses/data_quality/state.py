@@ -7,6 +7,7 @@ import msgspec
 from detectors.column import Array
 from detectors.data_quality.distinct import SurgeCheck
 from detectors.data_quality.shares import Run, ShareCheck
+from detectors.data_quality.volume import VolumeFault
 from monitor.common.units import BEFORE_TIME
 from monitor.model.watermark import WatermarkState
 
@@ -63,3 +64,5 @@ class QualityState(msgspec.Struct):
     """The estimates of the last window that closed."""
     silent_weekdays: list[int] = []
     """Those on which the reference had next to no rows."""
+    silence: VolumeFault | None = None
+    """Found by the wall clock, in steps that are still open. It stands until rows close."""

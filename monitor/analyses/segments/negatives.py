@@ -9,6 +9,7 @@ from monitor.events.batch import Events
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import Cohort
 from monitor.model.view import ModelView
+from monitor.model.watermark import OWN_TIME
 from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.state.frame import boxed
 from monitor.state.store import Space
@@ -30,7 +31,9 @@ class Negatives:
     def add_rows(self, rows: RowFrame, tags: Array) -> None:
         # Output columns spell classes as 0 and 1, whatever the positive label is.
         fields = {name: rows.column_or_missing(OUTPUT + name).tolist() for name in _TASK.prediction_fields}
-        self._push(rows.times, rows.id, rows.version, self._reader.read_predictions(fields).payloads, tags)
+        # A row that was carried into a later step stays in the cohort of its own time.
+        times = np.fmin(rows.times, rows.column_or_missing(OWN_TIME).astype(float)).astype(np.int64)
+        self._push(times, rows.id, rows.version, self._reader.read_predictions(fields).payloads, tags)
 
     def add_late(self, events: Events, tags: Array) -> None:
         """These never reach the rows' lane."""
