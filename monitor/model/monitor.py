@@ -151,6 +151,8 @@ class ModelMonitor:
             frame = PairFrame(times, about | {"payload": boxed(outputs.payloads)})
             self.performance.count_predictions(_where(frame, kept & is_open))
         self._take_pairs(joined, events, digests)
+        if events.aliases and self.settings.has_outcomes and self.settings.outcomes.preset == "opentelemetry":
+            self._join_by_alias(events, kept, outputs.payloads)
         columns = table.stored_columns()
         columns |= {OUTPUT + name: column for name, column in outputs.columns.items()}
         for extra in self.analyses.send(ArrivalHooks.output_columns, events).values():
@@ -300,6 +302,15 @@ class ModelMonitor:
             return Joined()
         joined = self._join_predictions(events.take(rows), [digests[row] for row in rows], [None] * len(rows))
         return Joined([rows[row] for row in joined.duplicates])
+
+    def _join_by_alias(self, events: Events, kept: Array, payloads: list[Any]) -> None:
+        """Each prediction also waits under its second id, so an outcome may use either and come first."""
+        aliases = events.aliases or []
+        if rows := [row for row, alias in enumerate(aliases) if alias and kept[row]]:
+            renamed = replace(events, ids=aliases).take(rows)
+            digests = digests_of(renamed.ids)
+            joined = self._join_predictions(renamed, digests, [payloads[row] for row in rows])
+            self._take_pairs(replace(joined, duplicates=[]), renamed, digests)
 
     def _tags(self, events: Events) -> list[dict[str, Any] | None]:
         tags = {name: own for name, own in self.analyses.send(ArrivalHooks.tags, events).items() if own}

@@ -32,6 +32,8 @@ def assemble(
     if isinstance(rows, MappedRows):
         checks.content(features, fields)
     events = Events(ids, times, rows.records, _versions(rows.column("version")), features, fields)
+    if isinstance(rows, MappedRows) and wanted.side == "predictions":
+        events.aliases = rows.aliases()
     if not checks.faults:
         return events, []
     rejects = [Reject(wanted.model, *fault, int(rows.records[row])) for row, fault in checks.faults.items()]

@@ -92,6 +92,7 @@ class FieldMap:
                 where[_COMPONENT] = ["predictor", None]
             if stated.keys() <= {*IDENTITY, "features"}:
                 places["prediction"] = ["prediction", "output"]
+        self.has_span_ids = layout.preset == "opentelemetry" and layout.id is None
         self.where = [(_choices(path), accepted) for path, accepted in where.items()]
         self.choices: dict[str, Choices] = {}
         self._parts: dict[str, dict[str, Choices]] = {}
@@ -163,6 +164,13 @@ class MappedRows:
 
     def column(self, field: str) -> list[Any]:
         return self.fields.column(field, self.documents)
+
+    def aliases(self) -> list[str | None] | None:
+        """An evaluation may name its prediction by the span's id, although the span has a response id."""
+        if not self.fields.has_span_ids:
+            return None
+        spans = (document.body for document in self.documents)
+        return [span["span_id"] if span["span_id"] != span["id"] else None for span in spans]
 
     def explain(self, field: str, row: int) -> str:
         paths = self.fields.choices[field][:3]

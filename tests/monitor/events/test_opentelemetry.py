@@ -117,3 +117,33 @@ def test_evaluations_join_their_spans_and_serving_is_on(tmp_path, outcomes_topic
         1.5,
         0,
     )
+
+
+def linked_evaluation(form):
+    own = {"gen_ai.evaluation.name": "relevance", "gen_ai.evaluation.score.value": 0.75}
+    name, time = "gen_ai.evaluation.result", str((START + 9) * 10**9)
+    if form == "span event":
+        event = {"name": name, "timeUnixNano": time, "attributes": attributes(own)}
+        return traces({"spanId": "ab12", "events": [event]})
+    if form == "child span":
+        child = {"name": name, "spanId": "cd34", "parentSpanId": "ab12", "endTimeUnixNano": time}
+        return traces(child | {"attributes": attributes(own)})
+    link = {"spanId": "ab12"} if form == "parent span" else {"spanId": "ee99"}
+    own |= {"gen_ai.response.id": "r1"} if form == "response id" else {}
+    record = {"eventName": name, "timeUnixNano": time, "attributes": attributes(own)} | link
+    return {"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]}
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+@pytest.mark.parametrize("form", ["parent span", "response id", "span event", "child span"])
+def test_an_evaluation_joins_a_span_that_has_a_response_id(tmp_path, form, order):
+    bench = Bench(tmp_path, task="text", text={"metrics": []}, predictions=PRESET, outcomes=PRESET)
+    own = {"gen_ai.response.id": "r1", "gen_ai.output.messages": said("assistant", "Yes")}
+    answered = traces(span(end=START * 10**9, own=own))
+    for topic, messages in order(
+        [("predictions", [answered, answered]), ("outcomes", [linked_evaluation(form)])]
+    ):
+        bench.feed(topic, messages)
+    totals = bench.finish()
+    assert totals["metrics"] == {"label_mean": 0.75}
+    assert [totals[name] for name in ("predictions", "duplicates", "matched", "orphaned")] == [1, 1, 1, 0]
