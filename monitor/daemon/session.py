@@ -67,9 +67,8 @@ class Session:
         calls.serve(engine)
         if calls.needs_commit and read_clocks().uptime >= self._answers_due:
             self._commit_and_answer()
-        if intake is self._intake and not engine.is_starting:
+        if not (was_starting := engine.is_starting):
             self._follow_sources()
-        was_starting = engine.is_starting
         engine.advance(read_clocks(), _ADVANCE_SECONDS)
         if (
             read_clocks().uptime >= self._commit_due

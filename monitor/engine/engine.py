@@ -20,6 +20,7 @@ from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
 from monitor.engine.arrival import Arrival
 from monitor.engine.calls import Call, Job, run_here, run_patiently
+from monitor.engine.checks import check_runnable
 from monitor.engine.decoding import TopicDecoder
 from monitor.engine.posted import POSTED_TOPIC, posted_decoders
 from monitor.engine.routes import side_of, subscriptions, topics_of
@@ -29,7 +30,6 @@ from monitor.engine.summaries import SummaryIntake
 from monitor.events.batch import Decoded, Reject
 from monitor.events.decoder import Decoder
 from monitor.events.records import Records
-from monitor.files.corpus import read_column
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.private import PrivateColumns
 from monitor.state.store import Store
@@ -92,7 +92,8 @@ class Engine:
 
     def configure(self, config: Config, now: int) -> None:
         """Raises `InputError`, with nothing changed, if a layout cannot be used. Commit first."""
-        private = {name: self._prepare(name, settings) for name, settings in config.models.items()}
+        check_runnable(config)
+        private = {name: self._private_columns(name, settings) for name, settings in config.models.items()}
         read_here, space = config.daemon_topics, self._store.space("decoders")
         self._decoders, self._posted_decoders = (
             {
@@ -217,20 +218,22 @@ class Engine:
         `senders` adds the partitions of those who post events, by model and side.
         """
 
-        def follow(model: ModelMonitor) -> None:
+        def follow(model: ModelMonitor, *, is_behind: bool) -> None:
             for side, topic in topics_of(model.settings):
                 seed = model.state.predictions.first
-                partitions = caught_up[topic]
+                partitions = caught_up.get(topic, {})
                 # While a topic's partitions are unknown, posted events must not carry time past its own.
                 if partitions and senders:
                     partitions = {**partitions, **senders.get((model.name, side), {})}
+                # While its events wait for the model, no partition is caught up as far as it is concerned.
+                if is_behind:
+                    partitions = dict.fromkeys(partitions)
                 model.watermarks[side].follow_topic(partitions, moment.uptime, moment.wall, seed)
             model.watch_for_outcomes()
 
         for runner in self._runners.values():
-            # A model whose events are still waiting for it must not take its topics for idle.
-            if runner.is_current and not runner.settings.spark:
-                runner.use_here(follow, moment.wall)
+            if runner.is_free and not runner.settings.spark:
+                runner.use_here(partial(follow, is_behind=not runner.is_current), moment.wall)
 
     def advance(self, moment: Moment, seconds: float) -> None:
         """Let the models work in turns, for about that long at most."""
@@ -310,11 +313,7 @@ class Engine:
             daemon,
         )
 
-    def _prepare(self, name: str, settings: ModelSettings) -> PrivateColumns:
-        if settings.has_outcomes:
-            task = settings.create_task()
-            task.prepare()
-            task.load_files(read_column)
+    def _private_columns(self, name: str, settings: ModelSettings) -> PrivateColumns:
         key = settings.private_key.reveal().encode() if settings.private_key else self._state.private_key
         return PrivateColumns(settings, key + name.encode())
 

@@ -2,7 +2,7 @@
 
 It works on the stored form, where it knows predictions by their shape, so it also covers an analysis that it
 has never heard of. A prediction is a row of a frame or a reference, a struct with an `id` and a `time` in a
-list, or a value whose key ends in the digest of its id.
+list, an id in a list named `examples`, or a value whose key ends in the digest of its id.
 """
 
 import re
@@ -136,6 +136,10 @@ class Eraser:
                 kept = [each for each in tree if not self._selection.is_record(each)]
                 self.rows += len(tree) - len(kept)
                 tree[:] = kept
+            elif isinstance(examples := tree.get("examples"), list):
+                examples[:] = [
+                    each for each in examples if not (isinstance(each, str) and each in self._selection.ids)
+                ]
             for each in tree.values() if isinstance(tree, dict) else tree:
                 self._delete_within(each)
 

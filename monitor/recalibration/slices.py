@@ -71,7 +71,7 @@ def _samples(cohorts: Cohorts, group: Sequence[Cohort], classes: list[str], quot
     places = {name: place for place, name in enumerate(classes)}
     rows = []
     for cohort, contents in _contents(cohorts, group):
-        if contents.sample is not None:
+        if contents.sample:
             sample = contents.sample.take(slice(quota))
             rows += [
                 ([scores.get(name, 0.0) for name in classes], label, cohort.labelled / len(sample))

@@ -69,10 +69,12 @@ class Fleet:
         return self
 
     def finish(self):
+        """Wait for the calls that are still running, and leave no later one behind."""
+        self.engine._patience = 60
         while self.engine.is_busy:
             time.sleep(0.02)
-            self.work()
-        return self.work()
+            self.turn()
+        return self.work().work()
 
     def reload(self):
         self.engine.configure(self.config, NOW.wall)

@@ -201,7 +201,7 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
     def _estimate(self, fit: Fit, window: Window, estimate: WindowEstimate | None = None) -> None:
         """Without the sums of all its rows, a window is estimated from its sample."""
         state, method, sample = self._state.value, fit.method, window.sample
-        if method is None or sample is None:
+        if method is None or not sample:
             return
         if estimate is None:
             sums, expected = method.summarise(sample, window.count / len(sample))

@@ -42,7 +42,7 @@ class Window(msgspec.Struct):
 
     def main_version(self) -> str | None:
         """The model version of most of the window's predictions."""
-        if self.sample is None or "version" not in self.sample.columns:
+        if not self.sample or "version" not in self.sample.columns:
             return None
         [(version, rows)] = Counter(self.sample.version.tolist()).most_common(1)
         return version if isinstance(version, str) and version and 2 * rows > len(self.sample) else None
@@ -92,7 +92,7 @@ class History:
     def rows(self, start: int, end: int) -> Rows:
         """The samples of the windows that begin in a period, weighted to stand for all their predictions."""
         windows = [self.windows[key] for key in self.windows.between(start, end)]
-        samples = [(window.sample, window.count) for window in windows if window.sample is not None]
+        samples = [(window.sample, window.count) for window in windows if window.sample]
         if not samples:
             return Rows({}, {})
         frame = RowFrame.concat([sample for sample, _ in samples])

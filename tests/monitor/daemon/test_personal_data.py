@@ -51,7 +51,7 @@ def write_reference(folder):
 def test_an_undeclared_field_is_counted_but_never_stored(tmp_path, known_by):
     known = {"features": FEATURES} if known_by == "features" else {"reference": write_reference(tmp_path)}
     events = traffic(
-        email=lambda n: f"person{n}@example.com" if n > 400 else None, blob=lambda n: "z" * 20_000
+        14, email=lambda n: f"person{n}@example.com" if n > 500 else None, blob=lambda n: "z" * 20_000
     )
     with Fleet(tmp_path, {"m": SETTINGS | known | {"review": True}}) as fleet:
         fleet.play(batches(*events, ["m"]))
@@ -84,6 +84,7 @@ def test_a_field_that_becomes_a_feature_is_not_taken_for_missing(tmp_path):
     assert {each["count"] for each in lines} == {60}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [True, False])
 def test_private_columns_are_monitored_and_their_values_appear_nowhere(tmp_path, declared):
     settings = SETTINGS | {"reference": write_reference(tmp_path), "segments": ["country"], "review": True}
@@ -169,6 +170,7 @@ def test_forgetting_ids_deletes_their_bytes_and_leaves_the_rest(tmp_path):
     assert (counts.predictions, counts.matched) == (840, 840 - forgotten_before_their_outcomes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("private", [[], ["customer"]])
 def test_forgetting_a_value_deletes_its_rows_and_its_name(tmp_path, private):
     predictions, outcomes = traffic(14, broken_from=7)
