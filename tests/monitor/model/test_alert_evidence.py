@@ -92,7 +92,5 @@ def test_the_totals_the_table_and_the_page_name_a_blind_spot(bench, capsys):
 
 def test_check_names_a_blind_spot(bench):
     config = bench.folder / "config.yaml"
-    config.write_text(
-        "kafka: null\nmodels: {m: {task: binary, reference: reference.csv, never_alert_on: [rain]}}"
-    )
-    assert SENTENCE in CliRunner().invoke(cli, ["check", str(config)]).output
+    config.write_text("models: {m: {task: binary, reference: reference.csv, never_alert_on: [rain]}}")
+    assert SENTENCE in CliRunner().invoke(cli, ["check", "--offline", str(config)]).output
