@@ -7,7 +7,7 @@ what is usual.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from statistics import median
 from typing import Literal, Self
@@ -73,10 +73,11 @@ class Volume(msgspec.Struct, dict=True):
             self.end = start - start % self.slot + self.slot
         self.count += count
 
-    def exclude(self, start: int, end: int) -> None:
-        """Keep a period, past or future, out of what is usual."""
-        self.excluded = sorted({*self.excluded, (start, end)})
-        self._bounds_by_days_off.clear()
+    def exclude(self, periods: Sequence[Period]) -> None:
+        """Keep these periods, past or future, out of what is usual, in place of any given before."""
+        if self.excluded != list(periods):
+            self.excluded = list(periods)
+            self._bounds_by_days_off.clear()
 
     def close_slot(self, end: int, threshold: float, days_off: DaysOff = _NO_DAYS_OFF) -> None:
         count, self.count, self.end = self.count, 0, end + self.slot
@@ -87,7 +88,7 @@ class Volume(msgspec.Struct, dict=True):
         elif count:
             self.fault = None
         if self.filled == len(self.totals) - 1:
-            self._begin_day(end)
+            self._begin_day()
 
     def next_days_off(self, now: int, days_off: DaysOff) -> Period | None:
         """The run of days off that is under way or comes within a week."""
@@ -107,10 +108,9 @@ class Volume(msgspec.Struct, dict=True):
                 return now, float(median(then))
         return None
 
-    def _begin_day(self, now: int) -> None:
+    def _begin_day(self) -> None:
         self._bounds_by_days_off.clear()
         kept = self.totals[-(_WEEKS * self._week + 2 * self._day + 1) :]
-        self.excluded = [period for period in self.excluded if period[1] > now - len(kept) * self.slot]
         # A batch job's whole first run may lie in the first slot, and it is no stray.
         events = kept[-1] - (kept[0] if len(kept) < len(self.totals) else 0)
         if self.filled and events < min(_LEAST_EVENTS, self._day):

@@ -162,6 +162,7 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
     def on_rows_closed(self, time: int) -> None:
         """Takes the steps and the volume's slots in order of their ends, however far `time` jumps."""
         state, volume, self._silent_volume = self._state.value, self._volume.value, None
+        volume.exclude(self.model.alerts.excluded_periods)
         while state.closed < time:
             start = self._steps.first_from(state.closed)
             step_end = END_OF_TIME if start is None else start + state.step

@@ -19,7 +19,7 @@ def faults(counts, restart_every=None, days_off=NO_DAYS_OFF, excluded=None):
     """Each change of the fault's kind, with its time."""
     volume, changes = Volume.for_steps(STEP), [(0, None)]
     if excluded:
-        volume.exclude(*excluded)
+        volume.exclude([excluded])
     for place, count in enumerate(counts.tolist()):
         if count:
             volume.add(place * STEP, count)
