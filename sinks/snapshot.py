@@ -31,6 +31,7 @@ class Counts:
     """By column."""
     changes: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """Signals of sequential detectors, by detector and level."""
+    carried: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,10 @@ inhibit_rules:
   - source_matchers: [alert="data_quality", column="prediction volume", severity="critical"]
     target_matchers: [alertname="TidegaugeNoPredictions"]
     equal: [job, model]
+  # The daemon's alert about rejects names their reason, which the rule cannot.
+  - source_matchers: [alert="rejected_events"]
+    target_matchers: [alertname="TidegaugeRejectsHigh"]
+    equal: [job, model]
 
 receivers:
   - name: chat

@@ -25,7 +25,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         "performance": performance if isinstance(performance, str) else _baseline_note(model),
     }
     open_cohorts = gauges.open_cohorts(closed)
-    marks = {side: model.watermarks[side].state.mark for side in model.sides}
+    marks = {side: model.watermarks[side].state.presumed for side in model.sides}
     return ModelSnapshot(
         name=model.name,
         task=settings.task,
@@ -109,7 +109,7 @@ def alert_names(model: ModelMonitor) -> list[str]:
         "spark": settings.spark is not None,
     }
     own = [name for name, allowed in possible.items() if allowed]
-    return own + model.analyses.alerts
+    return own + model.losses.alerts + model.analyses.alerts
 
 
 def _status(model: ModelMonitor) -> Literal["learning", "monitoring", "disabled"]:
@@ -134,6 +134,7 @@ def _counts(model: ModelMonitor) -> Counts:
             for name in (model.settings.detectors if model.settings.has_outcomes else ())
             for level in ("warning", "drift")
         },
+        carried=counts.carried,
     )
 
 

@@ -72,7 +72,7 @@ class ModelView:
 
     @property
     def late_before(self) -> int:
-        """A prediction that arrives with an earlier time is late."""
+        """No prediction that is still to come will count at an earlier time."""
         return self._model.state.closed
 
     @property

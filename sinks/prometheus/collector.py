@@ -65,9 +65,12 @@ def _traffic(model: ModelSnapshot) -> Iterator[Series]:
     yield m.MATCHED, (name,), counts.matched
     yield m.DUPLICATES, (name,), counts.duplicates
     yield m.LATE, (name,), counts.late
+    yield m.CARRIED, (name,), counts.carried
     yield m.ORPHANED, (name,), counts.orphaned
     yield from _each(m.REJECTED, counts.rejected, name)
-    yield from _each(m.INVALID_VALUES, counts.invalid_values, name)
+    # A series that first appears above zero has no increase().
+    zeros = dict.fromkeys(model.drift.columns if model.drift else (), 0)
+    yield from _each(m.INVALID_VALUES, zeros | dict(counts.invalid_values), name)
     for (detector, level), signals in counts.changes.items():
         yield m.CHANGES, (name, detector, level), signals
     yield m.WATERMARK, (name,), model.watermarks.get("predictions")

@@ -12,8 +12,24 @@ groups:
             or label_replace(last_over_time(tidegauge_outcomes_total[6h]), "side", "outcomes", "", "")
           )
 
+      - record: tidegauge:accepted:increase20m
+        expr: tidegauge:accepted:held - tidegauge:accepted:held offset 20m
+
       - record: tidegauge:accepted:increase1h
         expr: tidegauge:accepted:held - tidegauge:accepted:held offset 1h
+
+      - record: tidegauge:accepted:increase90m
+        expr: tidegauge:accepted:held - tidegauge:accepted:held offset 90m
+
+      # When a silence of 25 hours was last seen. The rule carries its own value on, which spares a long range.
+      - record: tidegauge:accepted:last_long_pause
+        expr: |
+          0 * (tidegauge:accepted:held == tidegauge:accepted:held offset 25h) + time()
+          or tidegauge:accepted:last_long_pause and tidegauge:accepted:held
+
+      # An hour's count where events flow, and 0 where they come in bursts, between which a silent hour is normal.
+      - record: tidegauge:accepted:flow1h
+        expr: tidegauge:accepted:increase1h * (tidegauge:accepted:increase20m > bool 0)
 
       - record: tidegauge:accepted:increase26h
         expr: tidegauge:accepted:held - tidegauge:accepted:held offset 26h
@@ -33,19 +49,35 @@ groups:
             # A silent hour that was busy last week (in the first week, two days ago)...
             tidegauge:accepted:increase1h == 0
             and (
-              min_over_time(tidegauge:accepted:increase1h[2h] offset 6d23h)
-              or min_over_time(tidegauge:accepted:increase1h[2h] offset 1d23h)
+              min_over_time(tidegauge:accepted:flow1h[2h] offset 6d23h)
+              or min_over_time(tidegauge:accepted:flow1h[2h] offset 1d23h)
             ) >= 30
             # ...and also yesterday or two weeks ago.
             and (
-              min_over_time(tidegauge:accepted:increase1h[2h] offset 23h) >= 30
-              or min_over_time(tidegauge:accepted:increase1h[2h] offset 13d23h) >= 30
+              min_over_time(tidegauge:accepted:flow1h[2h] offset 23h) >= 30
+              or min_over_time(tidegauge:accepted:flow1h[2h] offset 13d23h) >= 30
             )
             unless on (job, model) max_over_time(tidegauge:day_off[1h]) == 1
+            # Or four silent hours that had no long pause on those days, as with an hourly export.
+            or tidegauge:accepted:held == tidegauge:accepted:held offset 4h
+            and (
+              min_over_time(tidegauge:accepted:increase90m[4h] offset 6d23h)
+              or min_over_time(tidegauge:accepted:increase90m[4h] offset 1d23h)
+            ) >= 10
+            and (
+              min_over_time(tidegauge:accepted:increase90m[4h] offset 23h) >= 10
+              or min_over_time(tidegauge:accepted:increase90m[4h] offset 13d23h) >= 10
+            )
+            unless on (job, model) max_over_time(tidegauge:day_off[4h]) == 1
             # Or 26 silent hours, unless last week had them too or they touch a day off.
             or tidegauge:accepted:increase26h == 0
             unless min_over_time(tidegauge:accepted:increase26h[4h] offset 6d22h) == 0
             unless on (job, model) max_over_time(tidegauge:day_off[26h]) == 1
+            # A daily job whose time varies by over an hour has 30.
+            unless (
+              time() - tidegauge:accepted:last_long_pause offset 6h < 14 * 86400
+              and tidegauge:accepted:held > tidegauge:accepted:held offset 30h
+            )
           )
           # Other alerts speak for a daemon that is down or cut off, and for a disabled model.
           and on (job, model) (

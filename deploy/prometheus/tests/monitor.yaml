@@ -124,6 +124,25 @@ tests:
               runbook: docs/runbook.md#tidegaugerejectshigh
       - {eval_time: 155m, alertname: TidegaugeRejectsHigh}
 
+  - name: one dump of labels is rejected whole, after a reload made its topic a shared one
+    interval: 1m
+    input_series:
+      - {series: 'tidegauge_predictions_total{instance="a",model="m"}', values: 0+60x120}
+      - {series: 'tidegauge_outcomes_total{instance="a",model="m"}', values: 0+0x120}
+      - {series: 'tidegauge_duplicates_total{instance="a",model="m"}', values: 0+0x120}
+      - {series: 'tidegauge_rejected_total{instance="a",reason="missing_model"}', values: 0x59 2886x60}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: TidegaugeRejectsHigh}
+      - eval_time: 80m
+        alertname: TidegaugeRejectsHigh
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "tidegauge: messages rejected"
+              description: Over 5% of the last half hour's messages could not be read.
+              runbook: docs/runbook.md#tidegaugerejectshigh
+      - {eval_time: 95m, alertname: TidegaugeRejectsHigh}
+
   - name: a restart keeps the state, and a lost volume does not
     interval: 1m
     input_series:
