@@ -14,7 +14,7 @@ from monitor.config.load import load_config
 from monitor.config.schema import parse_address
 from monitor.daemon.calls import EngineCalls
 from monitor.daemon.http import serving
-from monitor.demo.story import INCIDENT, write_story
+from monitor.demo.story import INCIDENT, write_story, write_table
 from sinks.results import Result
 from sinks.snapshot import Snapshot
 
@@ -46,9 +46,9 @@ def demo(
     """Watch real flights, and an injected incident. Needs no service."""
     if export is not None:
         write_story(export, datetime.now(UTC))
-        click.echo(
-            f"Wrote config.yaml, reference.csv.gz, predictions.jsonl.gz and outcomes.jsonl.gz to {export}."
-        )
+        write_table(export / "flights.csv")
+        names = "config.yaml, reference.csv.gz, predictions.jsonl.gz, outcomes.jsonl.gz and flights.csv"
+        click.echo(f"Wrote {names} to {export}.")
         return
     if speed is None:
         speed = 0 if exit_at_end else _DEFAULT_SPEED

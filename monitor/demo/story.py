@@ -1,5 +1,6 @@
 """The demo's files: the bundled flights, with a day and a half of made-up trouble."""
 
+import csv
 import gzip
 import json
 from datetime import UTC, datetime, timedelta
@@ -31,6 +32,21 @@ def write_story(folder: Path, now: datetime | None = None) -> None:
             folder / name,
             [json.dumps(event | {"timestamp": shifted(event["timestamp"])}) for event in events],
         )
+
+
+def write_table(path: Path) -> None:
+    """The same flights as one wide table, under their real dates and names that a team might choose."""
+    outcomes = {event["id"]: event for event in map(json.loads, _read("outcomes.jsonl.gz"))}
+    march = list(csv.DictReader(_read("reference.csv.gz")))
+    april = [
+        event | event["features"] | {"label": outcomes.get(event["id"], {}).get("label")}
+        for event in (_with_incident(json.loads(line)) for line in _read("predictions.jsonl.gz"))
+    ]
+    names = {"timestamp": "created_at", "score": "probability", "label": "y_true"}
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(names.get(name, name) for name in march[0])
+        writer.writerows([row.get(name) for name in march[0]] for row in (*march, *april))
 
 
 def _with_incident(event: dict[str, Any]) -> dict[str, Any]:

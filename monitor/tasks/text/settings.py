@@ -34,8 +34,7 @@ class TextSettings(Settings):
     chosen_metrics: tuple[str, ...] | None = Field(None, alias="metrics")
     """The metrics to compute against references. By default all are, but `cider` only with `cider_corpus`."""
     tokenizer: Annotated[Tokenizer, BeforeValidator(fold_case)] = "13a"
-    """The sacrebleu tokenizer. Under `13a`, ROUGE and CIDEr see only a-z and 0-9, so other scripts need
-    `intl` or `zh`."""
+    """The sacrebleu tokenizer. For BLEU, GLEU and METEOR, a script without spaces needs `zh` or `char`."""
     max_length: int = Field(5_000, ge=1, le=50_000)
     """How many characters of a text or a reference are kept and scored."""
     cider_corpus: ConfigPath | None = None
