@@ -30,10 +30,10 @@ class Day(msgspec.Struct):
     """False for a column that must not learn from this day."""
 
     @classmethod
-    def empty(cls, start: int, tests: int, columns: int) -> Self:
+    def empty(cls, start: int, end: int, tests: int, columns: int) -> Self:
         return cls(
             start,
-            start,
+            end,
             0,
             np.zeros(0, np.uint64),
             np.zeros((0, 3, columns), np.float32),

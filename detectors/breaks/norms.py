@@ -42,7 +42,7 @@ class Norms:
     fresh_by_chance: Array
     """The share of values that would differ from each of the last few, if rows came in random order."""
     distinct: Array
-    """The share of the values that are distinct."""
+    """The share of the values that are distinct, taken to be lower where there are few."""
     _known: Array
     _shares: Array
 
@@ -69,7 +69,7 @@ class Norms:
             np.maximum(quantiles(residuals[:, 2] - residuals[:, 0], [0.5])[0] / 2, _LEAST_LEEWAY),
             np.where(size > 0, size, np.nan),
             np.bincount(column_of, shares * (1 - shares) ** LOOK_BACK, len(numeric)),
-            np.bincount(column_of, minlength=len(numeric)) / count,
+            np.bincount(column_of, minlength=len(numeric)) / (count + 10),
             np.append(known, np.iinfo(np.int64).max),
             np.append(shares, 0).astype(np.float32),
         )

@@ -1,25 +1,23 @@
 """The half of the rule that is fitted on a reference."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import Self
 
 import msgspec
 import numpy as np
 
-from detectors.alerting.timeline import DAY, HOUR, MINUTE
+from detectors.alerting.timeline import DAY, HOUR
 from detectors.breaks.baseline import DAYS, Baseline, Day
 from detectors.breaks.evidence import AFTER_LEAP, TESTS, Weights, count_signs
+from detectors.breaks.looks import NEVER, ROWS_IN_LOOK, plan_looks
 from detectors.breaks.norms import LOOK_BACK
 from detectors.breaks.relation import Relation
 from detectors.breaks.sample import MOST_ROWS_AN_HOUR, SLOT, Sample, as_values, category_code, scrambled, thin
 from detectors.breaks.signs import Measured, find_signs, measure
 from detectors.column import Array, Categories, Column
 
-NEVER = -(2**62)
 LEAST_ROWS_IN_DAY = 16
-_ROWS_IN_LOOK = 16
-_LONGEST_WAIT = 30 * MINUTE
 _LEAST_RATE = 12
 _FOLDS = 4
 _MOST_UNTIMED_ROWS = 20_000
@@ -55,11 +53,11 @@ class BreakRule(msgspec.Struct, frozen=True):
             hourly = np.unique(times // HOUR, return_counts=True)[1]
             rate = int(np.clip(np.quantile(hourly, 0.95), _LEAST_RATE, rate))
         rows, edges, timed = _days(times, keys, rate)
-        values = read_columns({name: column[rows] for name, column in columns.items()})
+        values = read_columns({name: column[rows] for name, column in columns.items()}, len(rows))
         is_output = np.array([name in outputs for name in columns], bool)
         relation = Relation.fit(values, numeric, is_output) if relate and len(rows) else None
         rule = cls(list(columns), numeric, is_output, rate, relation, timed * (len(edges) - 1))
-        moments = times[rows] if times is not None and timed else np.arange(len(rows)) * SLOT // _ROWS_IN_LOOK
+        moments = times[rows] if times is not None and timed else np.arange(len(rows)) * SLOT // ROWS_IN_LOOK
         return rule, rule._first_baseline(Sample(moments, keys[rows], values), edges)
 
     def measure(self, values: Array, earlier: Array) -> Measured:
@@ -80,7 +78,7 @@ class BreakRule(msgspec.Struct, frozen=True):
         parts = [slice(*pair) for pair in pairwise(edges)]
         measured = [self.measure(sample.values[part], sample.values[: part.start]) for part in parts]
         for part, rows in zip(parts, measured, strict=True):
-            day = Day.empty(0, len(TESTS), len(self.names))
+            day = Day.empty(0, 0, len(TESTS), len(self.names))
             day.add(sample.keys[part], rows)
             baseline.learn(day)
         looks = []
@@ -101,32 +99,14 @@ class BreakRule(msgspec.Struct, frozen=True):
         return baseline
 
 
-def read_columns(columns: Mapping[str, Column]) -> Array:
+def read_columns(columns: Mapping[str, Column], rows: int) -> Array:
     numbers = []
     for column in columns.values():
         if isinstance(column, Categories):
             numbers.append(np.array([*map(category_code, column.names), np.nan])[column.codes])
         else:
             numbers.append(column)
-    return as_values(numbers, max(map(len, columns.values()), default=0))
-
-
-def plan_looks(times: Array, last: int) -> Iterator[tuple[int, int]]:
-    """The rule looks at the end of a slot, if enough rows are waiting or it has not looked for a while.
-
-    Yields, for each look after the one at `last`, how many of the rows come before it, and its time.
-    """
-    first = 0
-    while first < len(times):
-        last = max(_slot_end(times[first]), last + _LONGEST_WAIT)
-        if first + _ROWS_IN_LOOK <= len(times):
-            last = min(last, _slot_end(times[first + _ROWS_IN_LOOK - 1]))
-        first = int(times.searchsorted(last))
-        yield first, last
-
-
-def _slot_end(time: int) -> int:
-    return (int(time) // SLOT + 1) * SLOT
+    return as_values(numbers, rows)
 
 
 def _days(times: Array | None, keys: Array, rate: int) -> tuple[Array, list[int], bool]:

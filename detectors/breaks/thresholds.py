@@ -17,7 +17,7 @@ _BASE, _GROWTH = 11.0, 0.35
 _TIMES_THE_RECORD = 3.0
 DAYS_TO_KNOW_CYCLES = 7
 
-_UNMISTAKABLE = tests_of(Sign.MISSING, Sign.RESPELLED, Sign.WRONG_SIGN, Sign.FAR)
+UNMISTAKABLE = tests_of(Sign.MISSING, Sign.RESPELLED, Sign.WRONG_SIGN, Sign.FAR)
 _RUNS = tests_of(Sign.STUCK, Sign.FROZEN)
 _SIDES = tests_of(Sign.ABOVE, Sign.BELOW)
 _LEVELS = _SIDES | tests_of(Sign.OUTSIDE, Sign.HIGH, Sign.LOW, Sign.MIDDLE)
@@ -52,6 +52,7 @@ def thresholds(
     off |= like_weather & (_LEVELS | tests_of(Sign.UNSEEN) & norms.numeric)
     off |= (tests_of(Sign.ECHO) | tests_of(Sign.ZERO) & PARTIAL) & (like_weather | (clump > 1.15))
     off |= tests_of(Sign.UNSEEN) & (shares[Sign.UNSEEN] > 0.3)
+    off |= tests_of(Sign.BEYOND) & ~like_weather
     needed *= np.where(tests_of(Sign.UNSEEN) & norms.numeric, 2, 1)
 
     # Rain and fog rest at one value for weeks, which says little about the values of a storm.
@@ -69,6 +70,6 @@ def thresholds(
     always_on = _RUNS & (norms.distinct > 0.8)
     off |= (stream_days < 1) & _AFTER_FIRST_DAY & ~always_on
     young = np.minimum(timed_days + stream_days, baseline.days) < DAYS_TO_KNOW_CYCLES
-    off |= young & ~(_UNMISTAKABLE | always_on | tests_of(Sign.UNSEEN) & ~norms.numeric)
+    off |= young & ~(UNMISTAKABLE | always_on | tests_of(Sign.UNSEEN) & ~norms.numeric)
     needed *= np.where(young & tests_of(Sign.MISSING) & (shares[Sign.MISSING] > 0.005), 10, 1)
     return np.where(off | (baseline.days == 0), np.inf, needed)

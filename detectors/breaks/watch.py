@@ -1,50 +1,32 @@
 """Follows a stream, and says which of its columns are broken."""
 
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
-from itertools import takewhile
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from detectors.alerting.cause import Cause, Sensitivity
 from detectors.alerting.timeline import DAY, HOUR, MINUTE
 from detectors.breaks.baseline import Baseline, Day
 from detectors.breaks.evidence import AFTER_LEAP, PARTIAL, SIGNS, TESTS, Weights, count_signs, tests_of
+from detectors.breaks.looks import Looks
 from detectors.breaks.norms import LOOK_BACK, Norms
-from detectors.breaks.rule import LEAST_ROWS_IN_DAY, NEVER, BreakRule, plan_looks, read_columns
-from detectors.breaks.sample import SLOT, Sample, category_code, thin
+from detectors.breaks.rule import LEAST_ROWS_IN_DAY, BreakRule, read_columns
+from detectors.breaks.sample import Sample, category_code, thin
 from detectors.breaks.signs import Sign, find_signs
-from detectors.breaks.thresholds import thresholds
+from detectors.breaks.state import Break, WatchState
+from detectors.breaks.thresholds import UNMISTAKABLE, thresholds
 from detectors.breaks.wording import Finding, describe
 from detectors.column import Array, Categories, Column
 
 _STRICTNESS = {"low": 1.4, "normal": 1.0, "high": 0.8}
 _RECENT_ROWS = 64
-_MOST_NAMES = 4_000
-_LONGEST_NAME = 60
+_MOST_NAMES, _LONGEST_NAME = 4_000, 60
 _LEAST_CALM, _MOST_CALM = 20 * MINUTE, 6 * HOUR
+_MUCH_DENSER = 4
+_STRENGTH = 1000.0  # above that of any drift, so that breaks are listed first
 _RELATIONS = tests_of(Sign.REVERSED, Sign.OVER, Sign.UNDER)
-
-
-class Break(msgspec.Struct):
-    """A broken column. It stays so until no sign has shown for both some time and some rows."""
-
-    cause: Cause
-    last_shown: int
-    time_needed: int
-    rows_needed: int
-    calm_rows: int = 0
-
-    def is_over(self, showing: bool, now: int, rows: int, rows_a_day: float) -> bool:
-        if showing:
-            # A break that shows only now and then must stay away for longer.
-            self.rows_needed = max(self.rows_needed, min(3 * self.calm_rows, int(rows_a_day / 2)))
-            self.last_shown, self.calm_rows = now, 0
-            return False
-        self.calm_rows += rows
-        return self.calm_rows >= self.rows_needed and now - self.last_shown >= self.time_needed
 
 
 class Change(NamedTuple):
@@ -53,44 +35,18 @@ class Change(NamedTuple):
     """All that stand from then on."""
 
 
-class WatchState(msgspec.Struct):
-    """What changes with every look. The baseline changes once a day, and is stored apart."""
-
-    evidence: Array
-    onsets: Array
-    """When each test's evidence last rose from zero."""
-    stream_days: Array
-    """How many days of the stream each column has learned."""
-    waiting: Sample
-    recent: Sample
-    slots: tuple[int, int] = (NEVER // SLOT, NEVER // SLOT)
-    """The last two slots that had rows."""
-    looked: int = NEVER
-    today: Day | None = None
-    yesterday: Day | None = None
-    """It joins the baseline a day late, in case a break began in it."""
-    breaks: dict[int, Break] = {}
-    excluded: list[tuple[int, int]] = []
-    names: dict[int, str] = {}
-    """The names of recent rows' categories, for sentences."""
-
-    @classmethod
-    def empty(cls, columns: int) -> Self:
-        shape = (len(TESTS), columns)
-        return cls(
-            np.zeros(shape),
-            np.zeros(shape, np.int64),
-            np.zeros(columns, np.int64),
-            Sample.empty(columns),
-            Sample.empty(columns),
-        )
-
-
 class BreakWatch:
     """Give it rows in order of time with `add`, and call `advance` as time passes.
 
     What it says depends on the rows alone: not on how they are cut, nor on when `advance` is called.
-    It keeps about 20 KB for each column, whatever the traffic.
+    It stores about 25 KB for each column, whatever the traffic.
+
+    >>> times, keys = np.arange(2000) * 10 * MINUTE, np.arange(2000, dtype=np.uint64)
+    >>> distances = np.random.default_rng(0).integers(100, 2500, 2000).astype(float)
+    >>> watch = BreakWatch(*BreakRule.fit({"distance": distances}, times))
+    >>> watch.add(times[:12] + 14 * DAY, keys[:12], {"distance": np.zeros(12)})
+    >>> watch.advance(15 * DAY)[0].causes[0].summary
+    'distance: 100% of values are 0, normally 0%; this looks like a default fill'
     """
 
     def __init__(
@@ -103,59 +59,24 @@ class BreakWatch:
         private: Collection[str] = (),
     ) -> None:
         """No value of a `private` column is put in a sentence."""
-        self._private = private
         self.rule = rule
         self.baseline = baseline
         self.state = state or WatchState.empty(len(rule.names))
         self.baseline_changed = False
         """Set when the baseline needs storing again. The caller clears it."""
         self._strictness = strictness * _STRICTNESS[sensitivity]
+        self._private = private
 
     def add(self, times: Array, keys: Array, columns: Mapping[str, Column]) -> None:
-        state, rule = self.state, self.rule
-        if not len(times):
-            return
-        # The last slot may have come in part before, and is thinned again as a whole.
-        before, last = state.slots
-        is_open = int(times.min()) // SLOT == last
-        cut = int(state.waiting.times.searchsorted(last * SLOT)) if is_open else len(state.waiting)
-        old = state.waiting[cut:]
-        all_times, all_keys = np.concatenate([old.times, times]), np.concatenate([old.keys, keys])
-        kept = thin(all_times, all_keys, rule.rate, before if is_open else last)
-        is_new = kept >= len(old)
-        rows = kept[is_new] - len(old)
-        chosen = {name: columns[name][rows] for name in rule.names}
-        values = np.empty((len(kept), len(rule.names)), np.float32)
-        values[is_new], values[~is_new] = read_columns(chosen), old.values[kept[~is_new]]
-        state.waiting = state.waiting[:cut] + Sample(all_times[kept], all_keys[kept], values)
-        state.slots = tuple(sorted({before, last, *(times // SLOT).tolist()})[-2:])  # type: ignore[assignment]
-        self._note_names(chosen)
-
-    def next_look(self) -> int | None:
-        """When the waiting rows will be looked at, unless more come."""
-        return next(plan_looks(self.state.waiting.times, self.state.looked), (0, None))[1]
+        """`keys` are uniform hashes, by which rows are sampled and those of equal time are ordered."""
+        if len(times):
+            self.state.waiting.add(times, keys, partial(self._read, columns))
+        if len(self.state.names) > _MOST_NAMES:
+            self.forget_names()
 
     def advance(self, until: int) -> list[Change]:
         """No more rows will come before `until`. Returns each change in the broken columns, in order."""
-        state = self.state
-        due = list(takewhile(lambda look: look[1] <= until, plan_looks(state.waiting.times, state.looked)))
-        if not due:
-            return []
-        firsts, ends = [0, *(stop for stop, _ in due)], [end for _, end in due]
-        rows, state.waiting = state.waiting, state.waiting[firsts[-1] :]
-        changes: list[Change] = []
-        first = 0
-        while first < len(ends):
-            date = (ends[first] - 1) // DAY
-            stop = first + sum((end - 1) // DAY == date for end in ends[first:])
-            today = self._day_at(date * DAY)
-            own = rows[firsts[first] : firsts[stop]]
-            changes += self._look(
-                today, own, [row - firsts[first] for row in firsts[first : stop + 1]], ends[first:stop]
-            )
-            first = stop
-        state.looked = ends[-1]
-        return changes
+        return [change for looks in self.state.waiting.take(until) for change in self._look(looks)]
 
     def exclude(self, periods: list[tuple[int, int]]) -> None:
         """Keep these periods, each a start and an end, out of the baseline, whether past or to come."""
@@ -170,9 +91,17 @@ class BreakWatch:
 
     def ratios(self) -> dict[str, float]:
         """For each column, 0 when calm and 1 where it is called broken."""
+        if not self.state.evidence.any() and not self.state.breaks:
+            return dict.fromkeys(self.rule.names, 0.0)
         ratios = np.minimum((self.state.evidence / self._needed).max(0), 1)
         ratios[list(self.state.breaks)] = 1
         return dict(zip(self.rule.names, ratios.tolist(), strict=True))
+
+    def forget_names(self) -> None:
+        """Keep only the names that a sentence may still need."""
+        state = self.state
+        held = set((state.recent + state.waiting.rows).values[:, ~self.rule.numeric].ravel().tolist())
+        state.names = {code: name for code, name in state.names.items() if code in held}
 
     @cached_property
     def _norms(self) -> Norms:
@@ -185,27 +114,27 @@ class BreakWatch:
 
     @cached_property
     def _needed(self) -> Array:
-        return (
-            thresholds(
-                self.baseline, self._norms, self._weights, self.rule.timed_days, self.state.stream_days
-            )
-            * self._strictness
-        )
+        days = self.rule.timed_days, self.state.stream_days
+        return self._strictness * thresholds(self.baseline, self._norms, self._weights, *days)
 
-    def _note_names(self, columns: Mapping[str, Column]) -> None:
-        state = self.state
-        for name, column in columns.items():
+    @cached_property
+    def _unprecedented(self) -> Array:
+        """The tests with no record to beat, for which the density of the reference does not matter."""
+        never: Array = UNMISTAKABLE & ~PARTIAL & (self.baseline.shares()[SIGNS] == 0)
+        return never
+
+    def _refit(self) -> None:
+        self.baseline_changed = True
+        for name in ("_norms", "_weights", "_needed", "_unprecedented"):
+            self.__dict__.pop(name, None)
+
+    def _read(self, columns: Mapping[str, Column], rows: Array) -> Array:
+        chosen = {name: columns[name][rows] for name in self.rule.names}
+        for name, column in chosen.items():
             if isinstance(column, Categories) and name not in self._private:
                 for code in set(column.codes.tolist()) - {-1}:
-                    state.names[category_code(column.names[code])] = column.names[code][:_LONGEST_NAME]
-        if len(state.names) > _MOST_NAMES:
-            self.forget_names()
-
-    def forget_names(self) -> None:
-        """Keep only the names that a sentence may still need."""
-        state = self.state
-        held = set((state.recent + state.waiting).values[:, ~self.rule.numeric].ravel().tolist())
-        state.names = {code: name for code, name in state.names.items() if code in held}
+                    self.state.names[category_code(column.names[code])] = column.names[code][:_LONGEST_NAME]
+        return read_columns(chosen, len(rows))
 
     def _day_at(self, start: int) -> Day:
         state = self.state
@@ -220,8 +149,7 @@ class BreakWatch:
             # The first day shows how the stream differs from a file, and some tests wait for that.
             self._learn(ended)
             state.yesterday = None
-        state.today = Day.empty(start, len(TESTS), len(self.rule.names))
-        state.today.end = start + DAY
+        state.today = Day.empty(start, start + DAY, len(TESTS), len(self.rule.names))
         return state.today
 
     def _learn(self, day: Day) -> None:
@@ -234,78 +162,89 @@ class BreakWatch:
         state.stream_days += day.healthy
         self._refit()
 
-    def _refit(self) -> None:
-        self.baseline_changed = True
-        for name in ("_norms", "_weights", "_needed"):
-            self.__dict__.pop(name, None)
-
-    def _look(self, today: Day, rows: Sample, firsts: list[int], ends: list[int]) -> Iterator[Change]:
-        state, needed = self.state, self._needed
+    def _look(self, looks: Looks) -> Iterator[Change]:
+        state, today = self.state, self._day_at(looks.day)
+        # Thinned to the reference's density, a run of rows lasts as long here as it did there.
+        kept = thin(looks.rows.times, looks.rows.keys, self.rule.rate, looks.earlier_slot)
+        rows, edges = looks.rows[kept], kept.searchsorted(looks.edges).tolist()
         measured = self.rule.measure(rows.values, state.recent.values)
-        counts = count_signs(find_signs(measured, self._norms), firsts[:-1])
+        counts = count_signs(find_signs(measured, self._norms), edges[:-1])
         today.add(rows.keys, measured)
         today.counts += counts.sum(0)[:2]
+        gains, leaps = self._weights.gains(counts), counts[:, 0, Sign.LEAP] > 0
+        dense = np.diff(looks.edges) >= _MUCH_DENSER * np.diff(edges)
+        for look in np.flatnonzero(dense).tolist():
+            every_row = looks.rows.values[looks.edges[look] : looks.edges[look + 1]]
+            signs = find_signs(self.rule.measure(every_row, every_row[:0]), self._norms)
+            gains[look][self._unprecedented] = self._weights.gains(count_signs(signs, [0]))[0][
+                self._unprecedented
+            ]
+
         seen, evidence = state.recent + rows, state.evidence
-        leaps = counts[:, 0, Sign.LEAP] > 0
-        for look, gain in enumerate(self._weights.gains(counts)):
+        for look, (gain, now) in enumerate(zip(gains, looks.times, strict=True)):
             calm = evidence == 0
-            state.onsets[calm] = rows.times[firsts[look]]
+            state.onsets[calm] = looks.rows.times[looks.edges[look]]
             gain[AFTER_LEAP] *= leaps[look] | ~calm[AFTER_LEAP]
             evidence += gain
             np.maximum(evidence, 0, out=evidence)
-            if state.breaks or (evidence >= needed).any():
-                before, stop = set(state.breaks), firsts[look + 1]
-                self._judge(today, seen[: len(state.recent) + stop], ends[look], gain, stop - firsts[look])
+            if state.breaks or (evidence >= self._needed).any():
+                before, latest = set(state.breaks), seen[: len(state.recent) + edges[look + 1]]
+                self._end_breaks(gain, now, edges[look + 1] - edges[look])
+                for column, test in self._newly_firing():
+                    in_full = dense[look] and self._unprecedented[test, column]
+                    shown = looks.rows[looks.edges[look] : looks.edges[look + 1]] if in_full else latest
+                    self._begin_break(column, test, shown, now)
+                today.healthy[list(state.breaks)] = False
                 if before != set(state.breaks):
-                    yield Change(ends[look], self.causes())
+                    yield Change(now, self.causes())
             np.maximum(today.peaks, evidence, out=today.peaks)
         state.recent = seen[-_RECENT_ROWS - LOOK_BACK :]
 
-    def _judge(self, today: Day, seen: Sample, now: int, gain: Array, rows: int) -> None:
-        state, needed = self.state, self._needed
-        evidence, features = state.evidence, ~self.rule.outputs
-        if (evidence >= needed)[:, features].any() or features[list(state.breaks)].any():
+    def _end_breaks(self, gain: Array, now: int, rows: int) -> None:
+        state, needed, features = self.state, self._needed, ~self.rule.outputs
+        if (state.evidence >= needed)[:, features].any() or features[list(state.breaks)].any():
             # While a feature is broken, the output cannot be expected to follow the features.
-            evidence *= ~_RELATIONS
-        np.minimum(evidence, 1.2 * needed, out=evidence)
-        showing = ((gain > 0) & (evidence >= 0.5 * needed)).any(0)
+            state.evidence *= ~_RELATIONS
+        # Capped, so that a long break ends as soon as a short one.
+        np.minimum(state.evidence, 1.2 * needed, out=state.evidence)
+        showing = ((gain > 0) & (state.evidence >= 0.5 * needed)).any(0)
         for column, held in list(state.breaks.items()):
             if held.is_over(bool(showing[column]), now, rows, self.baseline.rows_a_day[column]):
                 del state.breaks[column]
-                evidence[:, column] = 0
-            else:
-                today.healthy[column] = False
-        firing = evidence >= needed
-        for column in np.flatnonzero(firing.any(0)).tolist():
-            if column not in state.breaks:
-                test = int(firing[:, column].argmax())
-                since = int(state.onsets[test, column])
-                least_rows = max(
-                    np.clip(self.baseline.rows_a_day[column] / 2, 24, 60) if PARTIAL[test, 0] else 6,
-                    4 * self._weights.clump[column],
-                )
-                calm = min(max(now - since, _LEAST_CALM), _MOST_CALM)
-                state.breaks[column] = Break(
-                    self._cause(column, test, seen, since), now, calm, int(least_rows)
-                )
-                today.healthy[column] = False
-                if state.yesterday is not None and since < state.yesterday.end + 3 * HOUR:
-                    state.yesterday.healthy[column] = False
+                state.evidence[:, column] = 0
 
-    def _cause(self, column: int, test: int, seen: Sample, since: int) -> Cause:
+    def _newly_firing(self) -> list[tuple[int, int]]:
+        """Each such column, with the first of its tests that fire."""
+        firing = self.state.evidence >= self._needed
+        columns = np.flatnonzero(firing.any(0)).tolist()
+        return [
+            (column, int(firing[:, column].argmax())) for column in columns if column not in self.state.breaks
+        ]
+
+    def _begin_break(self, column: int, test: int, seen: Sample, now: int) -> None:
+        state = self.state
+        since = int(state.onsets[test, column])
+        rows = np.clip(self.baseline.rows_a_day[column] / 2, 24, 60) if PARTIAL[test, 0] else 6
+        state.breaks[column] = Break(
+            self._cause(column, Sign(SIGNS[test]), seen, since),
+            now,
+            time_needed=min(max(now - since, _LEAST_CALM), _MOST_CALM),
+            rows_needed=int(max(rows, 4 * self._weights.clump[column])),
+        )
+        if state.yesterday is not None and since < state.yesterday.end + 3 * HOUR:
+            state.yesterday.healthy[column] = False
+
+    def _cause(self, column: int, sign: Sign, seen: Sample, since: int) -> Cause:
         first = max(int(seen.times.searchsorted(since)), len(seen) - _RECENT_ROWS)
         measured = self.rule.measure(seen.values[first:], seen.values[:first])
-        name = self.rule.names[column]
+        signs = find_signs(measured, self._norms)[..., column]
         finding = Finding(
-            column,
-            Sign(SIGNS[test]),
-            measured.values,
-            find_signs(measured, self._norms)[..., column],
-            self.baseline.shares()[:, column],
+            column, sign, measured.values, signs, self.baseline.shares()[:, column]
         ).from_onset()
-        if len(finding.values) < len(measured.values):
+        if len(finding.values) < len(signs):
             since = int(seen.times[-len(finding.values)])
+        name = self.rule.names[column]
         sentence = describe(
             finding, self.rule, self._norms, None if name in self._private else self.state.names
         )
-        return Cause(name, f"{name}: {sentence}", since, True, 1000.0)
+        return Cause(name, f"{name}: {sentence}", since, True, _STRENGTH)

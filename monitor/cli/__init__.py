@@ -21,6 +21,7 @@ _COMMANDS = (
     "run",
     "spark",
     "replay",
+    "drill",
     "send",
     "export",
     "rebaseline",

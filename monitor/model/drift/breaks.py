@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from detectors.alerting.cause import Cause
 from detectors.breaks.baseline import Baseline
 from detectors.breaks.rule import BreakRule
-from detectors.breaks.watch import BreakWatch, Change, WatchState
+from detectors.breaks.state import WatchState
+from detectors.breaks.watch import BreakWatch, Change
 from detectors.column import Array, Column
 from monitor.common.units import DAY, END_OF_TIME, HOUR
 from monitor.config.model import ModelSettings
@@ -65,14 +66,14 @@ class StoredWatch:
         if self._watch is None:
             return []
         self._watch.exclude(self._alerts.excluded_periods)
-        look = self._watch.next_look()
+        look = self._watch.state.waiting.next_look()
         if look is None or look > until:
             return []
         self._used, self._ratios = True, None
         return self._watch.advance(until)
 
     def next_look(self) -> int | None:
-        return self._watch.next_look() if self._watch else None
+        return self._watch.state.waiting.next_look() if self._watch else None
 
     def causes(self) -> list[Cause]:
         return self._watch.causes() if self._watch else []

@@ -1,0 +1,1 @@
+"""Breaks put into real streams."""
