@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from monitor.backtest.replay import Backtest
     from monitor.backtest.table_run import TableRun
+    from monitor.model.monitor import ModelMonitor
     from sinks.snapshot import Snapshot
 
 
@@ -62,6 +63,44 @@ class BacktestResult:
         """A row for each window, with its metrics."""
         return self._table("performance")
 
+    def figures(
+        self,
+        start: Any = None,
+        end: Any = None,
+        *,
+        compare: tuple[Any, Any] | None = None,
+        timeline: bool = False,
+    ) -> dict[str, Any]:
+        """Every figure for a period, as the `figures` route gives them. By default it is the whole run.
+
+        Times are text, dates or datetimes. `compare` is the start and end of a period to score the columns
+        against, in place of the reference. `timeline` adds the figures over time.
+        """
+        from monitor.engine.periods import period_figures
+        from sinks.figures_json import figures_as_json
+
+        other = self._span(*compare) if compare else None
+        return figures_as_json(
+            period_figures(self._model, *self._span(start, end), compare=other, timeline=timeline)
+        )
+
+    def column(
+        self, name: str, start: Any = None, end: Any = None, *, compare: tuple[Any, Any] | None = None
+    ) -> dict[str, Any]:
+        """One column in a period: its distribution, new categories, history and a few rows."""
+        from monitor.engine.periods import column_detail
+        from sinks.figures_json import column_as_json
+
+        other = self._span(*compare) if compare else None
+        return column_as_json(column_detail(self._model, name, *self._span(start, end), compare=other))
+
+    def rows(self, start: Any = None, end: Any = None) -> Any:
+        """A table of the rows that the monitor sampled in a period."""
+        from monitor.engine.periods import sampled_rows
+        from sinks.row_files import as_table
+
+        return self._in_own_library(as_table(sampled_rows(self._model, *self._span(start, end))))
+
     @property
     def config(self) -> str:
         """The config that was inferred, as YAML."""
@@ -84,7 +123,18 @@ class BacktestResult:
     def _table(self, kind: str) -> Any:
         from monitor.backtest.result_tables import result_table
 
-        table = result_table(kind, self.results, self._run.wide.clock)
+        return self._in_own_library(result_table(kind, self.results, self._run.wide.clock))
+
+    @property
+    def _model(self) -> "ModelMonitor":
+        return self._engine_run.engine.models[self._run.wide.draft.name]
+
+    def _span(self, start: Any, end: Any) -> tuple[int | None, int | None]:
+        from monitor.engine.periods import parse_span
+
+        return parse_span(start, end, self._model.settings.timezone)
+
+    def _in_own_library(self, table: Any) -> Any:
         if self._library == "polars":
             import polars
 

@@ -4,7 +4,9 @@ from sklearn.metrics import roc_auc_score
 
 from monitor.common.errors import InputError
 from monitor.config.analyses.registry import ANALYSES
-from tests.support.engine import DAY, HOUR, Bench, assert_same, by_id, outcome, prediction
+from monitor.engine.periods import period_figures
+from sinks.figures_json import figures_as_json
+from tests.support.engine import DAY, HOUR, START, Bench, assert_same, by_id, outcome, prediction
 
 
 @pytest.fixture(autouse=True)
@@ -161,3 +163,19 @@ def test_results_do_not_depend_on_cuts_or_restarts(tmp_path, settings):
         found.append([totals["comparisons"], by_id(bench.lines("comparison"))])
     assert [each["verdict"] for each in totals["comparisons"]] == ["challenger_better", "undecided"]
     assert_same(*found)
+
+
+def test_a_period_compares_its_own_cohorts_and_the_whole_run_agrees_with_the_totals(tmp_path):
+    labels, scores = scored(900, {"v1": 1.5, "v2": 0.8})
+    bench = Bench(tmp_path).play(*shadow(labels, scores, range(0, 18_000, 20)))
+    [total] = bench.finish()["comparisons"]
+    [whole] = figures_as_json(period_figures(bench.model))["comparison"]["trials"]
+    assert all(whole[key] == total[key] for key in ("labelled", "verdict", "since"))
+    assert whole["loss_difference"] == pytest.approx(total["loss_difference"])
+    assert whole["differences"] == total["differences"]
+
+    hours = ((START + hour * HOUR) * 1_000_000 for hour in (1, 3))
+    [part] = period_figures(bench.model, *hours).sections["comparison"].view.trials
+    old, new = ((np.array(scores[name]) >= 0.5)[180:540] != labels[180:540] for name in ("v1", "v2"))
+    assert (part.labelled["challenger"], part.differences) == (360, {})
+    assert part.loss_difference.estimate == pytest.approx(new.mean() - old.mean())

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support.engine import HOUR, Bench, assert_same, at, by_id, prediction, write_reference
+from monitor.engine.periods import period_figures
+from tests.support.engine import HOUR, START, Bench, assert_same, at, by_id, prediction, write_reference
 
 RATE = 120
 
@@ -68,3 +69,11 @@ def test_results_do_not_depend_on_cuts_or_restarts(tmp_path, settings):
     cut = open_bench(tmp_path / "cut", **settings).play(events, seed=3, restarts=4)
     assert whole.lines("alert", name="multivariate_drift")
     assert_same(by_id(cut.results), by_id(whole.results))
+
+
+def test_a_past_period_still_shows_the_relation_that_changed(tmp_path):
+    bench = open_bench(tmp_path).play(stream(np.negative))
+    [furthest, *_] = period_figures(bench.model).sections["multivariate"].view.furthest
+    assert furthest.distance == max(line["relations"][0]["distance"] for line in bench.lines("multivariate"))
+    before = period_figures(bench.model, None, (START + 2 * HOUR) * 1_000_000).sections["multivariate"]
+    assert before.view.furthest[0].distance < 1 < furthest.distance

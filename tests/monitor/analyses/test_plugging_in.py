@@ -9,7 +9,7 @@ import pytest
 
 from monitor.config.analyses.declaration import in_running_order
 from monitor.config.analyses.registry import ANALYSES
-from monitor.model.analysis import Analysis, RowHooks
+from monitor.model.analysis import Analysis
 from monitor.model.dispatcher import Dispatcher
 
 ROOT, TOY = Path(__file__).parents[3], Path(__file__).parent / "toy"
@@ -18,6 +18,8 @@ import json
 from pathlib import Path
 from deploy.grafana.generate import analysis
 from monitor.common.errors import InputError
+from monitor.engine.periods import period_figures
+from sinks.figures_json import figures_as_json
 from sinks.page.render import render_report
 from sinks.prometheus.exposition import render
 from tests.support.engine import NOW, Bench, prediction
@@ -31,7 +33,8 @@ try:
 except InputError as error:
     refusal = str(error)
 panels = [panel.build().title for panel in analysis()]
-print(json.dumps([render_report(snapshot), render(snapshot, 1000).decode(), refusal, panels]))
+first_hour = figures_as_json(period_figures(bench.model, None, 1_735_693_200_000_000))["big_windows"]
+print(json.dumps([render_report(snapshot), render(snapshot, 1000).decode(), refusal, panels, first_hour]))
 """
 
 
@@ -47,11 +50,12 @@ def test_two_files_and_one_line_add_an_analysis(tmp_path):
     script = f"import sys; sys.path.insert(1, {str(ROOT)!r})" + USE_THE_TOY
     ran = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
-    page, metrics, refusal, panels = json.loads(ran.stdout.splitlines()[-1])
-    assert "<h3>Big windows</h3><p>2 so far</p>" in page
+    page, metrics, refusal, panels, first_hour = json.loads(ran.stdout.splitlines()[-1])
+    assert "<h3>Big windows</h3><p>2 in all</p>" in page
     assert 'tidegauge_big_windows{model="m"} 2' in metrics
     assert "the big_windows analysis needs single events" in refusal
     assert "Big windows" in panels
+    assert (first_hour["windows"], first_hour["count"]) == (1, 3)
 
 
 def test_an_analysis_follows_those_it_needs_whatever_the_listed_order():
@@ -73,12 +77,13 @@ def test_a_hook_without_its_group_is_refused():
         Dispatcher().add("forgetful", lambda: Forgetful.__new__(Forgetful))
 
 
-def test_an_error_names_its_analysis():
-    class Broken(Analysis, RowHooks):
-        def on_rows_closed(self, time):
-            raise KeyError(time)
+def test_an_error_in_a_question_is_the_askers_and_switches_nothing_off():
+    class Broken(Analysis):
+        def figures(self, period):
+            raise KeyError(period)
 
     dispatcher = Dispatcher()
     dispatcher.add("broken", lambda: Broken.__new__(Broken))
-    with pytest.raises(KeyError, match="in the broken analysis"):
-        dispatcher.send(RowHooks.on_rows_closed, 5)
+    with pytest.raises(KeyError):
+        dispatcher.ask(Analysis.figures, None)
+    assert list(dispatcher.running) == ["broken"]

@@ -5,8 +5,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from monitor.common.errors import InputError
+from monitor.engine.periods import period_figures
 from tests.support.daemon import Daemon, read_topic, replay
-from tests.support.engine import HOUR, assert_same, by_id, outcome, prediction
+from tests.support.engine import HOUR, START, assert_same, by_id, outcome, prediction
 from tests.support.kafka import write
 from tests.support.plugins import install_scorers
 
@@ -175,3 +176,11 @@ def test_cases_go_round_through_kafka_and_a_kill(tmp_path, monkeypatch, broker, 
     *results, totals = replay(daemon.config_path, tmp_path / "events.jsonl")
     assert cases == by_id([line for line in results if line["kind"] == "review"][:-10])
     assert sampled == totals["scorers"]["size"]["scored"]
+
+
+def test_a_period_counts_the_cases_of_its_own_predictions(bench):
+    run = bench({"random_share": 0.05, "worst_per_window": 3}).play(EVENTS)
+    totals, whole = run.finish()["review"], period_figures(run.model).sections["review"].view
+    assert (whole.sent_random, whole.sent_worst) == (totals["random"], totals["worst"])
+    part = period_figures(run.model, None, (START + 3600) * 1_000_000).sections["review"].view
+    assert (part.sent_random, part.sent_worst) == (sum(n < 600 for n in sent(run, "random")), 3)
