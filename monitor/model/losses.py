@@ -55,8 +55,6 @@ class Losses:
         self._accepted = _NOTHING, _NOTHING
         """The records and marks of the events whose rejects have yet to be told."""
         self.alerts = [name for name in _ADVICE if name != ORPHANED or self._settings.has_outcomes]
-        for name in self.alerts:
-            self._alerts.add_gauge(name, partial(self._ratios, name))
         for name in state.shares.keys() - self.alerts:
             del state.shares[name]
 
@@ -163,9 +161,6 @@ class Losses:
             if change.reason is not None:
                 causes.append(plain_cause(kind, _ADVICE[name](change.reason, self._settings), time))
             self._alerts.update(name, causes, time)
-
-    def _ratios(self, name: str) -> dict[str, float]:
-        return {kind: share.ratio for kind, share in self._state.shares.get(name, {}).items()}
 
 
 def _commonest(reasons: Mapping[str, int], _row: int) -> str:

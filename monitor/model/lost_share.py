@@ -43,12 +43,6 @@ class LostShare(msgspec.Struct):
     current: Period = msgspec.field(default_factory=Period)
     firing: bool = False
 
-    @property
-    def ratio(self) -> float:
-        """From 0 when nothing is lost to 1 at the limit."""
-        events, lost = self.previous.events + self.current.events, self.previous.lost + self.current.lost
-        return min(1.0, lost / max(MIN_LOST, MAX_SHARE * events))
-
     def add(
         self, times: Array, events: Array, lost: Array, reason_of: Callable[[int], str], window: int
     ) -> Iterator[Change]:

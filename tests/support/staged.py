@@ -168,8 +168,18 @@ def comparable(results):
 def assert_like_one_daemon(found, expected):
     """Two benches, in their results and in all that they show."""
     shown = [asdict(bench.snapshot()) for bench in (found, expected)]
-    assert_same(comparable(found.results), comparable(expected.results))
+    # Spark weighs lost events once a batch, so the same alerts about them fire, but at other times.
+    losses = expected.model.losses.alerts
+    fired = [{line["name"] for line in bench.lines("alert")} for bench in (found, expected)]
+    assert fired[0].intersection(losses) == fired[1].intersection(losses)
+    results = [
+        [line for line in bench.results if line["kind"] != "alert" or line["name"] not in losses]
+        for bench in (found, expected)
+    ]
+    assert_same(*map(comparable, results))
     for each in shown:
+        for key in ("alerts", "alert_history"):
+            each[key] = [alert for alert in each[key] if alert["name"] not in losses]
         del each["spark"]
         each["analyses"].pop("comparison", None)
         each["alerts"] = [alert for alert in each["alerts"] if alert["name"] != "spark" or alert["causes"]]
