@@ -152,6 +152,8 @@ class ModelSnapshot:
     window_seconds: float
     labels: Mapping[str, str] = field(default_factory=dict)
     has_outcomes: bool = True
+    label_title: str = "Labels"
+    """What the task calls its labels."""
     counts: Counts = Counts()
     watermarks: Mapping[str, float] = field(default_factory=dict)
     """By side: `predictions` and `outcomes`."""

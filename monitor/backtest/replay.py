@@ -19,7 +19,6 @@ from monitor.engine.views import final_snapshot, report_totals
 from monitor.events.batch import Reject
 from monitor.events.records import Records
 from monitor.files.events import EventFile
-from monitor.model.outputs import output_note
 from monitor.state.store import Store
 from sinks.results import Result
 from sinks.snapshot import Snapshot
@@ -86,11 +85,7 @@ class Backtest:
         return self.engine.snapshot(read_clocks().wall)
 
     def final_snapshot(self) -> Snapshot:
-        snapshot, models = self.snapshot(), []
-        for model in self.engine.models.values():
-            own, note = final_snapshot(model), output_note(model.context, model.drift.inputs)
-            models.append(replace(own, notes={**own.notes, "outputs": note}) if note else own)
-        return replace(snapshot, models=tuple(models))
+        return replace(self.snapshot(), models=tuple(map(final_snapshot, self.engine.models.values())))
 
     def _commit(self) -> None:
         self.engine.save()
@@ -116,12 +111,12 @@ def open_backtest(
 
 @contextmanager
 def open_sources(
-    config: Config, files: dict[Side, EventFile], sink: Callable[[Result], None]
+    config: Config, files: dict[Side, EventFile], sink: Callable[[Result], None], in_order: bool = False
 ) -> Iterator[Backtest]:
-    """`config` is one that `for_files` has made."""
+    """`config` is one that `for_files` has made. `in_order` says that the sources need no sorting."""
     with (
         tempfile.TemporaryDirectory(prefix="tidegauge-") as scratch,
         closing(Store(Path(scratch), durable=False)) as store,
         closing(Engine(config, store, sink, read_clocks().wall, backtest=True)) as engine,
     ):
-        yield Backtest(engine, store, files, config)
+        yield Backtest(engine, store, files, None if in_order else config)

@@ -84,7 +84,7 @@ class TableRun:
             with ExitStack() as stack:
                 # The draft has already warned of this reference's faults, under the user's name for it.
                 with collect_warnings(lambda line: None if scratch in line else others.append(line)):
-                    backtest = stack.enter_context(open_sources(config, files, sink))
+                    backtest = stack.enter_context(open_sources(config, files, sink, in_order=True))
                 for line in others:
                     log.warning(line)
                 yield backtest

@@ -1,6 +1,6 @@
 """One wide table as what the engine takes: a reference, predictions in order of time, and outcomes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +54,7 @@ class WideTable:
         if request.outcomes is not None:
             labels = LabelTable(request.outcomes, table, chosen)
             table, chosen = labels.joined_to(table), {**chosen, "columns": labels.columns}
-        self.draft = draft = Draft(table, chosen, request.name)
+        self.draft = draft = Draft(table, chosen, request.name, request.reference)
         table, times = self._sorted(self._own_model(table))
 
         if request.reference is None:
@@ -192,10 +192,20 @@ class WideTable:
     def _used(self, table: Table) -> Table:
         """Without the columns that were left out. The engine would report them as new features."""
         roles = self.draft.roles(table)
-        features = [roles.features[name] for name in self.draft.feature_kinds if name in roles.features]
+        # A setting such as `segments` may name a column that is no feature.
+        wanted = {*self.draft.feature_kinds, *_texts_in(self._request.chosen)}
+        features = [column for name, column in roles.features.items() if name in wanted]
         dropped = {"id", "model", LABEL_TIME, *(["timestamp"] if _ADDED["id"] in table.columns else [])}
         fields = [column for name, column in roles.fields.items() if name not in dropped]
         return table.select([*fields, *roles.classes.values(), *features, *_ADDED.values()])
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for each in (*value, *(value.values() if isinstance(value, Mapping) else ())):
+            yield from _texts_in(each)
 
 
 def _can_sort(column: Any) -> bool:

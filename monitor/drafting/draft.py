@@ -44,13 +44,22 @@ def reading_settings(chosen: Mapping[str, Any]) -> ModelSettings:
 class Draft:
     """It is built in steps: the columns and the task, then `fit_window`, then `fit_features`."""
 
-    def __init__(self, table: Table, chosen: Mapping[str, Any], name: str | None) -> None:
-        """`table` shows the model's outputs and labels. `chosen` holds keys of a model's config."""
+    def __init__(
+        self, table: Table, chosen: Mapping[str, Any], name: str | None, reference: Table | None = None
+    ) -> None:
+        """`chosen` holds keys of a model's config. If `table` has no labels, `reference` may."""
         reading = reading_settings(chosen)
-        given = _spelled_as_in(table, chosen.get("columns") or {})
+        given = _spelled_as_in(table, reference, chosen.get("columns") or {})
         columns = recognise_columns(table, reading, given)
         sample = TableSample(table, reading, columns)
         self.name = name or _name_of(sample)
+        if reference is not None and not sample.has("label"):
+            # Labels also tell what the outputs are, and they make an estimate of performance possible.
+            found = recognise_columns(reference, reading, given)
+            if (labelled := TableSample(reference, reading, found)).has("label"):
+                own = {field: found[field] for field in ("label", "score", "scores") if field in found}
+                columns = recognise_columns(table, reading, given | own)
+                sample = labelled if any(task.recognise(labelled) for task in TASKS.values()) else sample
         self.keys: dict[str, Suggestion] = {}
         """The model's keys but `features` and `reference`, in the order in which they are written."""
         self.features: dict[str, Feature] = {}
@@ -147,13 +156,14 @@ def _config(name: str, keys: dict[str, Any]) -> Config:
     return build_config({"models": {name: keys}}, Path("settings"))
 
 
-def _spelled_as_in(table: Table, given: Any) -> Columns:
+def _spelled_as_in(table: Table, reference: Table | None, given: Any) -> Columns:
     """A name that the user gives must exist, or a typing error would turn a label into a feature."""
     if not isinstance(given, Mapping):
         raise InputError("columns must map each field to a column's name, as in {score: p}")
 
     def spelled(field: str, name: Any) -> str:
-        if (found := find_column(table.columns, str(name))) is None:
+        names = [*table.columns, *(reference.columns if reference is not None and field == "label" else ())]
+        if (found := find_column(names, str(name))) is None:
             raise InputError(
                 f"{table.path} has no column {shown(name)} for the {field}; {list_names(table.columns)}"
             )

@@ -33,6 +33,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         window_seconds=settings.window / SECOND,
         labels=settings.labels,
         has_outcomes=settings.has_outcomes,
+        label_title=settings.task_type.label_title,
         counts=_counts(model),
         watermarks={side: mark / SECOND for side, mark in marks.items() if has_begun(mark)},
         pending=sum(cohort.predictions - cohort.matched for cohort in open_cohorts),

@@ -49,7 +49,7 @@ class Roles:
         rest = [name for name in columns if name not in {*fields.values(), *mapped_classes.values()}]
         usual = [
             field
-            for field in (*ENVELOPE, LABEL_TIME, *task_fields)
+            for field in (*ENVELOPE, *{LABEL_TIME}.difference(declared), *task_fields)
             if field not in fields and (field not in mapping or (mapping[field] and field not in declared))
         ]
         fields |= _find_all(rest, dict(zip(usual, usual, strict=True)))

@@ -20,7 +20,7 @@ from monitor.tasks.fields import (
 )
 from monitor.tasks.interface import Abilities, Errors, Fields, Outcome, Outputs, Task
 from monitor.tasks.keys import TaskKeys
-from monitor.tasks.sample import Match, Sample, Suggestion, classes_in, guess_positive_label
+from monitor.tasks.sample import Match, Sample, Suggestion, classes_in, guess_positive_label, has_two_classes
 
 Score: TypeAlias = float | bool | list[float] | None
 """The score; a boolean where only a class was predicted; or, with `decision: logged`, a list of both."""
@@ -67,7 +67,8 @@ class BinaryTask(Task[Score]):
 
     @classmethod
     def recognise(cls, sample: Sample) -> Match:
-        if sample.has("score"):
+        # Beside other predictions, a probability is only the confidence in them, or a feature.
+        if sample.has("score") and has_two_classes(sample.texts("prediction")):
             return Match.SCORE
         classes = classes_in(sample) if sample.has("prediction") else None
         return Match.BY_VALUES if classes is not None and len(classes) <= 2 else Match.NONE

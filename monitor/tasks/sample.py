@@ -64,11 +64,17 @@ def classes_in(sample: Sample) -> list[str] | None:
     return classes
 
 
+def has_two_classes(texts: Array) -> bool:
+    """Nearly so, since a few stray values such as "unknown" do not make a third class."""
+    counts = Counter(filter(None, texts.tolist()))
+    return sum(count for _, count in counts.most_common(2)) >= 0.95 * counts.total()
+
+
 def guess_positive_label(sample: Sample) -> str | None:
     """Of the two usual labels, the one that scores higher, or else the rarer. None if they are 0 and 1."""
     labels = sample.texts("label")
     classes = (commonest(labels) or commonest(sample.texts("prediction")))[:2]
-    if set(classes) <= _TRUTH_VALUES:
+    if set(classes) <= _TRUTH_VALUES or len(commonest(labels)) > MOST_NUMBERED_CLASSES:
         return None
     if (numbers := sample.numbers("score")) is None or not sample.has("label"):
         return classes[-1]

@@ -80,6 +80,20 @@ def test_a_label_table_gives_the_reference_its_labels_and_a_later_label_corrects
     assert "288 rows, 288 labelled" in result.config
 
 
+@pytest.mark.parametrize(("label", "columns"), [("y_true", {}), ("repaid", {"label": "repaid"})])
+def test_labels_in_the_reference_alone_give_an_estimate(label, columns):
+    reference = loans(seed=1).rename(columns={"y_true": label})
+    table = loans().drop(columns="y_true")
+    totals = backtest(table, reference=reference, columns=columns, estimate_performance=True).totals
+    accuracy = metrics.accuracy_score(loans().y_true, table.y_pred_proba >= 0.5)
+    assert totals["estimated_metrics"]["accuracy"] == pytest.approx(accuracy, abs=0.06)
+
+
+def test_a_segment_need_not_be_a_feature():
+    result = backtest(loans(), reference=loans(seed=1), features={"amount": "numeric"}, segments=["country"])
+    assert result.totals["segments"]["country"]["values"].keys() == {"DE", "FR", "GB"}
+
+
 def test_ids_are_optional_and_rows_may_lack_a_label():
     table = loans().drop(columns="request_id")
     totals = backtest(table.assign(y_true=table.y_true.where(table.index % 2 == 0)), reference=table).totals

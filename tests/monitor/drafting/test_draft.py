@@ -74,6 +74,14 @@ def test_a_column_for_each_class_makes_a_multiclass_model(pattern):
     assert settings.columns["scores"] == {name: pattern.format(name) for name in classes}
 
 
+@pytest.mark.parametrize(
+    ("task", "values"), [("multiclass", list("abc") * 200), ("regression", np.arange(600) / 7)]
+)
+def test_a_probability_beside_other_predictions_is_no_binary_score(task, values):
+    settings = drafted(loans().assign(y_pred=values, y_true=values)).settings
+    assert (settings.task, list(settings.features)) == (task, ["amount", "country"])
+
+
 def test_the_two_columns_of_predict_proba_make_a_binary_model():
     frame = (
         loans().rename(columns={"y_pred_proba": "proba_1"}).assign(proba_0=lambda table: 1 - table.proba_1)
