@@ -27,6 +27,8 @@ _CHUNK = 512
 _UNIT_BOUNDS = (10**11, 10**14, 10**17)
 _NUMBER = re.compile(r"\d{1,20}(\.\d{0,20})?([eE]\+?\d{1,2})?", re.ASCII)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+# RFC 3339 allows one, and no library at hand reads it.
+_LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d:)60")
 _YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)\b")
 # dateutil guesses at almost anything, so it is given only forms that have one meaning.
 _YEAR_FIRST = re.compile(
@@ -192,7 +194,9 @@ def _parse_year_first(text: str) -> datetime:
     if not _YEAR_FIRST.fullmatch(text):
         raise ValueError(text)
     # Without `tzinfos`, dateutil reads GMT as the host's zone if that has the same name, as London's has.
-    moment: datetime = dateutil.parser.parse(text.upper(), tzinfos=lambda _name, offset: offset)
+    moment: datetime = dateutil.parser.parse(
+        _LEAP_SECOND.sub("59", text.upper()), tzinfos=lambda _name, offset: offset
+    )
     return moment
 
 

@@ -143,3 +143,8 @@ def test_every_microsecond_is_exact(micros):
 def test_any_value_is_read_or_marked(value):
     micros = read(value)
     assert micros is None or micros >= 0
+
+
+def test_a_leap_second_is_read_as_the_second_before_it():
+    times, unreadable = to_micros(["2016-12-31T23:59:60Z", "2016-12-31T23:59:59Z"], "UTC")
+    assert (times[0], unreadable.any()) == (times[1], False)
