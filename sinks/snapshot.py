@@ -11,6 +11,7 @@ from detectors.performance.report import Report
 
 if TYPE_CHECKING:
     from sinks.figures import PeriodFigures
+    from sinks.incidents import Incident, IncidentHeading, Mute, Note
 
 Severity: TypeAlias = Literal["warning", "critical"]
 
@@ -178,6 +179,14 @@ class ModelSnapshot:
     spark: SparkView | None = None
     period: "PeriodFigures | None" = None
     """Set where the figures above are those of a period, rather than the latest: see `shown_in`."""
+    incidents: "tuple[IncidentHeading, ...]" = ()
+    """Oldest first."""
+    explained_incidents: "tuple[Incident, ...]" = ()
+    """The same with their evidence, in a backtest's report alone."""
+    mutes: "tuple[Mute, ...]" = ()
+    """Those in force."""
+    period_notes: "tuple[Note, ...]" = ()
+    """In order of start."""
 
 
 @dataclass(frozen=True, slots=True)
