@@ -24,6 +24,7 @@ from monitor.analyses.segments.slices import MIN_ROWS
 from monitor.config.model import ModelSettings
 from monitor.model.performance.rules import SEGMENT_STRICTNESS
 
+_FIRST_SEED = 1000  # the rules were tuned on lower ones
 KINDS = {"drift", "performance"}
 RATES = (600, 250, 90, 40, 20)  # events an hour in each simulated segment
 
@@ -37,7 +38,9 @@ def first_alerts(reference: pd.DataFrame, stream: pd.DataFrame, columns: list[st
 
     known = reference.dropna(subset="label")
     scores, labels, times = (known[name].to_numpy() for name in ("score", "label", "time"))
-    drift = shared(DriftRule.fit(flights.columns(reference), reference.time.to_numpy(), None))
+    drift = shared(
+        DriftRule.fit(flights.columns(reference), reference.time.to_numpy(), None, outputs=flights.OUTPUTS)
+    )
     rules = LabelRules(scores, labels, Timeline(len(times), times, None, "UTC"))
     strictness = SEGMENT_STRICTNESS if columns else 1
     loss, calibration = (
@@ -116,7 +119,9 @@ def false_pages(scenario: str, runs: int) -> None:
     pages: Counter[str] = Counter()
     for seed in range(runs):
         pages.update(
-            simulated_month(seed, cyclic=scenario == "cyclic") if rows is None else flights_month(rows, seed)
+            simulated_month(_FIRST_SEED + seed, cyclic=scenario == "cyclic")
+            if rows is None
+            else flights_month(rows, _FIRST_SEED + seed)
         )
         print(f"months with a false alert, of {seed + 1}: {dict(pages)}", flush=True)
 

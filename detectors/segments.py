@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 from msgspec.structs import replace
 
+from detectors.alerting.band import Band
 from detectors.alerting.calibration import CalibrationRule
 from detectors.alerting.drift import DriftRule
 from detectors.alerting.loss import LossRule
@@ -15,6 +16,8 @@ Rule = TypeVar("Rule", DriftRule, LossRule, CalibrationRule)
 _BUDGET_SHARE = 0.2
 _WIDENING = 1.15
 _LASTING_CAUTION = 1.4
+# One of many segments often has a very bad afternoon, as an airport does in a storm.
+_GROSS_CAUTION = 6.0
 # For each rate, the cells of the confusion matrix that it counts, and the others that it is out of.
 _RATES = {
     "selection_rate": (("tp", "fp"), ("fn", "tn")),
@@ -31,9 +34,17 @@ def one_of_many(rule: Rule, rules: int) -> Rule:
     watch, band = rule.watch, rule.watch.band
     edge = np.minimum(band.centre + _WIDENING * (band.edge - band.centre), 1)
     threshold = watch.threshold + math.log(rules / _BUDGET_SHARE)
-    rule = replace(rule, watch=replace(watch, band=replace(band, edge=edge), threshold=threshold))
+    overdispersion = band.hourly_overdispersion
+    if isinstance(rule, CalibrationRule):
+        # A bad hour moves every fifth of the scores, though a segment's reference may show it in only one.
+        overdispersion = np.broadcast_to(overdispersion.max(1, keepdims=True), edge.shape)
+    rule = replace(
+        rule, watch=replace(watch, band=Band(band.centre, edge, overdispersion), threshold=threshold)
+    )
     if isinstance(rule, DriftRule) and rule.lasting:
         return replace(rule, lasting=rule.lasting.stricter(_LASTING_CAUTION))
+    if isinstance(rule, LossRule) and rule.gross:
+        return replace(rule, gross=rule.gross.stricter(_GROSS_CAUTION))
     return rule
 
 
