@@ -38,7 +38,7 @@ def plan(rehearsal, kinds, seed):
 
 
 def measure(folder, stream, kind_sets, seed, checkout):
-    """Yields the title of the set of kinds, a trial, and the notices that it caused."""
+    """Yields each trial, and the notices that it caused."""
     settings = STREAMS[stream] | {"reference": str(folder / "reference.csv.gz")}
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "config.yaml").write_text(yaml.safe_dump({"models": {stream: settings}}))
@@ -53,10 +53,10 @@ def measure(folder, stream, kind_sets, seed, checkout):
             print(f"{stream}, untouched: {len(pages(untouched))} pages in {months:.1f} months")
             for page in pages(untouched):
                 print(f"  {format_time(page.time)} {page.alert}: {page.summary[:160]}", flush=True)
-            for title, kinds in kind_sets.items():
+            for kinds in kind_sets:
                 trials = plan(rehearsal, kinds, seed)
                 notices = replay(trials)
-                yield from ((title, trial, sightings(trial, notices, untouched)) for trial in trials)
+                yield from ((trial, sightings(trial, notices, untouched)) for trial in trials)
 
 
 def table_row(name, results):
@@ -81,10 +81,12 @@ def table_row(name, results):
 @click.option("--trials", "lists_trials", is_flag=True, help="Print each trial's result.")
 def main(data, streams, seed, further, checkout, lists_trials):
     configure_logs(as_json=False, level=logging.ERROR)
-    kind_sets = {"The drill's kinds": KINDS} | ({"Further kinds": FURTHER_KINDS} if further else {})
+    # A replay in which only features are broken is much cheaper, so the last kind goes with the drill's.
+    kind_sets = [KINDS + FURTHER_KINDS[-1:], FURTHER_KINDS[:-1]] if further else [KINDS]
     tables = defaultdict(lambda: defaultdict(list))
     for stream in streams or STREAMS:
-        for title, trial, seen in measure(data.resolve() / stream, stream, kind_sets, seed, checkout):
+        for trial, seen in measure(data.resolve() / stream, stream, kind_sets, seed, checkout):
+            title = "The drill's kinds" if trial.kind in KINDS else "Further kinds"
             for table, row in (("stream", stream), ("kind", trial.kind.title), ("stream", "all")):
                 tables[f"{title}, by {table}"][row].append((trial, seen))
             if lists_trials:

@@ -91,7 +91,7 @@ class Weights:
         hit = np.log1p(_REACH * (1 / usual - 1))
         clump = np.maximum((norms.fresh_by_chance + 0.003) / (shares[Sign.FRESH] + 0.003), 1)
         # A repeat is news only in a column of few values, which repeat by chance.
-        news = ((1 - norms.fresh_by_chance) / clump) ** 2 * (shares[Sign.STUCK] < 0.98)
+        news = (1 - norms.fresh_by_chance) ** 2 * clump**-6 * (shares[Sign.STUCK] < 0.98)
         repeated, miss = np.where(_ONCE_A_VALUE, news, 1), np.log1p(-_REACH)
         return cls(hit, hit * repeated, miss, miss * np.where(PARTIAL, 1, np.maximum(repeated, 0.02)), clump)
 

@@ -122,5 +122,9 @@ def find_signs(rows: Measured, norms: Norms) -> Array:
     asked[:, Sign.REVERSED] &= clear
     # Zero has no sign and every precision, so it says nothing about either.
     asked[:, Sign.WRONG_SIGN] = asked[:, Sign.FINER] = asked[:, Sign.MUCH_FINER] = nonzero & ~missing
+    # Nor does a round value that was common all along say anything about rounding.
+    for sign in (Sign.WHOLE, Sign.COARSER):
+        asked[:, sign] &= ~shows[:, sign] | (share < _UNCOMMON)
+        shows[:, sign] &= asked[:, sign]
     np.logical_and(shows, shows[:, Sign.FRESH, None], out=found[:, 2])
     return found

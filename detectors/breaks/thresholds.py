@@ -60,9 +60,11 @@ def thresholds(
     off |= rests & (tests_of(Sign.SPIKE) | _EXTREMES & (norms.median == norms.least))
     needed *= np.where(rests & tests_of(Sign.FINER), 3, 1)
 
-    # Some signs must last for a part of a day: calm weather repeats itself, and in odd weather the
-    # stand-in for the model is wrong for hours.
+    # Some signs must last for a part of a day: calm weather repeats itself or rests at zero, and in
+    # odd weather the stand-in for the model is wrong for hours.
     days = (like_weather & (shares[Sign.STUCK] > 0.1)) * (0.3 * _RUNS + 0.3 * tests_of(Sign.STUCK))
+    near_zero = (norms.least < 0.1 * (norms.most - norms.least)) & (norms.most > 0)
+    days += 0.4 * (tests_of(Sign.ZERO) & like_weather & near_zero)
     days += 0.3 * tests_of(Sign.OVER, Sign.UNDER) * (like_weather.any() or (clump > 2).any())
     needed = np.maximum(needed, days * rows * hit)
 

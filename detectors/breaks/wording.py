@@ -92,7 +92,9 @@ def describe(finding: Finding, rule: BreakRule, norms: Norms, names: Mapping[int
     if (beyond and finding.signs[:, 0, sign].sum() > 1) or (
         sign not in _PHRASES and finding.share(sign) >= _SHARP and sign != Sign.MIDDLE
     ):
-        cause = _OUTPUT if rule.outputs[column] else _UNITS
+        median, usual = float(np.median(values)), float(norms.median[column])
+        cause = _UNITS if abs(median - usual) > 0.25 * abs(usual) else "an offset or another source"
+        cause = _OUTPUT if rule.outputs[column] else cause
         return f"{_medians(values, norms, column)}; this looks like {cause}"
     return _share_sentence(finding, norms, sign)
 

@@ -13,7 +13,8 @@ from detectors.alerting.cause import Sensitivity
 from monitor.backtest.replay import open_files
 from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError
-from monitor.common.units import DAY, SECOND
+from monitor.common.units import DAY, MINUTE, SECOND
+from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
 from monitor.drill.recording import Recording, record
 from monitor.drill.trials import Planner, Trial
@@ -46,7 +47,10 @@ class Rehearsal:
     """The model's reference is fitted once, and each replay starts from a copy of that state."""
 
     def __init__(self, config: Config, recording: Recording, folder: Path, rejected: int = 0) -> None:
-        [(self.name, self.settings)] = config.models.items()
+        [(self.name, settings)] = config.models.items()
+        # Neither of these raises an alert, and the search for root causes is costly.
+        self.settings = settings.model_copy(update={"root_cause": False, "detectors": {}})
+        config = config.model_copy(update={"models": {self.name: self.settings}})
         self.recording = recording
         self.rejected = rejected
         self._config = config
@@ -73,13 +77,9 @@ class Rehearsal:
         return Planner(recording, kinds, settings.create_task(), earliest, seed)
 
     def replay(self, trials: Sequence[Trial] = (), sensitivity: Sensitivity | None = None) -> list[Notice]:
-        """Outcomes are left out where only features are broken, since the model's output stays as it was."""
         recording = self.recording.changed([change for trial in trials for change in trial.changes])
-        with_outcomes = recording.outcomes is not None and not (trials and all(t.columns for t in trials))
-        chosen = {"sensitivity": sensitivity or self.settings.sensitivity}
-        settings = self.settings.model_copy(
-            update=chosen | ({} if with_outcomes else {"outcomes_topic": None})
-        )
+        settings = self._settings_for(trials, sensitivity)
+        with_outcomes = settings.has_outcomes and recording.outcomes is not None
         shutil.copytree(self._fitted, self._scratch)
         notices: list[Notice] = []
         config = self._config.model_copy(update={"models": {self.name: settings}})
@@ -96,6 +96,24 @@ class Rehearsal:
             for side in model.sides:
                 model.end(side)
         return sorted(notices, key=lambda notice: notice.time)
+
+    def _settings_for(self, trials: Sequence[Trial], sensitivity: Sensitivity | None) -> ModelSettings:
+        """The model's own, without the work that cannot change what is counted."""
+        settings = self.settings
+        changes: dict[str, object] = {"sensitivity": sensitivity or settings.sensitivity}
+        if trials:
+            changes |= {"multivariate": False, "estimate_performance": False, "segments": ()}
+        if trials and all(trial.columns for trial in trials):
+            # The output stays as it was, so labels add nothing. Alerts on features go by steps, not windows.
+            changes["outcomes_topic"] = None
+            if (
+                settings.reference
+                and not settings.thresholds
+                and DAY % settings.window == 0
+                and settings.step >= MINUTE * 5
+            ):
+                changes |= {"window": DAY, "chosen_step": settings.step}
+        return settings.model_copy(update=changes)
 
     @contextmanager
     def _engine(self, config: Config, notices: list[Notice]) -> Iterator[tuple[Engine, Store]]:
