@@ -10,6 +10,10 @@ route:
   repeat_interval: 24h
   routes:
     # A model's own labels can be matched here, such as: matchers: [team="ops", severity="critical"]
+    - matchers: [severity="critical", alertname="TidegaugeModelAlert"]
+      receiver: pager
+      # One incident for each model, so that a break and the harm that it does page once.
+      group_by: [model, alertname]
     - matchers: [severity="critical"]
       receiver: pager
 
@@ -39,12 +43,12 @@ receivers:
         send_resolved: true
         title: >-
           [{{ .Status | toUpper }}] {{ or .GroupLabels.model "tidegauge" }}:
-          {{ or .GroupLabels.alert .GroupLabels.alertname }}
+          {{ or .CommonLabels.alert .GroupLabels.alertname }}
         # Sentences quote values from the stream, which must not become Slack mentions or links.
         text: |-
           {{ range .Alerts }}{{ if eq .Status "resolved" }}Resolved: {{ end }}
           {{- .Annotations.description | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;" }}
-          {{ end }}Runbook: {{ .CommonAnnotations.runbook }}
+          {{ end }}Runbook: {{ (index .Alerts 0).Annotations.runbook }}
         fallback: '[{{ .Status | toUpper }}] {{ .GroupLabels.alertname }}'
         mrkdwn_in: [pretext]
   - name: pager
@@ -53,4 +57,4 @@ receivers:
       - routing_key_file: /etc/alertmanager/secrets/pagerduty_key
         severity: critical
         description: >-
-          {{ .CommonAnnotations.summary }}{{ range .Alerts.Firing }} | {{ .Annotations.description }}{{ end }}
+          {{ (index .Alerts 0).Annotations.summary }}{{ range .Alerts.Firing }} | {{ .Annotations.description }}{{ end }}

@@ -70,6 +70,20 @@ def test_a_critical_alert_inhibits_warnings_but_not_a_new_break(prometheus, aler
     assert told(alertmanager) == [("pager", "firing", ["error"]), ("chat", "firing", ["carrier"])]
 
 
+def test_the_harm_that_follows_a_break_joins_its_incident(alertmanager):
+    url, headers = f"http://127.0.0.1:{alertmanager.port}/api/v2/alerts", {"Content-Type": "application/json"}
+    shared = {"alertname": "TidegaugeModelAlert", "model": "m", "severity": "critical"}
+    for count, (name, column) in enumerate([("input_drift", "distance"), ("performance", "loss")], 1):
+        alerts = [{"labels": shared | {"alert": name, "column": column}}]
+        build_opener(ProxyHandler({})).open(Request(url, json.dumps(alerts).encode(), headers)).close()
+        wait_for(lambda count=count: len(alertmanager.notifications) >= count, name)
+    assert told(alertmanager) == [
+        ("pager", "firing", ["distance"]),
+        ("pager", "firing", ["distance", "loss"]),
+    ]
+    assert len({body["groupKey"] for body in alertmanager.notifications}) == 1
+
+
 def test_amtool_accepts_the_config():
     run = subprocess.run(
         [require("amtool", "prometheus-alertmanager"), "check-config", CONFIG], capture_output=True
