@@ -32,7 +32,8 @@ _LEAST_EVENTS = 10
 _TELLING_EVENTS = 4
 # Events that come in bursts, such as the lines of an order, count as fewer. Past these sizes they count in
 # full, or a model that scores in large batches could never be found silent.
-_LARGEST_BURST = {"silent": 4, "low": 4, "high": 20}
+_LARGEST_BURST = {"silent": 10.0, "low": 20.0, "high": 20.0}
+_LARGEST_REGULAR_BURST = 4
 _NO_DAYS_OFF = DaysOff()
 
 
@@ -144,8 +145,21 @@ class Volume(msgspec.Struct, dict=True):
             is_news = self.fault is None or (kind == "silent" and self.fault.kind != "silent")
             if not is_news or end - span < self.recovered or _surprise(count, bound) <= threshold:
                 continue
-            if _surprise(count, bound) / min(self._burst_size(), _LARGEST_BURST[kind]) > threshold:
+            largest = _LARGEST_BURST[kind]
+            if kind != "high":
+                largest = min(largest, self._irregular_burst_size(slots))
+            if _surprise(count, bound) / min(self._burst_size(), largest) > threshold:
                 self.fault = VolumeFault(kind, end - span, span, count, int(bound))
+
+    def _irregular_burst_size(self, span: int) -> float:
+        """Batches on a schedule give a span the same count every day or week. Bursts at random do not."""
+        past = self.totals[: -self._day]
+        counts = (past[span:] - past[:-span]).astype(float)
+        lags = [lag for lag in (self._day, self._week) if lag < len(counts)]
+        if not lags or not counts.any():
+            return _LARGEST_REGULAR_BURST
+        variance = min(np.mean((counts[lag:] - counts[:-lag]) ** 2) / 2 for lag in lags)
+        return max(_LARGEST_REGULAR_BURST, float(variance / counts.mean()))
 
     def _burst_size(self) -> float:
         """The variance of a slot's count over its mean: 1 for events that come one by one.
