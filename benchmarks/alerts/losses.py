@@ -151,7 +151,7 @@ def _hours(month: Losses, first: int, count: int) -> Losses:
 def loss_delays(options: argparse.Namespace) -> Rows:
     """Hours of traffic until each alert, as the median and the 90th percentile."""
     yield ["fault", "events an hour", "hours to performance", "to performance_trend"]
-    for error_rate, hours, rates in ((0.9, 24, (1, 10, 100_000)), (0.135, 21 * 24, (10, 200))):
+    for error_rate, hours, rates in ((0.9, 48, (1, 10, 100_000)), (0.135, 21 * 24, (10, 200))):
         flipped = (error_rate - _ERROR_RATE) / (1 - 2 * _ERROR_RATE)
         for rate in rates:
             firsts = []

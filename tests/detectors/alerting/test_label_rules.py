@@ -223,6 +223,31 @@ def test_bike_sharing_warns_by_day_35_and_pages_by_day_120():
     assert all(paging[120:330])
 
 
+@pytest.mark.slow
+def test_retail_orders_warn_within_21_days_of_a_loss_of_135_percent_and_not_otherwise():
+    table = flights.load(dataset("retail_orders"))
+    table["loss"] = 1.0 * ((table.score >= 0.5) != table.label)
+    reference, stream = table[table.learn], table[~table.learn]
+    rule = fit(rows(reference.loss), reference.time.to_numpy())
+    days, errors, rng = stream.time.to_numpy() // DAY, stream.loss.to_numpy(), np.random.default_rng(1000)
+
+    def days_to_warn(errors, start, length):
+        evidence = rule.start()
+        for day in np.unique(days[(days >= start) & (days < start + length)]).tolist():
+            if rule.update_trend(evidence, rows(errors[days == day]), Occasion(day * DAY, day * DAY + DAY), ERRORS):
+                return day + 1 - start
+        return np.inf
+
+    assert days_to_warn(errors, days[0], 365) == np.inf
+    delays = []
+    for start in range(days[0], days[-1] - 21, 8):
+        own = errors[(days >= start) & (days < start + 21)].mean()
+        added = rng.random(len(errors)) < (1.35 * reference.loss.mean() - own) / (1 - own)
+        delays.append(days_to_warn(np.maximum(errors, added), start, 42))
+    print(f"{len(delays)} starts: median {np.median(delays)} days, at most {max(delays)}")
+    assert max(delays) <= 21
+
+
 @pytest.fixture(scope="module")
 def calibration_rule():
     """Fitted on a model that promises 4 points too much."""
