@@ -93,11 +93,11 @@ class LossRule(msgspec.Struct, frozen=True):
             # Nothing is above the worst loss, such as an error or a list without a click.
             cuts = cuts[:-1] if len(cuts) > 1 else np.nextafter(cuts, -np.inf)
         k = np.hstack([timeline.sum(losses > cut) for cut in cuts])
-        margins = _GRADED_MARGINS if len(cuts) > 1 else _ERROR_MARGINS
+        margins, factor = _GRADED_MARGINS if len(cuts) > 1 else _ERROR_MARGINS, _EVIDENCE_FACTOR
+        if timeline.short:  # Its band is widened already, for cycles that the reference cannot show.
+            margins, factor = margins._replace(deviations=0.0), 1.0
         band = _adapted(Band.fit(k, np.broadcast_to(timeline.sum(), k.shape), timeline, margins), margins)
-        watch = ShareCusum(
-            band, len(cuts), _EVIDENCE_FACTOR * threshold_for(len(cuts)), _HOURLY_CAP, timezone
-        )
+        watch = ShareCusum(band, len(cuts), factor * threshold_for(len(cuts)), _HOURLY_CAP, timezone)
         if not len(losses):
             return cls(cuts, watch)
         return cls(cuts, watch, GrossRule.fit(reference, timeline, threshold), MeanLoss.fit(losses, timeline))

@@ -234,7 +234,9 @@ def test_retail_orders_warn_within_21_days_of_a_loss_of_135_percent_and_not_othe
     def days_to_warn(errors, start, length):
         evidence = rule.start()
         for day in np.unique(days[(days >= start) & (days < start + length)]).tolist():
-            if rule.update_trend(evidence, rows(errors[days == day]), Occasion(day * DAY, day * DAY + DAY), ERRORS):
+            if rule.update_trend(
+                evidence, rows(errors[days == day]), Occasion(day * DAY, day * DAY + DAY), ERRORS
+            ):
                 return day + 1 - start
         return np.inf
 
