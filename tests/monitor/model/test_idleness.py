@@ -157,3 +157,20 @@ def test_the_rest_of_a_job_that_paused_for_hours_is_reported_the_same_day(daemon
         deliver(run, arrives, [2 * HOUR] * 50)
     run.run_until(18 * HOUR)
     assert (counts(run), run.model.state.counts.late) == ([50, 50], 0)
+
+
+@pytest.mark.parametrize(("settings", "alerts"), [({}, 1), ({"lateness": "1h"}, 0)])
+def test_an_unsorted_export_alerts_until_lateness_covers_it(daemon, settings, alerts):
+    run, random = daemon(outcomes_topic=None, **settings), np.random.default_rng(0)
+    for cut in range(HOUR, 4 * HOUR, HOUR):
+        deliver(run, cut, random.permutation(np.arange(cut - HOUR, cut, MINUTE)))
+    lines = run.lines("alert", name="late_predictions")
+    assert ["lateness from 5m to 1h" in line["summary"] for line in lines] == [True] * alerts
+
+
+def test_a_daily_window_scores_a_run_as_one_at_midnight(daemon):
+    run = daemon(window="1d", quality_window="7d", outcome_horizon="45d")
+    for day in range(0, 3 * DAY, DAY):
+        deliver(run, day + 5 * HOUR, range(day + 2 * HOUR, day + 5 * HOUR, 3 * MINUTE))
+    run.run_until(3 * DAY + 2 * HOUR)
+    assert (counts(run), run.model.state.counts.carried) == ([60] * 3, 0)
