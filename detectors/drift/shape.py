@@ -63,7 +63,9 @@ def numeric_distribution(axis: NumericAxis, before: Values, now: Values) -> Dist
                 many = side.counts[beyond].sum() > side.counts.sum() / 10
                 edges += [np.array([limit]), own[:-1] if many else own[:0]]
     cuts = np.unique(np.concatenate(edges))
-    labels = interval_labels(cuts)
+    labels = list(interval_labels(cuts))
+    if len(cuts) and cuts[0] == np.nextafter(low, -np.inf):
+        labels[0] = labels[0].replace("≤", "<")
     shares = []
     for side in (before, now):
         counts = np.append(

@@ -9,6 +9,7 @@ import msgspec
 
 from detectors.alerting.cause import Cause
 from detectors.root_cause.onset import Onset
+from detectors.root_cause.trail import LossTrail
 from monitor.analyses.root_cause.samples import Samples
 from monitor.analyses.root_cause.search import CauseSearch, Subject
 from monitor.analyses.root_cause.wording import explanation
@@ -58,11 +59,16 @@ class ExplainedAlert(msgspec.Struct):
     pause: int = 0
     """The last such wait; each is twice as long. 0 until the newest cause has been explained."""
     latest: Explanation | None = None
+    began_earlier: bool = False
+    """Whether the loss was already high in the first of the windows that were read."""
 
 
 class RootCauseState(msgspec.Struct):
     reference: int | None = None
     cases: dict[str, ExplainedAlert] = {}
+    baseline: int | None = None
+    trail: LossTrail | None = None
+    """Of the cohorts that have been judged against that baseline."""
 
 
 class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
@@ -75,6 +81,7 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
             space.child("history"), dict[tuple[str, int], Explanation], self.settings.window, _latest_of_each
         )
         """By the kind of alert and the time at which its cause began, so that no break replaces another."""
+        self._normal_loss = 0.0
         self._samples: dict[tuple[int, int], Samples] = {}
 
     def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
@@ -88,6 +95,12 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
 
     def on_baseline(self, reference: ReferenceVersion | None, baseline: PerformanceReference | None) -> None:
         self._pairs_reference = reference if baseline else None
+        self._normal_loss = baseline.scale.mean if baseline else 0.0
+        if reference and reference.baseline != self._state.peek.baseline:
+            self._state.value.baseline, self._state.value.trail = (
+                reference.baseline,
+                LossTrail(self.settings.window),
+            )
 
     def on_alert(self, alert: str, causes: Sequence[Cause], time: int) -> None:
         cases, inputs = self._state.value.cases, self.model.inputs
@@ -111,6 +124,11 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
                 self._take_turn(alert, window.end)
 
     def on_cohort_mature(self, cohort: Cohort, time: int) -> None:
+        summary = self.model.cohorts.summary(cohort) if self.model.is_judged(cohort) else None
+        if summary is not None and (trail := self._state.value.trail):
+            losses, counts = summary.losses()
+            if counts.sum() > 0:
+                trail.add(cohort.start, float(losses @ counts), float(counts.sum()))
         for alert, case in self._state.peek.cases.items():
             just_explained = case.latest and case.latest.time == (time + self.settings.lateness) / SECOND
             if alert in _OF_PAIRS and not just_explained:
@@ -181,6 +199,8 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
         # An onset that is older than the windows read is remembered, since it cannot be found again.
         if before and case.pause > 1 and (onset := int(before.onset) * SECOND) < observed.recent.times[0]:
             found.onset = Onset(onset, before.shape)
+        if subject == "loss" and found.segment is None:
+            found.onset = self._earlier_onset(case, found.onset, int(observed.recent.times[0]))
         time = end + self.settings.lateness
         case.latest = latest = explanation(alert, time, case.since, search, found, self.model.task)
         self._explained.add(end - 1, {(alert, case.since): latest})
@@ -191,6 +211,15 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
         }
         defined = {name: value for name, value in fields.items() if value is not None}
         self.model.reporter.emit("root_cause", (time, alert, case.causes, latest.rows), **defined)
+
+    def _earlier_onset(self, case: ExplainedAlert, onset: Onset | None, first_read: int) -> Onset | None:
+        """A slow decay is under way before the first sampled row, and would look like a step there."""
+        if case.pause == 1:
+            case.began_earlier = onset is None or onset.time < first_read + 2 * self.settings.window
+        trail = self._state.peek.trail
+        if not case.began_earlier or trail is None or (earlier := trail.onset(self._normal_loss)) is None:
+            return onset
+        return earlier if earlier.time + trail.width < (onset.time if onset else first_read) else onset
 
     def _samples_for(self, reference: ReferenceVersion | None) -> Samples | None:
         if reference is None:

@@ -173,3 +173,31 @@ def test_a_change_in_all_rows_is_not_blamed_on_the_segment_that_alerted_first(tm
     bench.model.analyses.running["root_cause"].on_alert("drift_threshold", [cause], cause.since)
     line = bench.play(predictions[6 * RATE :]).lines("root_cause", alert="drift_threshold")[0]
     assert (line["column"], line.get("segment")) == ("age", None)
+
+
+def test_a_slow_decay_is_dated_from_its_beginning_though_the_samples_begin_later(tmp_path):
+    random = np.random.default_rng(0)
+    reference = write_reference(tmp_path, prediction=np.zeros(2000), label=random.normal(size=2000))
+    limit = [{"metric": "mae", "above": 2.0}]
+    bench = Bench(
+        tmp_path,
+        task="regression",
+        reference=reference,
+        step="1h",
+        history="12h",
+        thresholds=limit,
+        quality_window="1h",
+    )
+    seconds = np.arange(0, 60 * HOUR, 60)
+    labels = random.normal(0, 1 + np.maximum(0, seconds / HOUR - 10) / 20)
+    bench.play(
+        [prediction(second, second, prediction=0) for second in seconds.tolist()],
+        [
+            outcome(second, second + 1, label=label)
+            for second, label in zip(seconds.tolist(), labels, strict=True)
+        ],
+    )
+    line = bench.lines("root_cause", alert="performance_threshold")[0]
+    assert line["time"] > at(30 * HOUR)
+    assert line["shape"] == "gradual"
+    assert at(5 * HOUR) < line["onset"] < at(15 * HOUR)
