@@ -123,6 +123,7 @@ class SummaryMonitor(ModelMonitor):
     def _add_rows(self, reference: str, start: int, part: RowPart) -> None:
         measured = part.measured.get(reference)
         self.drift.add_step(start, part.count, part.sample, measured.whole if measured else None)
+        self.drift.add_extremes(measured.extremes if measured else None)
         for column, count in measured.invalid.items() if measured else ():
             self.state.counts.count_invalid(column, count)
         call = self.analyses.call

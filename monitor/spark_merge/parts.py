@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from detectors.drift.extremes import Extremes
 from detectors.serving import Served
 from monitor.analyses.data_quality.findings import QualityFindings
 from monitor.analyses.segments.tracked_values import Segment
@@ -34,6 +35,7 @@ class Measured(msgspec.Struct):
     invalid: dict[str, int]
     findings: QualityFindings | None
     estimate: Array | None
+    extremes: Extremes | None = None
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -43,6 +45,7 @@ class Measured(msgspec.Struct):
             merge_by_key([part.invalid for part in parts], sum),
             merge_present([part.findings for part in parts], QualityFindings.merge),
             merge_present([part.estimate for part in parts], _add_arrays),
+            merge_present([part.extremes for part in parts], Extremes.merge),
         )
 
 

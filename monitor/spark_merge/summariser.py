@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from detectors.column import Array
+from detectors.drift.extremes import Extremes
 from monitor.analyses.data_quality.analysis import DataQualityAnalysis
 from monitor.analyses.data_quality.findings import Inspector
 from monitor.analyses.estimation.analysis import Estimation
@@ -134,6 +135,7 @@ class Summariser:
             {name: int(mask.sum()) for name, mask in invalid.items()},
             self._inspector.inspect(rows) if self._inspector else None,
             self._classifier.summarise(frame)[0] if self._classifier else None,
+            Extremes.of(inputs.grid, columns, located),
         )
         served = None
         if self.settings.serving or self.task.reads_traffic:

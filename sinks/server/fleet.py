@@ -37,6 +37,9 @@ class FleetModel(BaseModel):
     outcomes: int = Field(description="Outcomes accepted.")
     matched: int = Field(description="Predictions joined with an outcome.")
     metrics: dict[str, float] = Field(description="Its latest performance, once there is any.")
+    start: datetime | None = Field(description="The start of the period that `metrics` covers.")
+    end: datetime | None = Field(description="Its end. The `figures` route answers for any other period.")
+    labelled: int = Field(description="The labelled predictions behind `metrics`.")
     alerts: list[FiringAlert] = Field(description="The alerts that are firing.")
 
 
@@ -61,6 +64,9 @@ def _describe(model: ModelSnapshot) -> FleetModel:
         outcomes=model.counts.outcomes,
         matched=model.counts.matched,
         metrics=dict(model.performance.report.metrics) if model.performance else {},
+        start=_time(model.performance.start) if model.performance else None,
+        end=_time(model.performance.end) if model.performance else None,
+        labelled=model.performance.labelled if model.performance else 0,
         alerts=[
             FiringAlert(
                 name=alert.name,
