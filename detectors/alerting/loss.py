@@ -23,7 +23,7 @@ from detectors.column import Array
 
 _ERROR_MARGINS = Margins(points=0.01, deviations=0.055, days=2.0)
 # Nine shares have nine chances to stray, and a graded loss follows the mix of traffic more closely.
-_GRADED_MARGINS = Margins(points=0.01, deviations=0.1, days=2.0)
+_GRADED_MARGINS = Margins(points=0.01, deviations=0.125, days=2.0)
 # The margins above leave small rises to the trend, so that the band can do with less evidence.
 _EVIDENCE_FACTOR = 0.8
 _HOURLY_CAP = 1000.0
