@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections import defaultdict
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,7 @@ STREAMS = {
     "flights_status": {"task": "multiclass", "timezone": "America/New_York", "holidays": "US"},
 }
 _AT_ONCE = 3
+_DAYS_WITH_LABELS = 14
 
 
 def plan(rehearsal, kinds, seed):
@@ -37,26 +39,46 @@ def plan(rehearsal, kinds, seed):
     return planner.plan([w for w in wishes if w.stands_alone or planner.columns_for(w.kind)], _AT_ONCE)
 
 
-def measure(folder, stream, kind_sets, seed, checkout):
-    """Yields each trial, and the notices that it caused."""
+def measure(folder, stream, seed, checkout):
+    """Yields each trial, and the notices that it caused.
+
+    Cohorts of an hour are most of a replay's cost, so labels are broken in a replay of their own, on the
+    stream's first days. The other has no outcomes, and daily windows, on which its alerts do not depend.
+    """
+    on_labels = [kind for kind in KINDS if kind.part == "label"]
+    others = [kind for kind in KINDS + FURTHER_KINDS if kind.part != "label"]
+    with rehearse(folder, stream, checkout, with_outcomes=False) as (rehearsal, replay):
+        times, untouched = rehearsal.recording.predictions.times, replay([])
+        list_pages(f"{stream}, untouched and without outcomes, in {np.ptp(times) / DAY:.0f} days", untouched)
+        yield from try_breaks(plan(rehearsal, others, seed), replay, untouched)
+    rows = int(times.searchsorted(times[0] + _DAYS_WITH_LABELS * DAY))
+    with rehearse(folder, stream, checkout, with_outcomes=True, rows=rows) as (rehearsal, replay):
+        yield from try_breaks(plan(rehearsal, on_labels, seed), replay, replay([]))
+
+
+@contextmanager
+def rehearse(folder, stream, checkout, *, with_outcomes, rows=10**6):
     settings = STREAMS[stream] | {"reference": str(folder / "reference.csv.gz")}
+    settings |= {} if with_outcomes else {"window": "1d", "step": "5m"}
+    files = folder / "predictions.jsonl.gz", folder / "outcomes.jsonl.gz" if with_outcomes else None
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "config.yaml").write_text(yaml.safe_dump({"models": {stream: settings}}))
-        files = folder / "predictions.jsonl.gz", folder / "outcomes.jsonl.gz"
-        for rehearsal in open_rehearsals(load_config(Path(scratch, "config.yaml")), *files, 10**6):
+        for rehearsal in open_rehearsals(load_config(Path(scratch, "config.yaml")), *files, rows):
             other = partial(
                 other_release.replay, checkout, Path(scratch), stream, settings, rehearsal.recording
             )
-            replay = other if checkout else rehearsal.replay
-            untouched = replay([])
-            months = np.ptp(rehearsal.recording.predictions.times) / (30 * DAY)
-            print(f"{stream}, untouched: {len(pages(untouched))} pages in {months:.1f} months")
-            for page in pages(untouched):
-                print(f"  {format_time(page.time)} {page.alert}: {page.summary[:160]}", flush=True)
-            for kinds in kind_sets:
-                trials = plan(rehearsal, kinds, seed)
-                notices = replay(trials)
-                yield from ((trial, sightings(trial, notices, untouched)) for trial in trials)
+            yield rehearsal, other if checkout else rehearsal.replay
+
+
+def try_breaks(trials, replay, untouched):
+    notices = replay(trials)
+    return [(trial, sightings(trial, notices, untouched)) for trial in trials]
+
+
+def list_pages(title, notices):
+    print(f"{title}: {len(pages(notices))} pages")
+    for page in pages(notices):
+        print(f"  {format_time(page.time)} {page.alert}: {page.summary[:160]}", flush=True)
 
 
 def table_row(name, results):
@@ -67,25 +89,24 @@ def table_row(name, results):
 
 
 @click.command(help=__doc__)
-@click.option(
-    "--data", required=True, type=click.Path(exists=True, path_type=Path), help="Has a folder a stream."
-)
+@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path), help="Has the streams.")
 @click.option("--stream", "streams", multiple=True, type=click.Choice(list(STREAMS)), help="Default: all.")
-@click.option("--seed", default=100, show_default=True)
-@click.option(
-    "--further/--no-further", default=True, help="Also try the kinds that the rule was not tuned on."
-)
+@click.option("--seed", default=200, show_default=True)
+@click.option("--pages", "only_pages", is_flag=True, help="Only replay the untouched streams, with outcomes.")
 @click.option(
     "--checkout", type=click.Path(exists=True), help="Measure another checkout, on the same breaks."
 )
 @click.option("--trials", "lists_trials", is_flag=True, help="Print each trial's result.")
-def main(data, streams, seed, further, checkout, lists_trials):
+def main(data, streams, seed, only_pages, checkout, lists_trials):
     configure_logs(as_json=False, level=logging.ERROR)
-    # A replay in which only features are broken is much cheaper, so the last kind goes with the drill's.
-    kind_sets = [KINDS + FURTHER_KINDS[-1:], FURTHER_KINDS[:-1]] if further else [KINDS]
     tables = defaultdict(lambda: defaultdict(list))
     for stream in streams or STREAMS:
-        for trial, seen in measure(data.resolve() / stream, stream, kind_sets, seed, checkout):
+        folder = data.resolve() / stream
+        if only_pages:
+            with rehearse(folder, stream, checkout, with_outcomes=True) as (_, replay):
+                list_pages(f"{stream}, untouched", replay([]))
+            continue
+        for trial, seen in measure(folder, stream, seed, checkout):
             title = "The drill's kinds" if trial.kind in KINDS else "Further kinds"
             for table, row in (("stream", stream), ("kind", trial.kind.title), ("stream", "all")):
                 tables[f"{title}, by {table}"][row].append((trial, seen))

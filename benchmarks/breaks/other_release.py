@@ -13,12 +13,9 @@ from monitor.drill.rehearsal import Notice
 
 
 def replay(checkout, folder, name, settings, recording, trials):
-    """As in a drill, outcomes are left out where only features are broken."""
     recording = recording.changed([change for trial in trials for change in trial.changes])
-    sides = (
-        ["predictions"] if trials and all(trial.columns for trial in trials) else ["predictions", "outcomes"]
-    )
-    settings = {key: value for key, value in settings.items() if key != "holidays"}
+    sides = ["predictions"] if recording.outcomes is None else ["predictions", "outcomes"]
+    settings = {key: value for key, value in settings.items() if key != "holidays"} | {"root_cause": False}
     (folder / "other.yaml").write_text(yaml.safe_dump({"models": {name: settings}}))
     command = [sys.executable, "-m", "monitor", "replay", str(folder / "other.yaml"), "--json"]
     for side in sides:

@@ -119,7 +119,9 @@ def _days(times: Array | None, keys: Array, rate: int) -> tuple[Array, list[int]
             if edge - edges[-1] >= LEAST_ROWS_IN_DAY:
                 edges.append(edge)
         edges = edges[-DAYS - 1 :]
-        if len(edges) > 5:
+        # Dates alone do not show how a day goes. Two times of day allow for daylight saving.
+        dates_only = len(np.unique(times % DAY)) <= 2 and len(np.unique(times)) < len(times)
+        if len(edges) > 5 and not dates_only:
             return kept[edges[0] : edges[-1]], [edge - edges[0] for edge in edges], True
         rows = np.argsort(times, kind="stable")
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_UNTIMED_ROWS)).astype(int)]

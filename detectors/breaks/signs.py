@@ -17,7 +17,7 @@ class Sign(IntEnum):
     MISSING = 0
     RESPELLED = 1  # a known category in another letter case or spacing
     WRONG_SIGN = 2
-    FAR = 3  # several times the size of any usual value
+    FAR = 3  # several times larger than any usual value, or many times smaller
     ZERO = 4
     STUCK = 5  # equal to the row before
     FROZEN = 6  # the same, at an uncommon value that is neither end of the range
@@ -88,7 +88,8 @@ def find_signs(rows: Measured, norms: Norms) -> Array:
     # A value that creeps across zero, as a temperature does, has no usual value for its mirror image.
     mirrored = (-x >= norms.low) & (-x <= norms.most + width) | (x == -1)
     shows[:, Sign.WRONG_SIGN] = mirrored & ((x < 0) & (norms.least >= 0) | (x > 0) & (norms.most <= 0))
-    shows[:, Sign.FAR] = beyond > 3 * norms.size
+    shrunk = nonzero & (50 * np.abs(x) < norms.least) & (norms.least > 0.01 * width)
+    shows[:, Sign.FAR] = (beyond > 3 * norms.size) | shrunk
     shows[:, Sign.ZERO] = ~nonzero & norms.numeric
     shows[:, Sign.STUCK] = rows.repeats
     at_end = (x == norms.least) | (x == norms.most) | (beyond > 0) & (beyond < 0.1 * width)

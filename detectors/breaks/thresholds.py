@@ -72,6 +72,7 @@ def thresholds(
     always_on = _RUNS & (norms.distinct > 0.8)
     off |= (stream_days < 1) & _AFTER_FIRST_DAY & ~always_on
     young = np.minimum(timed_days + stream_days, baseline.days) < DAYS_TO_KNOW_CYCLES
-    off |= young & ~(UNMISTAKABLE | always_on | tests_of(Sign.UNSEEN) & ~norms.numeric)
+    zero_fill = tests_of(Sign.ZERO) & ~PARTIAL & (norms.least > 0.01 * (norms.most - norms.least))
+    off |= young & ~(UNMISTAKABLE | always_on | zero_fill | tests_of(Sign.UNSEEN) & ~norms.numeric)
     needed *= np.where(young & tests_of(Sign.MISSING) & (shares[Sign.MISSING] > 0.005), 10, 1)
     return np.where(off | (baseline.days == 0), np.inf, needed)

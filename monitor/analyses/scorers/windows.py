@@ -152,7 +152,11 @@ class ScorerWindows:
                 closed.of_vectors = standard.topics.compare(values)
             when = Occasion(start, end, settings.sensitivity)
             shifts = standard.judge(state.evidence, columns, self.scorer.better, when)
-            self._breaks.add(rows.times, rows["key"], columns)
+            if self._breaks.is_fitted:
+                self._breaks.add(rows.times, rows["key"], columns)
+            elif len(rows) >= settings.min_count:
+                # An earlier release learned the reference, and kept none of its rows.
+                self._breaks.fit(columns, rows.times, [self.name], relate=False)
             breaks = [
                 self._graded(cause, closed.mean - standard.mean, end)
                 for cause in self._breaks.causes_until(end)

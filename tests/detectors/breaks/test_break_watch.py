@@ -225,3 +225,19 @@ def test_quantiles_are_numpys():
     assert np.array_equal(
         quantiles(values, [0.1, 0.5]), np.nanquantile(values, [0.1, 0.5], 0, method="nearest")
     )
+
+
+@pytest.mark.parametrize("change", [lambda x: np.nan, lambda x: 0, lambda x: x / 1000, lambda x: x * 1000])
+def test_a_reference_without_times_still_catches_plain_breaks(change):
+    watch = BreakWatch(*BreakRule.fit(traffic(0, START)[1], None))
+    [began] = follow(watch, *with_break("age", change, days=3))
+    assert ONSET < began.time <= ONSET + 2 * HOUR
+
+
+def test_a_reference_with_dates_alone_does_not_take_the_hours_of_a_day_for_a_break():
+    def with_hour(times, columns):
+        return times, columns | {"hour": (times % DAY // HOUR).astype(float)}
+
+    times, columns = with_hour(*traffic(0, START, rate=40))
+    watch = BreakWatch(*BreakRule.fit(columns, times // DAY * DAY, ["score"]))
+    assert follow(watch, *with_hour(*traffic(START, START + 12 * DAY, rate=40))) == []

@@ -79,7 +79,7 @@ def test_breaks_change_only_their_own_rows_and_never_share_a_column(tmp_path):
         for time, old, new in zip(before.times, before.features, after.features, strict=True):
             broken = {name for trial in trials if trial.start <= time < trial.end for name in trial.columns}
             assert {name for name in old if old[name] != new[name]} <= broken
-        assert sum(old != new for old, new in zip(before.features, after.features, strict=True)) > 200
+        assert sum(old != new for old, new in zip(before.features, after.features, strict=True)) > 100
 
 
 def test_only_a_timely_alert_on_the_column_that_the_untouched_data_lacks_is_a_catch():

@@ -127,3 +127,15 @@ def test_an_alert_pages_for_another_break_or_for_one_that_outlasts_the_first_pag
     assert critical("input_drift", [cause("x", 0)], 45) == [False]
     assert critical("input_drift", [cause("x", 0)], 53) == [True]
     assert critical("data_quality", [cause("prediction volume", 1)], 54) == [True]
+
+
+def test_a_scorer_that_turns_constant_pages(bench):
+    model = bench(scorers={"judge": {"field": "grade", "better": "higher"}}, learn_for="6h")
+    grades = np.random.default_rng(0).uniform(1, 5, 19 * 60).round(4)
+    grades[12 * 60 :] = 2.5
+    events = traffic(0, 19, 60)
+    model.play([event | {"grade": grade} for event, grade in zip(events, grades.tolist(), strict=True)])
+    model.model.drain()
+    [page] = pages(model)
+    assert (page["name"], page["columns"]) == ("score_drift", ["judge"])
+    assert "100% of values are 2.5" in page["summary"]
