@@ -147,7 +147,9 @@ class Volume(msgspec.Struct, dict=True):
                 continue
             largest = _LARGEST_BURST[kind]
             if kind != "high":
-                largest = min(largest, self._irregular_burst_size(slots))
+                # Silence depends on the mean burst, which may be half of what the variance suggests.
+                size = self._irregular_burst_size(slots) / (2 if kind == "silent" else 1)
+                largest = min(largest, max(_LARGEST_REGULAR_BURST, size))
             if _surprise(count, bound) / min(self._burst_size(), largest) > threshold:
                 self.fault = VolumeFault(kind, end - span, span, count, int(bound))
 
@@ -159,7 +161,7 @@ class Volume(msgspec.Struct, dict=True):
         if not lags or not counts.any():
             return _LARGEST_REGULAR_BURST
         variance = min(np.mean((counts[lag:] - counts[:-lag]) ** 2) / 2 for lag in lags)
-        return max(_LARGEST_REGULAR_BURST, float(variance / counts.mean()))
+        return float(variance / counts.mean())
 
     def _burst_size(self) -> float:
         """The variance of a slot's count over its mean: 1 for events that come one by one.
