@@ -31,6 +31,16 @@ class IncidentHeading:
 
 
 @dataclass(frozen=True, slots=True)
+class FiringIncident:
+    """What a notification says of the incident that a firing alert belongs to."""
+
+    alert: str
+    id: int
+    cause: str
+    """Empty until the root cause has been searched for."""
+
+
+@dataclass(frozen=True, slots=True)
 class IncidentAlert:
     """One cause of one alert, for as long as it fired."""
 

@@ -11,7 +11,7 @@ from detectors.performance.report import Report
 
 if TYPE_CHECKING:
     from sinks.figures import PeriodFigures
-    from sinks.incidents import Incident, IncidentHeading, Mute, Note
+    from sinks.incidents import FiringIncident, Incident, IncidentHeading, Mute, Note
 
 Severity: TypeAlias = Literal["warning", "critical"]
 
@@ -181,6 +181,7 @@ class ModelSnapshot:
     """Set where the figures above are those of a period, rather than the latest: see `shown_in`."""
     incidents: "tuple[IncidentHeading, ...]" = ()
     """Oldest first."""
+    firing_incidents: "tuple[FiringIncident, ...]" = ()
     explained_incidents: "tuple[Incident, ...]" = ()
     """The same with their evidence, in a backtest's report alone."""
     mutes: "tuple[Mute, ...]" = ()
@@ -227,3 +228,4 @@ class Snapshot:
     unattributed_rejects: Mapping[str, int] = field(default_factory=dict)
     """By reason: rejects whose model is unknown."""
     daemon: DaemonView | None = None
+    public_url: str | None = None

@@ -117,6 +117,7 @@ class Engine:
         for runner in before.values():
             runner.close()
         self._summaries = SummaryIntake(self._runners, self._store.space("inboxes"))
+        self._public_url = config.server.public_url
         self._event_topics = sorted(config.topics if config.kafka else ())
         if config.server.accept_events:
             self._event_topics.append(POSTED_TOPIC)
@@ -311,6 +312,7 @@ class Engine:
             {topic: self._state.ignored.get(topic, 0) for topic in self._event_topics},
             dict.fromkeys(REASONS, 0) | self._state.unattributed_rejects,
             daemon,
+            self._public_url,
         )
 
     def _private_columns(self, name: str, settings: ModelSettings) -> PrivateColumns:

@@ -9,10 +9,11 @@ import structlog
 from monitor.common.errors import InputError
 from monitor.config.analyses.registry import ANALYSES
 from monitor.config.model import ModelSettings
+from monitor.engine.incidents import keep_evidence
 from monitor.engine.views import alert_names
 from monitor.files.corpus import read_column
 from monitor.files.reference import read_reference
-from monitor.model.alerts import AlertsState, plain_cause
+from monitor.model.alerts import plain_cause
 from monitor.model.dispatcher import FAULT_ALERT
 from monitor.model.monitor import ANALYSES as STORED_ANALYSES
 from monitor.model.monitor import STATE, ModelMonitor, ModelState
@@ -79,7 +80,7 @@ def open_model(
         state.join.entries.serial = serial
         if _PRIVATE in changed:
             # Their sentences may quote what is now private.
-            state.alerts = AlertsState()
+            state.alerts = state.alerts.without_sentences()
         changed.clear()
     if resets("what is known of the predictions' partitions", "predictions_topic"):
         state.predictions = WatermarkState(mark=state.predictions.mark, first=state.predictions.first)
@@ -89,6 +90,7 @@ def open_model(
     monitor = SummaryMonitor if settings.spark else ModelMonitor
     model = monitor(name, settings, space, state, sink, backtest=backtest)
     model.opened_at = now
+    model.incidents.keep_evidence = partial(keep_evidence, model)
     if settings.has_outcomes:
         model.context.task.load_files(read_column)
     for alert in model.context.alerts.standing() if afresh else ():
@@ -102,6 +104,7 @@ def open_model(
     model.context.alerts.update(FAULT_ALERT, model.faults, now)
     for alert in set(model.context.alerts.standing()) - set(alert_names(model)):
         model.context.alerts.update(alert, (), model.drift.closed + settings.lateness)
+    model.end_mutes(now)
     return model
 
 

@@ -168,6 +168,7 @@ class ModelRunner:
         arrival = self._backlog.take() if self._backlog.waiting else None
 
         def advance() -> None:
+            model.end_mutes(moment.wall)
             if arrival is not None:
                 add_arrival(model, arrival, moment)
             self._has_more = model.advance()

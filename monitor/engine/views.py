@@ -1,9 +1,11 @@
 """A model's monitor as a snapshot and as a line of totals."""
 
+from dataclasses import replace
 from typing import Literal
 
 from monitor.common.reasons import REASONS
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, format_duration, format_time, has_begun
+from monitor.engine.incidents import firing_incidents, headings, incident
 from monitor.engine.periods import period_figures
 from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
@@ -48,6 +50,10 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         drift_history=model.drift.history.points(),
         performance_history=gauges.points(max(closed, model.drift.closed)),
         alert_history=model.context.alerts.history(),
+        incidents=headings(model),
+        firing_incidents=firing_incidents(model),
+        mutes=tuple(model.context.alerts.mutes),
+        period_notes=tuple(model.context.alerts.notes),
         spark=SparkView(model.job.made / SECOND, model.job.lag)
         if isinstance(model, SummaryMonitor)
         else None,
@@ -56,7 +62,8 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
 
 def final_snapshot(model: ModelMonitor) -> ModelSnapshot:
     """For a backtest's report: every section covers the whole run."""
-    return period_figures(model).shown_in(model_snapshot(model))
+    explained = tuple(incident(model, heading.id) for heading in headings(model))
+    return replace(period_figures(model).shown_in(model_snapshot(model)), explained_incidents=explained)
 
 
 def report_totals(model: ModelMonitor) -> None:

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import msgspec
 
 from detectors.alerting.cause import Cause
-from monitor.common.units import SECOND, format_time
+from monitor.common.units import END_OF_TIME, SECOND, format_time
 from monitor.common.values import fold_name
 from monitor.model.analysis import AlertHooks
 from monitor.model.dispatcher import Dispatcher
+from monitor.model.incidents.log import IncidentLog
+from monitor.model.incidents.spells import Finding
 from monitor.model.pages import LatestBreak, Page, page_once
 from monitor.model.results import Reporter
 from monitor.reference.private import hide_numbers
+from sinks.incidents import Mute, Note
 from sinks.snapshot import AlertCause, AlertEvent, AlertView, Severity
 
 _ALWAYS_CRITICAL = {"performance", "calibration", "no_outcomes", "reference", "spark"}
@@ -32,12 +35,27 @@ class AlertsState(msgspec.Struct):
     muted_until: dict[str, int] = {}
     """By column, in event time."""
     excluded_periods: list[tuple[int, int]] = []
+    mutes: list[Mute] = []
+    held_back: dict[str, tuple[Cause, ...]] = {}
+    """By alert: the causes that are muted, which fire again when their mute ends."""
+    notes: list[Note] = []
+    last_note: int = 0
+
+    def without_sentences(self) -> "AlertsState":
+        """Only what people have asked for."""
+        return msgspec.structs.replace(self, standing={}, events=[], pages={}, latest_breaks={}, held_back={})
 
 
 class Alerts:
     def __init__(
-        self, state: AlertsState, reporter: Reporter, analyses: Dispatcher, private: Sequence[str] = ()
+        self,
+        state: AlertsState,
+        reporter: Reporter,
+        analyses: Dispatcher,
+        private: Sequence[str] = (),
+        incidents: IncidentLog | None = None,
     ) -> None:
+        self._incidents = incidents
         self._private = private
         self._state = state
         self._reporter = reporter
@@ -46,6 +64,9 @@ class Alerts:
         """Set when the input ends, since that raises no alert."""
         self._gauges: dict[str, list[Callable[[], Mapping[str, float]]]] = {}
         self._blind_spots: dict[str, list[Callable[[], Mapping[str, str]]]] = {}
+        # These may have fired while there was no log: in an earlier release, or while switched off.
+        for name, alert in sorted(state.standing.items(), key=lambda each: each[1].since):
+            self._record(name, alert.causes, alert.since)
 
     def add_gauge(self, name: str, ratios: Callable[[], Mapping[str, float]]) -> None:
         """`ratios` gives each column's evidence, from 0 when calm to 1 where the alert fires.
@@ -66,6 +87,52 @@ class Alerts:
         return column in self._state.muted_until and time < self._state.muted_until[column]
 
     @property
+    def mutes(self) -> Sequence[Mute]:
+        return self._state.mutes
+
+    def add_mute(self, mute: Mute, time: int) -> None:
+        """It takes effect at once, which is `time` in event time."""
+        self._state.mutes = [*(each for each in self.mutes if each.column != mute.column), mute]
+        # It ends by the wall clock, however far behind that the events are.
+        self.mute(mute.column, END_OF_TIME)
+        self._apply_mutes(time)
+
+    def lift_mute(self, column: str, time: int) -> None:
+        self._state.mutes = [each for each in self.mutes if each.column != column]
+        self._state.muted_until.pop(column, None)
+        self._apply_mutes(time)
+
+    @property
+    def notes(self) -> Sequence[Note]:
+        return self._state.notes
+
+    def new_note_id(self) -> int:
+        self._state.last_note += 1
+        return self._state.last_note
+
+    def set_notes(self, notes: Iterable[Note]) -> None:
+        self._state.notes = sorted(notes, key=lambda note: (note.start, note.id))
+        self._state.excluded_periods[:] = [
+            (round(note.start * SECOND), round(note.end * SECOND)) for note in self.notes if note.exclude
+        ]
+
+    def is_excluded(self, start: int, end: int) -> bool:
+        """Whether any part of a period is."""
+        return any(first < end and start < last for first, last in self._state.excluded_periods)
+
+    def end_of_learning(self, start: int, length: int) -> int:
+        """The time by which that long has passed outside the excluded periods."""
+        for first, last in sorted(self._state.excluded_periods):
+            if start < last and first < start + length:
+                start, length = last, length - max(first - start, 0)
+        return start + length
+
+    def explain(self, name: str, column: str, finding: Finding, time: int) -> None:
+        """Add what was found about one of an alert's causes to its incident."""
+        if self._incidents is not None:
+            self._incidents.explain(name, column, finding, time)
+
+    @property
     def excluded_periods(self) -> list[tuple[int, int]]:
         """The starts and ends of periods that no recent baseline may hold. Change it in place."""
         return self._state.excluded_periods
@@ -83,14 +150,20 @@ class Alerts:
     def update(self, name: str, causes: Sequence[Cause], time: int) -> None:
         """Reports an alert that starts or ends, and again when it gains a cause or changes severity."""
         before = self._state.standing.get(name)
-        if self.muted or (before is None and not causes):
+        if self.muted:
             return
-        causes = [cause for cause in causes if not self.is_muted(cause.column, time)]
+        self._state.held_back.pop(name, None)
+        if before is None and not causes:
+            return
         if self._private:
             causes = list(map(self._without_private_numbers, causes))
+        if held_back := tuple(cause for cause in causes if self._is_held_back(cause, time)):
+            self._state.held_back[name] = held_back
+            causes = [cause for cause in causes if cause not in held_back]
         causes = page_once(self._state.pages, name, causes, time)
         if before is not None and not causes:
             del self._state.standing[name]
+            self._record(name, (), time)
             # The caller's event time may not have begun, as for an alert about the reference.
             self._report(name, before.causes, max(time, before.since), firing=False)
             return
@@ -102,6 +175,7 @@ class Alerts:
         renewed = {cause.column for cause in new}
         standing = (*new, *(known[c.column] for c in causes if c.column not in renewed))
         self._state.standing[name] = FiringAlert(before.since if before else time, standing)
+        self._record(name, standing, time)
         if new or (before and _severity(name, before.causes) != _severity(name, standing)):
             self._report(name, standing, time, firing=True)
 
@@ -130,6 +204,23 @@ class Alerts:
 
     def history(self) -> tuple[AlertEvent, ...]:
         return tuple(sorted(self._state.events, key=lambda event: (event.time, event.name)))
+
+    def _record(self, name: str, causes: Sequence[Cause], time: int) -> None:
+        if self._incidents is not None:
+            muted = [cause.column for cause in self._state.held_back.get(name, ())]
+            self._incidents.follow(name, causes, time, critical=name in _ALWAYS_CRITICAL, muted=muted)
+
+    def _is_held_back(self, cause: Cause, time: int) -> bool:
+        """A segment's sentence goes on with the column that moved in it."""
+        return any(
+            time < until
+            and (cause.column == column or cause.summary.startswith(f"{cause.column}: {column}: "))
+            for column, until in self._state.muted_until.items()
+        )
+
+    def _apply_mutes(self, time: int) -> None:
+        for name in dict.fromkeys([*self._state.standing, *self._state.held_back]):
+            self.update(name, [*self.causes(name), *self._state.held_back.get(name, ())], time)
 
     def _without_private_numbers(self, cause: Cause) -> Cause:
         """A segment's cause has the segment as its column, and names the broken feature in its sentence."""

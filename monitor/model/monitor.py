@@ -14,7 +14,7 @@ import numpy as np
 from detectors.alerting.cause import Cause
 from detectors.column import Array
 from monitor.common.clock import Moment
-from monitor.common.units import BEFORE_TIME, END_OF_TIME, has_begun
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, has_begun
 from monitor.common.values import Side
 from monitor.config.model import ModelSettings
 from monitor.events.batch import Events, Reject
@@ -33,6 +33,7 @@ from monitor.model.dispatcher import FAULT_ALERT, Dispatcher
 from monitor.model.drift.tracker import DriftTracker
 from monitor.model.entries import Entries
 from monitor.model.faults import report_fault
+from monitor.model.incidents.log import IncidentLog
 from monitor.model.join import Join, Joined, JoinState, kept_rows
 from monitor.model.losses import Losses, LossesState
 from monitor.model.outputs import count_output_faults
@@ -95,13 +96,14 @@ class ModelMonitor:
         self.faults: list[Cause] = []
         self.opened_at = 0
         """The wall clock, which dates an alert until there is an event time."""
+        self.incidents = IncidentLog(space.child("incidents"), settings, backtest=backtest)
         self.context = Context(
             name,
             settings,
             settings.create_task(),
             state.counts,
             reporter,
-            Alerts(state.alerts, reporter, self.analyses, settings.private),
+            Alerts(state.alerts, reporter, self.analyses, settings.private, self.incidents),
             References(space.child("references"), state.references, settings),
             backtest,
             self.analyses,
@@ -116,6 +118,7 @@ class ModelMonitor:
         self._rows = TimeQueue(space.child("rows"), RowFrame)
         self._pairs = TimeQueue(space.child("pairs"), PairFrame)
         self.drift = DriftTracker(space.child("drift"), self.context)
+        self.drift.history.before_dropping = lambda: self.incidents.keep_evidence()
         self.performance = PerformanceTracker(space.child("performance"), self.context)
         self.reference_problem: str | None = None
         self._ended: set[Side] = set()
@@ -247,6 +250,9 @@ class ModelMonitor:
         for name in set(self.analyses.faults).intersection(self.state.analyses):
             self._space.child(ANALYSES).child(name).drop()
             self.state.analyses.remove(name)
+        self.incidents.keep_evidence()
+        lanes = (self.drift, self.performance)[: len(self.sides)]
+        self.incidents.save(min(lane.closed for lane in lanes))
         for part in (self.entries, self._rows, self._pairs, self.drift, self.performance):
             part.save()
         self._space.save(STATE, self.state)
@@ -254,9 +260,20 @@ class ModelMonitor:
     def close(self) -> None:
         self.analyses.send(LifecycleHooks.close)
 
+    @property
+    def alert_time(self) -> int:
+        """The time of an alert that no event has caused."""
+        closed = self.state.closed
+        return closed + self.settings.lateness if has_begun(closed) else self.opened_at
+
+    def end_mutes(self, now: int) -> None:
+        """Those whose time has run out on the wall clock."""
+        for mute in self.context.alerts.mutes:
+            if mute.until * SECOND <= now:
+                self.context.alerts.lift_mute(mute.column, self.alert_time)
+
     def _on_fault(self, name: str, why: Exception | str, own_alerts: Sequence[str]) -> None:
-        alerts, closed = self.context.alerts, self.state.closed
-        time = closed + self.settings.lateness if has_begun(closed) else self.opened_at
+        alerts, time = self.context.alerts, self.alert_time
         self.faults.append(report_fault(self.name, name, why, time))
         was_muted, alerts.muted = alerts.muted, False
         alerts.update(FAULT_ALERT, self.faults, time)

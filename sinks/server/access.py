@@ -35,7 +35,9 @@ class Access:
             snapshot.daemon, lag={}, missing_topics=(), data_losses={}, lost_offsets={}
         )
         models = tuple(model for model in snapshot.models if self.may_read(model.name))
-        return Snapshot(snapshot.version, snapshot.taken, models, daemon=daemon)
+        return Snapshot(
+            snapshot.version, snapshot.taken, models, daemon=daemon, public_url=snapshot.public_url
+        )
 
 
 def _matches(model: str, patterns: tuple[str, ...]) -> bool:

@@ -12,7 +12,7 @@ from detectors.root_cause.onset import Onset
 from detectors.root_cause.trail import LossTrail
 from monitor.analyses.root_cause.samples import Samples
 from monitor.analyses.root_cause.search import CauseSearch, Subject
-from monitor.analyses.root_cause.wording import explanation
+from monitor.analyses.root_cause.wording import as_finding, explanation
 from monitor.common.merging import merge_by_key
 from monitor.common.units import END_OF_TIME, SECOND, format_time
 from monitor.model.analysis import AlertHooks, Analysis, PairHooks, RowHooks
@@ -203,6 +203,7 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
             found.onset = self._earlier_onset(case, found.onset, int(observed.recent.times[0]))
         time = end + self.settings.lateness
         case.latest = latest = explanation(alert, time, case.since, search, found, self.model.task)
+        self.model.alerts.explain(alert, case.causes[0], as_finding(latest), time)
         self._explained.add(end - 1, {(alert, case.since): latest})
         fields = msgspec.to_builtins(latest) | {
             "time": format_time(time),

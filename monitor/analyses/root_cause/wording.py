@@ -4,6 +4,7 @@ from detectors.alerting.cause import number, percent
 from detectors.root_cause.excess import Part
 from monitor.analyses.root_cause.search import CauseFindings, CauseSearch
 from monitor.common.units import SECOND
+from monitor.model.incidents.spells import Finding
 from monitor.tasks.interface import Task
 from sinks.analyses.root_cause import ColumnShare, Explanation, SegmentShare
 from sinks.page.wording import moment
@@ -47,7 +48,7 @@ def explanation(
     else:
         sentences = _about_drift(found, shifts, search)
     onset, shape = (found.onset.time, found.onset.shape) if found.onset else (since, "unclear")
-    sentences.append(_SHAPES[shape].format(f"{moment(onset // SECOND)} UTC"))
+    sentences.append(_about_onset(shape, onset // SECOND))
     if search.subject in ("loss", "calibration"):
         sentences.append(_about_inputs(shifts))
     suspects = columns if found.segment else (*columns, *changed_inputs)
@@ -68,6 +69,17 @@ def explanation(
         tuple(found.examples),
         found.rows,
     )
+
+
+def as_finding(found: Explanation) -> Finding:
+    """For the incident, which says when it began in a place of its own."""
+    summary = found.summary.replace(" " + _about_onset(found.shape, found.onset), "")
+    segment = found.segment and "=".join(found.segment)
+    return Finding(summary, found.column, segment, int(found.onset) * SECOND, found.shape)
+
+
+def _about_onset(shape: str, seconds: float) -> str:
+    return _SHAPES[shape].format(f"{moment(seconds)} UTC")
 
 
 class _Figure:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from monitor.engine.periods.drift import Comparison, against_period, against_ref
 from monitor.engine.periods.rows import as_rows, read_samples
 from monitor.engine.periods.spans import Span, timeline_points, whole_windows
 from monitor.model.monitor import ModelMonitor
+from monitor.reference.drift import DriftReference
 from monitor.reference.rows import RowFrame
 from sinks.figures import ColumnDetail, ColumnPoint
 from sinks.snapshot import Distribution
@@ -35,8 +37,12 @@ def column_detail(
     end: int | None = None,
     *,
     compare: Span | None = None,
+    brief: bool = False,
 ) -> ColumnDetail:
-    """Raises `UnknownColumn`, or `InputError` if there is nothing to compare."""
+    """Raises `UnknownColumn`, or `InputError` if there is nothing to compare.
+
+    With `brief`, the history and the rows are left out.
+    """
     start, end = whole_windows(model, (start, end))
     totals = model.drift.totals(start, end)
     if (comparison := against_reference(model, start, end, totals)) is None:
@@ -51,15 +57,7 @@ def column_detail(
         raise InputError("the other period has no predictions to compare with")
     inputs, now = comparison.inputs, comparison.now
     length, points = timeline_points(model, start, end, totals.count)
-
-    def unusual_first(frame: RowFrame) -> Array:
-        columns, invalid = inputs.convert(inputs.raw_columns(frame))
-        place = grid.names.index(name)
-        values, (low, high) = grid.locate(columns).values[place], grid.limits[:, place]
-        unusual = (values < low) | (values > high) | invalid.get(name, False)
-        chosen = np.lexsort((frame.key, ~unusual))[:_ROWS_SHOWN]
-        return chosen[np.lexsort((frame.times[chosen], ~unusual[chosen]))]
-
+    samples = [] if brief else read_samples(model, start, end, _ROWS_SEARCHED)
     detail = ColumnDetail(
         name,
         "output" if name in inputs.outputs else "feature",
@@ -73,11 +71,21 @@ def column_detail(
         comparison.before.spread(name),
         dict(now.extremes.unseen.get(name, {})) if now.extremes else {},
         length / SECOND,
-        tuple(_history(model, name, points)),
-        as_rows(model, start, end, read_samples(model, start, end, _ROWS_SEARCHED), unusual_first),
+        () if brief else tuple(_history(model, name, points)),
+        as_rows(model, start, end, samples, partial(unusual_rows, inputs, name)),
         comparison.note,
     )
     return _without_values(detail) if model.settings.is_private(name) else detail
+
+
+def unusual_rows(inputs: DriftReference, name: str, frame: RowFrame) -> Array:
+    """The places of a few rows, first those whose value of a column lies outside the reference."""
+    grid, (columns, invalid) = inputs.grid, inputs.convert(inputs.raw_columns(frame))
+    place = grid.names.index(name)
+    values, (low, high) = grid.locate(columns).values[place], grid.limits[:, place]
+    unusual = (values < low) | (values > high) | invalid.get(name, False)
+    chosen = np.lexsort((frame.key, ~unusual))[:_ROWS_SHOWN]
+    return chosen[np.lexsort((frame.times[chosen], ~unusual[chosen]))]
 
 
 def _without_values(detail: ColumnDetail) -> ColumnDetail:

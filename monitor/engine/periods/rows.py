@@ -10,11 +10,13 @@ from monitor.common.units import SECOND, format_time
 from monitor.engine.periods.spans import whole_windows
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.rows import RowFrame
+from monitor.state.frame import boxed
 from sinks.figures import SampledRows
 
 MAX_ROWS = 100_000
 _MOST_VALUES = 5_000_000
 _FEWEST_FROM_A_WINDOW = 10
+_OUTCOME = "outcome"
 
 
 def sampled_rows(
@@ -66,8 +68,7 @@ def as_rows(
     columns = {"id": frame.id.tolist(), "timestamp": list(map(format_time, frame.times.tolist()))}
     if any(versions := frame.version.tolist()):
         columns["version"] = versions
-    outcomes = dict(_outcomes(model, [key for key, _ in samples], frame.key))
-    answers = [outcomes.get(key, {}) for key in frame.key.tolist()]
+    answers = (frame if _OUTCOME in frame.columns else with_outcomes(model, frame))[_OUTCOME].tolist()
     fields = model.context.task.outcome_fields[:1] if model.settings.has_outcomes else ()
     fields = tuple(dict.fromkeys((*fields, *(field for answer in answers for field in answer))))
     ours = {name: _plain(column) for name, column in frame.outputs.items()}
@@ -83,6 +84,14 @@ def as_rows(
         if name in order or any(value is not None for value in _plain(column)):
             columns[f"features.{name}" if name in columns or name in ours else name] = _plain(column)
     return SampledRows(start / SECOND, end / SECOND, predictions, columns | ours)
+
+
+def with_outcomes(model: ModelMonitor, frame: RowFrame) -> RowFrame:
+    """The rows with their outcomes so far, which `as_rows` then shows even when the cohorts are gone."""
+    starts = np.unique(frame.times - frame.times % model.settings.window).tolist()
+    outcomes = dict(_outcomes(model, starts, frame.key))
+    answers = boxed([outcomes.get(key, {}) for key in frame.key.tolist()])
+    return RowFrame(frame.times, frame.columns | {_OUTCOME: answers})
 
 
 def _outcomes(model: ModelMonitor, starts: list[int], keys: Array) -> Iterator[tuple[int, dict[str, Any]]]:

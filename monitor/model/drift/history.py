@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
 import msgspec
@@ -70,6 +70,12 @@ class History:
         """For timelines, which read every block of a period: enough for PSI, at a hundredth of the size."""
         self.kept_from = BEFORE_TIME
         """Earlier windows are dropped. A backtest keeps them all."""
+        self.closed = (
+            self.windows.between()[-1] + context.settings.window if len(self.windows) else BEFORE_TIME
+        )
+        """The end of the newest window."""
+        self.before_dropping: Callable[[], None] = lambda: None
+        """Called with each new window, while the oldest is still there."""
         if len(self.windows) and not context.backtest:
             self.kept_from = self._oldest(self.windows.between()[-1])
 
@@ -80,6 +86,8 @@ class History:
         psi = np.array([column.get("psi", np.nan) for column in scores.values()], np.float32)
         self._stored_points[window.start] = stored = _StoredPoint(window.count, tuple(scores), psi)
         self._points[window.start] = _point(window.start, stored)
+        self.closed = window.end
+        self.before_dropping()
 
         if not self._context.backtest:
             self.kept_from = self._oldest(window.start)
@@ -90,8 +98,14 @@ class History:
         self._stored_points.drop_before(next(iter(self._points)))
 
     def rows(self, start: int, end: int) -> Rows:
-        """The samples of the windows that begin in a period, weighted to stand for all their predictions."""
+        """The samples of the windows that begin in a period, weighted to stand for all their predictions.
+
+        They are for a baseline, so windows that touch an excluded period are left out.
+        """
         windows = [self.windows[key] for key in self.windows.between(start, end)]
+        windows = [
+            window for window in windows if not self._context.alerts.is_excluded(window.start, window.end)
+        ]
         samples = [(window.sample, window.count) for window in windows if window.sample]
         if not samples:
             return Rows({}, {})

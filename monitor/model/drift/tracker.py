@@ -167,7 +167,11 @@ class DriftTracker:
         first = self.history.windows.first_from(state.learn_from)
         if first is None and state.window is not None:
             first = state.window.start
-        return None if first is None else _ceil(first + self._settings.learn_for, self._settings.window)
+        if first is None:
+            return None
+        return _ceil(
+            self._context.alerts.end_of_learning(first, self._settings.learn_for), self._settings.window
+        )
 
     def view(self) -> DriftView | None:
         if self._view is None and self.inputs is not None and has_begun(self.closed):

@@ -99,11 +99,14 @@ class PerformanceAlerter:
             end = (
                 reference.end
                 if reference.end is not None and first < reference.end
-                else first + settings.learn_for
+                else self._context.alerts.end_of_learning(first, settings.learn_for)
             )
             if time < end:
                 return
-            period = list(self._cohorts.between(first, end))
+            is_excluded = self._context.alerts.is_excluded
+            period = [
+                each for each in self._cohorts.between(first, end) if not is_excluded(each.start, each.end)
+            ]
             settled = sum(cohort.predictions for cohort in period if cohort.mature or cohort.expired)
             if settled < _MATURE_SHARE_TO_LEARN * sum(cohort.predictions for cohort in period):
                 return

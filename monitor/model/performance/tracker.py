@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
-from monitor.common.units import BEFORE_TIME
+from monitor.common.units import BEFORE_TIME, END_OF_TIME
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import plain_cause
 from monitor.model.analysis import PairHooks
@@ -51,6 +51,8 @@ class PerformanceTracker:
             lambda: self._state.value.alerter, context, self.cohorts, self._errors
         )
         self.gauges = Gauges(context, self.cohorts, self.alerter)
+        self.needed_from = END_OF_TIME
+        """Cohorts from this time on are kept past `history`, since an incident's harm is not final yet."""
         self._due: list[tuple[int, int]] = []
         for cohort in self.cohorts.between():
             if not cohort.expired:
@@ -266,7 +268,7 @@ class PerformanceTracker:
         settings = self._settings
         needed = settings.outcome_horizon + settings.window + max(settings.quality_window, settings.learn_for)
         oldest = self.closed - max(settings.history, needed) - settings.window
-        self.cohorts.drop_before(oldest)
+        self.cohorts.drop_before(min(oldest, self.needed_from))
 
 
 def by_step_and_cohort(pairs: PairFrame, settings: ModelSettings) -> tuple[PairFrame, Array, Array]:
