@@ -39,6 +39,8 @@ class Session:
         self._publish = publish
         self._calls = calls
         self.config_reload_ok = True
+        self.is_loading = True
+        """Until every model is in the published snapshot."""
         self._commit_due = self._answers_due = self._longest_pause = 0
         if config.kafka and not self.ledger.intake.topics:
             log.warning(f"no stored state: building it from the {config.kafka.start} records in Kafka")
@@ -67,14 +69,11 @@ class Session:
         calls.serve(engine)
         if calls.needs_commit and read_clocks().uptime >= self._answers_due:
             self._commit_and_answer()
-        if not (was_starting := engine.is_starting):
+        if not engine.is_starting:
             self._follow_sources()
         engine.advance(read_clocks(), _ADVANCE_SECONDS)
-        if (
-            read_clocks().uptime >= self._commit_due
-            or engine.awaits_commit
-            or was_starting > engine.is_starting
-        ):
+        has_loaded = self.is_loading and not (engine.is_starting or engine.is_busy)
+        if read_clocks().uptime >= self._commit_due or engine.awaits_commit or has_loaded:
             self.commit()
         elif engine.needs_commit:
             self._commit_and_answer()
@@ -91,7 +90,9 @@ class Session:
         """Nothing is shown or sent before it is durable, so no crash makes a counter fall."""
         duration = self._commit_and_answer()
         ended = read_clocks()
-        self._publish(self.ledger.engine.snapshot(ended.wall, self._view(ended.wall, duration)))
+        snapshot = self.ledger.engine.snapshot(ended.wall, self._view(ended.wall, duration))
+        self._publish(snapshot)
+        self.is_loading &= len(snapshot.models) < len(self.ledger.config.models)
         if self._intake is not None:
             self._intake.consumer.publish_positions(self.ledger.intake.positions)
         self._commit_due = ended.uptime + self.ledger.config.commit_interval

@@ -40,6 +40,8 @@ T = TypeVar("T")
 log = structlog.get_logger()
 VERSION = version("tidegauge")
 _STATE = b"state"
+# Each may have a large reference in memory.
+_OPENED_AT_ONCE = 2
 _PARTS_BY_MODEL = ("models", "backlogs", "inboxes", "senders", "posted_decoders")
 # Past this many events, or their like in bytes, a commit is due early, which bounds memory under load.
 _EVENTS_PER_COMMIT = 80_000
@@ -159,7 +161,7 @@ class Engine:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._turns) or any(each.has_work for each in self._runners.values())
+        return bool(self._turns) or any(each.has_work for each in self._unhindered())
 
     @property
     def is_busy(self) -> bool:
@@ -240,11 +242,13 @@ class Engine:
         """Let the models work in turns, for about that long at most."""
         self._now, deadline = moment.wall, time.monotonic() + seconds
         waiting = set(self._turns)
-        self._turns.extend(runner for runner in self._runners.values() if runner not in waiting)
+        self._turns.extend(runner for runner in self._unhindered() if runner not in waiting)
 
         def calls() -> Iterator[Call]:
             while self._turns and time.monotonic() < deadline:
                 runner = self._turns.popleft()
+                if runner.awaits_opening and not self._has_room_to_open():
+                    continue
                 yield from self._collected(runner, partial(runner.next_work, moment))
                 if runner.has_work:
                     self._turns.append(runner)
@@ -333,7 +337,7 @@ class Engine:
             elif reject.model not in self._summaries:
                 rejects[reject.model].append(reject)
         shares = {
-            (name, side): self._runners[name].arrival(side, events, records)
+            (name, side): self._runners[name].arrival(side, events, records, self._now)
             for (name, side), events in decoded.events.items()
             if name not in self._summaries
         }
@@ -343,6 +347,13 @@ class Engine:
         for (name, _), arrival in shares.items():
             arrivals[name].append(arrival)
         _add(self._state.ignored, records.topic, decoded.ignored)
+
+    def _unhindered(self) -> list[ModelRunner]:
+        has_room = self._has_room_to_open()
+        return [each for each in self._runners.values() if has_room or not each.awaits_opening]
+
+    def _has_room_to_open(self) -> bool:
+        return sum(each.is_busy and each.is_opening for each in self._runners.values()) < _OPENED_AT_ONCE
 
     def _call_each(self, method: Callable[[ModelRunner], Call | None]) -> None:
         runners = self._runners.values()

@@ -71,7 +71,9 @@ class ModelRunner:
         self._setup = "afresh" if afresh else "reference" if is_same and self._setup != "open" else "open"
         self.settings: ModelSettings = settings
         self.private: PrivateColumns = private
-        self._features = model.features if model and is_same else FeatureReader(settings)
+        # Until the model is open again, its old reference says which fields may be stored.
+        known = model.drift.inputs.features if model and model.drift.inputs else None
+        self._features = model.features if model and is_same else FeatureReader(settings, known)
 
     @property
     def model(self) -> ModelMonitor | None:
@@ -86,6 +88,10 @@ class ModelRunner:
     @property
     def is_opening(self) -> bool:
         return self._setup is not None or (self._model is None and self._off is None)
+
+    @property
+    def awaits_opening(self) -> bool:
+        return self._setup is not None and self._call is None
 
     @property
     def is_busy(self) -> bool:
@@ -119,12 +125,14 @@ class ModelRunner:
         waiting = self._setup or self._backlog.waiting or self._has_more
         return bool(waiting) and self._call is None and not self.awaits_commit
 
-    def arrival(self, side: Side, events: Events, records: Records) -> Arrival:
+    def arrival(self, side: Side, events: Events, records: Records, now: int) -> Arrival:
         """From here on, predictions hold no long value and no private one."""
-        if side == "predictions":
-            events = replace(
-                events, features=self.private.hide_in_table(self._features.read(events.features))
-            )
+        if side == "predictions" and not self.is_off:
+            try:
+                table = self.private.hide_in_table(self._features.read(events.features))
+                events = replace(events, features=table)
+            except Exception as error:
+                self._give_up(error, now)
         return Arrival(side, events, records.partitions[events.records])
 
     def receive(self, arrivals: list[Arrival], moment: Moment, rejects: list[Reject]) -> Iterator[Call]:
@@ -149,9 +157,12 @@ class ModelRunner:
                 rejects += found
                 return
         # The records will be gone by the time that the model finds these.
-        for each in arrivals:
-            if each.side == "outcomes" and each.events:
-                rejects += usable_outcomes(self.name, self.settings.create_task(), each.events)[2]
+        try:
+            for each in arrivals:
+                if each.side == "outcomes" and each.events:
+                    rejects += usable_outcomes(self.name, self.settings.create_task(), each.events)[2]
+        except Exception as error:
+            self._give_up(error, moment.wall)
 
     def count_if_off(self, events: int) -> None:
         if self._off is not None and self.is_off:
@@ -247,7 +258,7 @@ class ModelRunner:
             self._overran |= self._uncommitted
             self._changes.held = True
             if call.began is not None and time.monotonic() - call.began > STUCK_SECONDS:
-                self._abandon(now)
+                self._give_up(ServiceError(f"one piece of work took over {STUCK_SECONDS // 60} minutes"), now)
             return
         self._call = None
         self._saved_late &= self._overran
@@ -290,10 +301,12 @@ class ModelRunner:
         """On threads, results wait for the commit of the state that made them."""
         return self._results.append if self._mode == "threads" else self._sink
 
-    def _abandon(self, now: int) -> None:
-        """A thread cannot be stopped, but nothing that it does from now on is kept."""
-        self._model = self._call = None
-        self.switch_off(ServiceError(f"one piece of work took over {STUCK_SECONDS // 60} minutes"), now)
+    def _give_up(self, error: Exception, now: int) -> None:
+        """Switch off, even during a call. A thread cannot be stopped, but nothing that it does is kept."""
+        if self._call is not None:
+            self._model = self._call = None
+        self._setup = None
+        self.switch_off(error, now)
 
     def _set_up(
         self,

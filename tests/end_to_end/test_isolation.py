@@ -40,7 +40,7 @@ def test_sigterm_does_not_wait_for_the_references(tmp_path):
         daemon.stop()
     finally:
         daemon.kill()
-    assert daemon.log.count("fitting") < 40
+    assert daemon.log.count("fitting") <= 2
 
 
 def test_a_typo_in_one_file_does_not_hold_back_another_teams_change(tmp_path):

@@ -48,7 +48,7 @@ class Live:
         store = self._stack.enter_context(closing(Store(self.folder / "store")))
         self.session = Session(config, store, lambda latest: setattr(self, "snapshot", latest), self.calls)
         self._stack.callback(self.session.close)
-        while self.session.ledger.engine.is_starting:
+        while self.session.is_loading:
             self.session.turn()
         self.resume()
         return self

@@ -13,6 +13,7 @@ from monitor.model import faults
 from monitor.model.analysis import HOOK_GROUPS, Analysis
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.drift import DriftReference
+from monitor.reference.features import FeatureReader
 from tests.support import streams
 from tests.support.engine import assert_same, prediction
 from tests.support.fleet import Fleet, batches
@@ -238,3 +239,13 @@ def test_a_full_backlog_stops_the_reading_and_a_stuck_model_is_switched_off(
         fleet.engine.runner("slow").collect(0)
         monkeypatch.undo()
         assert "took over" in fleet.work().firing("slow", "model_fault")[0]
+
+
+def test_an_error_in_reading_a_models_features_switches_off_only_that_model(tmp_path, monkeypatch, traces):
+    with Fleet(tmp_path, {"bad": PLAIN | {"labels": {"is": "bad"}}, "good": PLAIN}) as fleet:
+        break_for_one_model(
+            monkeypatch, FeatureReader, "read", True, lambda own, _: bool(own._settings.labels)
+        )
+        fleet.play(batches([prediction(n, n, score=0.5) for n in range(6)], [], ["bad", "good"], 1))
+        assert (fleet.model("good").counts.predictions, len(traces)) == (6, 1)
+        assert fleet.model("bad").counts.rejected["model_fault"] == 6
