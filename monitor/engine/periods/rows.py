@@ -9,6 +9,7 @@ from detectors.column import Array
 from monitor.common.units import SECOND, format_time
 from monitor.engine.periods.spans import whole_windows
 from monitor.model.monitor import ModelMonitor
+from monitor.reference.performance import LABEL
 from monitor.reference.rows import RowFrame
 from monitor.state.frame import boxed
 from sinks.figures import SampledRows
@@ -69,8 +70,10 @@ def as_rows(
     if any(versions := frame.version.tolist()):
         columns["version"] = versions
     answers = (frame if _OUTCOME in frame.columns else with_outcomes(model, frame))[_OUTCOME].tolist()
-    fields = model.context.task.outcome_fields[:1] if model.settings.has_outcomes else ()
-    fields = tuple(dict.fromkeys((*fields, *(field for answer in answers for field in answer))))
+    # A stored outcome may also hold a task's own keys, such as one for each judged item.
+    declared = model.context.task.outcome_fields if model.settings.has_outcomes else ()
+    known = {field for answer in answers for field in answer} | ({LABEL} & {*declared})
+    fields = [field for field in dict.fromkeys((*declared, LABEL)) if field in known]
     ours = {name: _plain(column) for name, column in frame.outputs.items()}
     ours |= {field: [answer.get(field) for answer in answers] for field in fields}
     order = {

@@ -23,7 +23,7 @@ MODEL = "/api/v1/models/m"
 
 def test_the_routes_and_the_command_give_the_same_rows(tmp_path):
     stream = shop.stream(600).assign(shop=lambda table: table.shop.replace("west", "=west"))
-    stream["second"] //= 12
+    stream["second"] = 36 * stream.index
     live = Live(tmp_path, reference=shop.reference(tmp_path), **shop.SETTINGS)
     period, rows = f"from={at(HOUR)}&to={at(3 * HOUR)}", stream[stream.second.between(HOUR, 3 * HOUR - 1)]
     with live:

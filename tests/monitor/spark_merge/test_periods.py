@@ -20,6 +20,6 @@ def test_a_period_is_the_same_on_spark(tmp_path, task, settings):
     assert min(single["predictions"], single["labelled"]) > 100
     assert_same(merged, single)
     merged_rows, single_rows = (sampled_rows(each.model, *period) for each in benches)
-    print(single_rows.records()[:2], single["notes"])
+    assert list(single_rows.columns)[-1] == "label"
     assert merged_rows == single_rows
     assert all(encode_rows(single_rows, form) for form in MEDIA_TYPES)
