@@ -14,16 +14,19 @@ from monitor.common.errors import InputError
 from monitor.common.units import format_time, has_begun
 from monitor.config.schema import Config
 from monitor.daemon.control import (
+    Change,
     Checkpoint,
     CommandFailed,
     Export,
     Forget,
     Inspect,
+    Question,
     Rebaseline,
     Request,
     ask,
 )
 from monitor.daemon.forgetting import forget
+from monitor.daemon.incident_commands import describe_incidents, mark
 from monitor.daemon.state import DaemonState, load_intake_state
 from monitor.engine.engine import Engine, load_engine_state
 from monitor.engine.periods import sampled_rows
@@ -44,11 +47,11 @@ def submit(config: Config, request: Request) -> Any:
         raise InputError(f"there is no state in {config.state_dir}; `tidegauge run` creates it")
     try:
         with directory.locked(), closing(directory.open_store()) as store:
-            if isinstance(request, Export):
+            if isinstance(request, Question):
                 ledger = DaemonState(config, store)
                 with closing(ledger.engine):
-                    return export(ledger.engine, request, ledger.commit)
-            if isinstance(request, Rebaseline | Forget):
+                    return answer(ledger.engine, request, ledger.commit)
+            if isinstance(request, Change):
                 ledger = DaemonState(config, store)
                 with closing(ledger.engine):
                     return change(ledger, request, partial(_work_alone, ledger))
@@ -57,8 +60,12 @@ def submit(config: Config, request: Request) -> Any:
         return ask(config.state_dir, request)
 
 
-def change(ledger: DaemonState, request: Rebaseline | Forget, wait: Callable[[], None]) -> str:
-    return forget(ledger, request, wait) if isinstance(request, Forget) else rebaseline(ledger, request, wait)
+def change(ledger: DaemonState, request: Change, wait: Callable[[], None]) -> str:
+    if isinstance(request, Forget):
+        return forget(ledger, request, wait)
+    if isinstance(request, Rebaseline):
+        return rebaseline(ledger, request, wait)
+    return change_model(ledger.engine, request.model, partial(mark, request), wait)
 
 
 def _work_alone(ledger: DaemonState) -> None:
@@ -84,13 +91,30 @@ def rebaseline(ledger: DaemonState, request: Rebaseline, wait: Callable[[], None
     return change_model(ledger.engine, request.model, accept, wait)
 
 
-def export(engine: Engine, request: Export, wait: Callable[[], None]) -> SampledRows:
+def answer(engine: Engine, request: Question, wait: Callable[[], None]) -> SampledRows | list[dict[str, Any]]:
     """`wait` is as for `change_model`."""
-    while engine.is_delayed(request.model):
+    if isinstance(request, Export):
+        rows = partial(sampled_rows, start=request.start, end=request.end, limit=request.limit)
+        return _ask_model(engine, request.model, rows, wait)
+    answers: list[dict[str, Any]] = []
+    for name in request.models:
+        try:
+            answers.append(_ask_model(engine, name, partial(describe_incidents, request.number), wait))
+        except CommandFailed as error:
+            # One model that is switched off must not hide the incidents of the others.
+            if len(request.models) == 1:
+                raise
+            answers.append({"model": name, "error": str(error)})
+    return answers
+
+
+def _ask_model(
+    engine: Engine, name: str, question: Callable[[ModelMonitor], T], wait: Callable[[], None]
+) -> T:
+    while engine.is_delayed(name):
         wait()
-    question = partial(sampled_rows, start=request.start, end=request.end, limit=request.limit)
     try:
-        job = engine.submit(request.model, question, changes_state=False)
+        job = engine.submit(name, question, changes_state=False)
         while not (job.answers or job.error):
             wait()
         return job.result()

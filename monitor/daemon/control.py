@@ -44,6 +44,38 @@ class Export(msgspec.Struct, tag=True):
     limit: int
 
 
+class Incidents(msgspec.Struct, tag=True):
+    models: list[str]
+    number: int | None = None
+
+
+class AddMute(msgspec.Struct, tag=True):
+    model: str
+    column: str
+    duration: str
+    why: str
+    who: str
+
+
+class LiftMute(msgspec.Struct, tag=True):
+    model: str
+    column: str
+
+
+class AddNote(msgspec.Struct, tag=True):
+    model: str
+    start: str
+    end: str
+    text: str
+    who: str
+    exclude: bool
+
+
+class RemoveNote(msgspec.Struct, tag=True):
+    model: str
+    number: int
+
+
 class Checkpoint(msgspec.Struct, tag=True):
     path: str
 
@@ -56,7 +88,10 @@ class Reopen(msgspec.Struct, tag=True):
     """Take up a staged restore."""
 
 
-Request: TypeAlias = Export | Rebaseline | Forget | Checkpoint | Inspect | Reopen
+Marking: TypeAlias = AddMute | LiftMute | AddNote | RemoveNote
+Question: TypeAlias = Export | Incidents
+Change: TypeAlias = Rebaseline | Forget | Marking
+Request: TypeAlias = Question | Change | Checkpoint | Inspect | Reopen
 
 
 class _Reply(msgspec.Struct):

@@ -9,10 +9,12 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from monitor.common.errors import InputError, ServiceError
 from monitor.config.schema import Config
 from monitor.config.server import ServerSettings
-from monitor.daemon.api import events, periods
+from monitor.daemon.api import events, incidents, periods
 from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable
 from monitor.daemon.posted.request import TooManyLines
 from monitor.engine.engine import UnknownModel
+from monitor.engine.incidents import UnknownIncident
+from monitor.engine.notes import UnknownNote
 from monitor.engine.periods import UnknownColumn
 from monitor.engine.runner import ModelUnavailable
 from sinks.server.access import EVERY_MODEL, Access, Tokens
@@ -23,10 +25,14 @@ from sinks.snapshot import Snapshot
 
 ROUTERS: tuple[APIRouter, ...] = (
     periods.router,
+    incidents.router,
+    incidents.runbook_router,
     events.router,
 )
 _STATUSES = {
     UnknownColumn: 404,
+    UnknownIncident: 404,
+    UnknownNote: 404,
     UnknownModel: 404,
     TooManyLines: 413,
     InputError: 400,

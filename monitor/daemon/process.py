@@ -14,7 +14,7 @@ from monitor.common.units import SECOND
 from monitor.config.reload import LoadedConfig
 from monitor.daemon import commands
 from monitor.daemon.calls import EngineCalls
-from monitor.daemon.control import CommandFailed, ControlSocket, Export, Forget, Rebaseline, Reopen, Request
+from monitor.daemon.control import Change, CommandFailed, ControlSocket, Question, Reopen, Request
 from monitor.daemon.http import serving
 from monitor.daemon.session import Session
 from monitor.engine.checks import check_runnable
@@ -74,9 +74,9 @@ class Daemon:
             log.warning("restoring the state from a backup")
             self._reopening = True
             return None
-        if isinstance(request, Export):
-            return commands.export(session.ledger.engine, request, partial(self._serve_others, session))
-        if isinstance(request, Rebaseline | Forget):
+        if isinstance(request, Question):
+            return commands.answer(session.ledger.engine, request, partial(self._serve_others, session))
+        if isinstance(request, Change):
             answer = commands.change(session.ledger, request, partial(self._serve_others, session))
             log.info(answer)
             session.commit()

@@ -8,48 +8,14 @@ from monitor.engine.mutes import lift_mute, mute_column
 from monitor.engine.notes import add_note, note_warning, remove_note
 from monitor.engine.rebaseline import rebaseline_on_period
 from sinks.incidents_json import incident_as_json
-from tests.support.engine import DAY, HOUR, NOW, START, assert_same, at, outcome, prediction, write_reference
-
-SETTINGS = {
-    "window": "6h",
-    "step": "1h",
-    "multivariate": False,
-    "estimate_performance": False,
-    "min_count": 30,
-}
-SHOPS = ["large", "large", "large", "small"]
-
-
-def rows(start, end, rate=10):
-    random = np.random.default_rng(abs(start))
-    for second in range(start * HOUR, end * HOUR, HOUR // rate):
-        score = round(random.beta(2, 3), 4)
-        row = {
-            "amount": round(random.lognormal(3, 0.5), 2),
-            "shop": str(random.choice(SHOPS)),
-            "score": score,
-        }
-        yield second, row | {"label": int(random.random() < score)}
-
-
-def traffic(start, end, *breaks, shop=None, rate=10):
-    """During each break, given in hours, amounts come in cents."""
-    predictions, outcomes = [], []
-    for second, row in rows(start, end, rate):
-        if any(first <= second / HOUR < last for first, last in breaks) and shop in (None, row["shop"]):
-            row["amount"] = round(row["amount"] * 100)
-        outcomes.append(outcome(second, second + HOUR, label=row.pop("label")))
-        predictions.append(prediction(second, second, row, score=row.pop("score")))
-    return predictions, outcomes
+from tests.support.engine import DAY, HOUR, NOW, START, assert_same, at
+from tests.support.incidents import SETTINGS, make_reference, traffic
 
 
 @pytest.fixture
 def make(bench, tmp_path):
     def create(rate=10, **settings):
-        seconds, records = zip(*rows(-8 * 24, 0, rate), strict=True)
-        columns = {name: [row[name] for row in records] for name in records[0]}
-        write_reference(tmp_path, timestamp=list(map(at, seconds)), **columns)
-        return bench("reference.csv", **SETTINGS | {"outcome_horizon": "6h"} | settings)
+        return bench(make_reference(tmp_path, rate), **SETTINGS | settings)
 
     return create
 
