@@ -16,7 +16,7 @@ _BINS = _CUTS + 2  # The last one is for missing values.
 _MOST_FEATURES, _MOST_PAIRED, _MOST_PAIRS, _MOST_TARGETS = 40, 8, 4, 8
 _LEAST_ROWS, _MOST_ROWS = 200, 6_000
 _RIDGE = 1.0
-_MOST_UNEXPLAINED = 0.5
+_MOST_UNEXPLAINED, _MOST_SKEW = 0.5, 2.5
 
 
 class Relation(msgspec.Struct, frozen=True):
@@ -48,6 +48,8 @@ class Relation(msgspec.Struct, frozen=True):
         pairs, effects = _fit(bins[~held_out], wanted[~held_out])
         errors = wanted[held_out] - effects[_cells(bins[held_out], pairs)].sum(1)
         kept = (errors.var(0) < _MOST_UNEXPLAINED) & (deviations > 0)
+        # The stand-in cannot follow an output that is tiny except in a storm, as for a rare class.
+        kept &= np.abs((wanted**3).mean(0)) < _MOST_SKEW
         if not kept.any():
             return None
         pairs, effects = _fit(bins, wanted[:, kept])

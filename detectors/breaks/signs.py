@@ -105,7 +105,7 @@ def find_signs(rows: Measured, norms: Norms) -> Array:
     tiny = (10 * np.abs(x) < norms.least) & (norms.least > 0.25 * width)
     shows[:, Sign.REMOTE] = (beyond > 1.5 * width) | tiny
     shows[:, Sign.BEYOND] = beyond > 0
-    shows[:, Sign.LEAP] = (beyond > 0) & (rows.jumps > 2.5 * norms.jump)
+    shows[:, Sign.LEAP] = (beyond > 0) & (rows.jumps > 4 * norms.jump)
     shows[:, Sign.HIGH] = x > norms.high
     shows[:, Sign.LOW] = x < norms.low
     shows[:, Sign.ABOVE] = x > norms.median

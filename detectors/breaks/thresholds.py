@@ -10,6 +10,7 @@ import numpy as np
 from detectors.breaks.baseline import Baseline
 from detectors.breaks.evidence import PARTIAL, SOME, Weights, tests_of
 from detectors.breaks.norms import Norms
+from detectors.breaks.rule import BreakRule
 from detectors.breaks.signs import Sign
 from detectors.column import Array
 
@@ -30,11 +31,11 @@ _AFTER_FIRST_DAY = _RUNS | tests_of(
 
 
 def thresholds(
-    baseline: Baseline, norms: Norms, weights: Weights, timed_days: int, stream_days: Array
+    baseline: Baseline, norms: Norms, weights: Weights, rule: BreakRule, stream_days: Array
 ) -> Array:
     """The evidence at which each test of each column fires; infinite where it is off.
 
-    `timed_days` counts the real days that the reference gave, and `stream_days` those learned since.
+    `stream_days` counts the days that each column has learned from the stream.
     """
     shares, rows, hit, clump = baseline.shares(), baseline.rows_a_day, weights.hit, weights.clump
     # More rows give more chances of a fluke, and make more evidence cheap.
@@ -51,27 +52,38 @@ def thresholds(
     like_weather = spell > 0.7 * rows
     off |= like_weather & (_LEVELS | tests_of(Sign.UNSEEN) & norms.numeric)
     off |= (tests_of(Sign.ECHO) | tests_of(Sign.ZERO) & PARTIAL) & (like_weather | (clump > 1.15))
-    off |= tests_of(Sign.UNSEEN) & (shares[Sign.UNSEEN] > 0.3)
+    off |= tests_of(Sign.UNSEEN) & (shares[Sign.UNSEEN] > np.where(norms.numeric, 0.05, 0.3))
     off |= tests_of(Sign.BEYOND) & ~like_weather
     needed *= np.where(tests_of(Sign.UNSEEN) & norms.numeric, 2, 1)
 
     # Rain and fog rest at one value for weeks, which says little about the values of a storm.
-    rests = like_weather & (norms.lower_quartile == norms.upper_quartile)
-    off |= rests & (tests_of(Sign.SPIKE) | _EXTREMES & (norms.median == norms.least))
+    in_spells = like_weather | (clump > 2)
+    rests = in_spells & ((norms.median == norms.least) | (norms.median == norms.most))
+    off |= rests & (_LEVELS | tests_of(Sign.FROZEN, Sign.SPIKE, Sign.REMOTE, Sign.BEYOND))
+    off |= rests & tests_of(Sign.FAR) & (norms.median == norms.least)
+    off |= PARTIAL & tests_of(Sign.MISSING) & (clump > 2) & (shares[Sign.MISSING] > 0.01)
     needed *= np.where(rests & tests_of(Sign.FINER), 3, 1)
+
+    # An output with a long tail has its storms too, if the features do.
+    tail = np.maximum(norms.most - norms.high, norms.low - norms.least)
+    follows_weather = rule.outputs & in_spells[~rule.outputs].any()
+    stormy = follows_weather & (tail > norms.high - norms.low)
+    off |= follows_weather & _SIDES
+    off |= stormy & (tests_of(Sign.SPIKE, Sign.BEYOND) | tests_of(Sign.OUTSIDE, Sign.FAR) & PARTIAL)
 
     # Some signs must last for a part of a day: calm weather repeats itself or rests at zero, and in
     # odd weather the stand-in for the model is wrong for hours.
-    days = (like_weather & (shares[Sign.STUCK] > 0.1)) * (0.3 * _RUNS + 0.3 * tests_of(Sign.STUCK))
+    days = (in_spells & (shares[Sign.STUCK] > 0.1)) * (0.3 * _RUNS + 0.3 * tests_of(Sign.STUCK))
+    days += 0.6 * stormy * (_LEVELS | _EXTREMES)
     near_zero = (norms.least < 0.1 * (norms.most - norms.least)) & (norms.most > 0)
     days += 0.4 * (tests_of(Sign.ZERO) & like_weather & near_zero)
-    days += 0.3 * tests_of(Sign.OVER, Sign.UNDER) * (like_weather.any() or (clump > 2).any())
+    days += 0.3 * tests_of(Sign.OVER, Sign.UNDER) * in_spells.any()
     needed = np.maximum(needed, days * rows * hit)
 
     # A column whose values nearly all differ has no healthy reason to repeat one.
     always_on = _RUNS & (norms.distinct > 0.8)
     off |= (stream_days < 1) & _AFTER_FIRST_DAY & ~always_on
-    young = np.minimum(timed_days + stream_days, baseline.days) < DAYS_TO_KNOW_CYCLES
+    young = np.minimum(rule.timed_days + stream_days, baseline.days) < DAYS_TO_KNOW_CYCLES
     zero_fill = tests_of(Sign.ZERO) & ~PARTIAL & (norms.least > 0.01 * (norms.most - norms.least))
     off |= young & ~(UNMISTAKABLE | always_on | zero_fill | tests_of(Sign.UNSEEN) & ~norms.numeric)
     needed *= np.where(young & tests_of(Sign.MISSING) & (shares[Sign.MISSING] > 0.005), 10, 1)

@@ -10,7 +10,7 @@ from detectors.alerting.cause import Cause, Sensitivity
 from detectors.alerting.timeline import DAY, HOUR, MINUTE
 from detectors.breaks.baseline import Baseline, Day
 from detectors.breaks.evidence import AFTER_LEAP, PARTIAL, SIGNS, TESTS, Weights, count_signs, tests_of
-from detectors.breaks.looks import Looks
+from detectors.breaks.looks import NEVER, Looks
 from detectors.breaks.norms import LOOK_BACK, Norms
 from detectors.breaks.rule import LEAST_ROWS_IN_DAY, BreakRule, read_columns
 from detectors.breaks.sample import Sample, category_code, thin
@@ -114,7 +114,7 @@ class BreakWatch:
 
     @cached_property
     def _needed(self) -> Array:
-        days = self.rule.timed_days, self.state.stream_days
+        days = self.rule, self.state.stream_days
         return self._strictness * thresholds(self.baseline, self._norms, self._weights, *days)
 
     @cached_property
@@ -172,6 +172,9 @@ class BreakWatch:
         today.add(rows.keys, measured)
         today.counts += counts.sum(0)[:2]
         gains, leaps = self._weights.gains(counts), counts[:, 0, Sign.LEAP] > 0
+        # Weather may well have leapt over a night without rows.
+        times = np.concatenate([state.recent.times[-1:] if len(state.recent) else [NEVER], rows.times])
+        leaps &= (np.maximum.reduceat(np.diff(times), edges[:-1]) <= 2 * HOUR)[:, None]
         dense = np.diff(looks.edges) >= _MUCH_DENSER * np.diff(edges)
         for look in np.flatnonzero(dense).tolist():
             every_row = looks.rows.values[looks.edges[look] : looks.edges[look + 1]]
