@@ -125,7 +125,12 @@ def _purge(state: DaemonState, model: str, wait: Callable[[], None]) -> None:
     """On another thread, since rewriting a large model's files takes minutes."""
     store = state.store
     spaces = [store.space("models").child(model), *map(store.space, _SHARED_PARTS)]
-    call = Call(lambda: [store.purge(*space.key_range()) for space in spaces])
+
+    def purge_all() -> None:
+        for space in spaces:
+            store.purge(*space.key_range())
+
+    call = Call(purge_all)
     run_patiently([call], _PATIENCE_SECONDS)
     while not call.done:
         wait()

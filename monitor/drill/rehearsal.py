@@ -86,9 +86,9 @@ class Rehearsal:
         with self._engine(config, notices) as (engine, store):
             model = engine.models[self.name]
             for side, events in recording.chunks(with_outcomes=with_outcomes):
-                add_arrival(
-                    model, engine.runner(self.name).arrival(side, events, _ONE_PARTITION), read_clocks()
-                )
+                moment = read_clocks()
+                arrival = engine.runner(self.name).arrival(side, events, _ONE_PARTITION, moment.wall)
+                add_arrival(model, arrival, moment)
                 model.watermarks[side].follow_file()
                 model.drain()
                 engine.save()

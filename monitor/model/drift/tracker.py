@@ -238,7 +238,7 @@ class DriftTracker:
         if not marks or self.inputs is None:
             self._add_rows(frame, scored=True)
             return
-        lacking = ~np.isnan(marks).all(axis=0)
+        lacking = np.isfinite(np.fmax.reduce(marks))
         for rows in runs(lacking):
             self._add_rows(frame.take(rows), scored=not lacking[rows.start])
 
