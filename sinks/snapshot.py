@@ -177,6 +177,10 @@ class ModelSnapshot:
     """Both histories hold non-empty windows, oldest first, at most 2,400."""
     alert_history: tuple[AlertEvent, ...] = ()
     spark: SparkView | None = None
+    silent_seconds: float = 0
+    """For how long no prediction has arrived, on the wall clock."""
+    busy_seconds: float = 0
+    """For how long one piece of work has held the model up, if that is long. The rest is then that old."""
     period: "PeriodFigures | None" = None
     """Set where the figures above are those of a period, rather than the latest: see `shown_in`."""
     incidents: "tuple[IncidentHeading, ...]" = ()
@@ -229,3 +233,5 @@ class Snapshot:
     """By reason: rejects whose model is unknown."""
     daemon: DaemonView | None = None
     public_url: str | None = None
+    starting: tuple[str, ...] = ()
+    """The models that are still being loaded, and so are not in `models`."""

@@ -10,6 +10,8 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 SOURCE = common_models.DataSourceRef(type_val="prometheus", uid="${datasource}")
 MODEL = 'model="$model"'
+PAGE = "${page:raw}/"
+"""The dashboards' variable `page` holds the address of tidegauge's own page."""
 JOB = 'job="tidegauge"'
 
 # The SDK's panel builders share their methods but no base class.
@@ -47,14 +49,17 @@ def figure(title: str, unit: str, expr: str, *, base: str = "text", from_one: st
 def listing(title: str, expr: str, value: str, unit: str = "none") -> Panel:
     """A row for each series; its number goes in the column named `value`."""
     tidy = {"excludeByName": {"Time": True}, "renameByName": {"Value": value}}
-    link = {"title": "Open", "url": "/d/tidegauge-model?var-model=${__value.text:percentencode}"}
+    links = [
+        {"title": "Open", "url": "/d/tidegauge-model?var-model=${__value.text:percentencode}"},
+        {"title": "Open tidegauge's page", "url": PAGE + "?model=${__value.text:percentencode}"},
+    ]
     return (
         table.Panel()
         .title(title)
         .with_target(query(expr).instant().format(PromQueryFormat.TABLE))
         .with_transformation(models.DataTransformerConfig(id_val="organize", options=tidy))
         .override_by_name(value, [models.DynamicConfigValue(id_val="unit", value=unit)])
-        .override_by_name("model", [models.DynamicConfigValue(id_val="links", value=[link])])
+        .override_by_name("model", [models.DynamicConfigValue(id_val="links", value=links)])
         .span(12)
         .height(8)
     )

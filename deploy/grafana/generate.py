@@ -10,11 +10,13 @@ from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as models
 
-from deploy.grafana.builders import JOB, MODEL, SOURCE, Panel, figure, graph, listing, own, rate
+from deploy.grafana.builders import JOB, MODEL, PAGE, SOURCE, Panel, figure, graph, listing, own, rate
 from monitor.config.analyses.registry import ANALYSES
 from sinks.prometheus.declaration import Metric
 
 FOLDER = Path(__file__).parent / "dashboards"
+_PAGE_URL = "http://localhost:8470"
+_MODEL_AND_PERIOD = "?model=${model:percentencode}&from=${__from:date:iso}&to=${__to:date:iso}"
 _EVIDENCE = "0 is calm, and an alert fires at 100%. Unlike PSI, it allows for what is normal in each column."
 
 
@@ -182,6 +184,8 @@ def choice(label: str, series: str, default: str | None = None) -> dashboard.Que
 
 def assemble(name: str, panels: list[Panel], *variables: dashboard.QueryVariable) -> str:
     siblings = dashboard.DashboardLink("tidegauge").type(models.DashboardLinkType.DASHBOARDS)
+    page = dashboard.TextBoxVariable("page").label("tidegauge's address").default_value(_PAGE_URL)
+    page.current(models.VariableOption(text=_PAGE_URL, value=_PAGE_URL))
     board = (
         dashboard.Dashboard(f"tidegauge: {name}")
         .uid(f"tidegauge-{name}")
@@ -190,11 +194,15 @@ def assemble(name: str, panels: list[Panel], *variables: dashboard.QueryVariable
         .time("now-6h", "now")
         .refresh("30s")
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
-        .variables([dashboard.DatasourceVariable("datasource").type("prometheus"), *variables])
+        .variables([dashboard.DatasourceVariable("datasource").type("prometheus"), *variables, page])
     )
     for number, panel in enumerate(panels, 1):
         board.with_panel(panel.id(number).datasource(SOURCE))
     document = json.loads(JSONEncoder().encode(board.build()))
+    for panel in document["panels"]:
+        # A dashboard has variables only if it is about one model.
+        url = PAGE + (_MODEL_AND_PERIOD if variables else "")
+        panel["links"] = [{"title": "Open tidegauge's page", "url": url, "targetBlank": True}]
     for link in document["links"]:
         # The SDK puts links in a menu that some versions of Grafana do not show.
         del link["placement"]

@@ -7,11 +7,10 @@ from typing import Any
 import click
 
 from monitor.backtest.findings import explain_run, fail_if_unreadable
-from monitor.cli.options import PATH, report_option, show_progress, write_report
+from monitor.cli.options import PATH, json_lines, report_option, show_progress, write_report
 from monitor.cli.table_options import chosen_keys, errors_naming_options, table_options
 from monitor.common.errors import InputError
 from monitor.common.logs import collect_warnings
-from sinks.results import JsonLines
 from sinks.table import UTC_TIMES, Tables, TimeStyle
 from sinks.text import printable
 
@@ -60,13 +59,14 @@ def backtest(
             say(f"Wrote {' and '.join(map(str, run.save_config(save_config)))}.")
         clock = run.wide.clock
         times = TimeStyle(clock.unit, lambda time: f"{clock.line_at(time):,}") if clock else UTC_TIMES
-        sink = JsonLines(sys.stdout.buffer) if as_json else Tables(times)
+        sink = json_lines(report) if as_json else Tables(times)
         with run.open(sink) as engine_run:
             shown = not (as_json and sys.stdout.isatty())
             show_progress(engine_run.run(), engine_run.files.values(), "Backtesting", shown=shown)
             snapshot = engine_run.final_snapshot()
             explain_run(engine_run, snapshot)
+        # First, since printing ends the command if its reader has left.
+        write_report(report, run.with_notes(snapshot))
         if isinstance(sink, Tables):
             sink.print(snapshot)
-        write_report(report, run.with_notes(snapshot))
         fail_if_unreadable(engine_run, snapshot)

@@ -67,7 +67,8 @@ def demo(
                 start, end = (f"{each:%Y-%m-%d %H:%M}" for each in INCIDENT)
                 click.echo(f"Nine days of New York flights. From {start} to {end}, distance comes in metres.")
                 _play(backtest, speed, latest, calls, stop)
-                write_report(report, latest[0])
+                if report is not None:
+                    write_report(report, backtest.final_snapshot())
                 if not exit_at_end and not stop.is_set():
                     click.echo(f"The data has ended; the page stays at {url}. Ctrl-C stops it.", err=True)
                     _answer_until(math.inf, backtest, calls, stop)

@@ -1,8 +1,10 @@
 """Arguments that several commands take."""
 
+import os
 import signal
+import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from rich.progress import Progress
 
 from monitor.common.errors import InputError
 from monitor.files.events import EventFile
+from sinks.results import JsonLines, Result
 from sinks.snapshot import Snapshot
 
 PATH = click.Path(path_type=Path)
@@ -38,6 +41,20 @@ def write_report(path: Path | None, snapshot: Snapshot) -> None:
         from sinks.page.render import render_report
 
         path.write_text(render_report(snapshot), "utf-8")
+
+
+def json_lines(report: Path | None) -> Callable[[Result], None]:
+    """Prints results. If the reader leaves, as `head` does, a run with a report to write goes on."""
+    print_line = JsonLines(sys.stdout.buffer)
+
+    def print_while_read(result: Result) -> None:
+        try:
+            print_line(result)
+        except BrokenPipeError:
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+    return print_line if report is None else print_while_read
 
 
 def show_progress(

@@ -3,20 +3,23 @@
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from fastapi import APIRouter, FastAPI, Request, Response
 
 from monitor.common.errors import InputError, ServiceError
 from monitor.config.schema import Config
 from monitor.config.server import ServerSettings
-from monitor.daemon.api import events, incidents, periods
+from monitor.daemon.api import events, incidents, periods, rebaseline
 from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable
+from monitor.daemon.page import ask_engine
 from monitor.daemon.posted.request import TooManyLines
 from monitor.engine.engine import UnknownModel
 from monitor.engine.incidents import UnknownIncident
 from monitor.engine.notes import UnknownNote
 from monitor.engine.periods import UnknownColumn
 from monitor.engine.runner import ModelUnavailable
+from sinks.page.site import Site
 from sinks.server.access import EVERY_MODEL, Access, Tokens
 from sinks.server.app import Probe, build_app
 from sinks.server.errors import error_response
@@ -25,6 +28,7 @@ from sinks.snapshot import Snapshot
 
 ROUTERS: tuple[APIRouter, ...] = (
     periods.router,
+    rebaseline.router,
     incidents.router,
     incidents.runbook_router,
     events.router,
@@ -70,13 +74,14 @@ def serving(
 def create_app(
     config: Config, snapshot: Callable[[], Snapshot], calls: EngineCalls, healthy: Probe, ready: Probe
 ) -> FastAPI:
+    tokens = Tokens(_tokens(config.server))
     app = build_app(
         snapshot=snapshot,
         healthy=healthy,
         ready=ready,
-        page=_render_page,
+        page=Site(partial(ask_engine, calls), can_write=tokens.any_can_write).page,
         max_series=config.max_series,
-        tokens=Tokens(_tokens(config.server)),
+        tokens=tokens,
         public_url=config.server.public_url,
         routers=ROUTERS,
         write_statuses=calls.write_statuses,
@@ -99,9 +104,3 @@ async def _explain(request: Request, error: Exception) -> Response:
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     headers = {"Retry-After": "1"} if status in (429, 503) else None
     return error_response(request.scope["path"], status, str(error), headers)
-
-
-def _render_page(snapshot: Snapshot, model: str | None) -> str:
-    from sinks.page.render import render_page
-
-    return render_page(snapshot, model)

@@ -117,7 +117,9 @@ class Daemon:
         self._snapshot = snapshot
 
     def _latest(self) -> Snapshot:
-        return self._snapshot or Snapshot(VERSION, read_clocks().wall / SECOND)
+        return self._snapshot or Snapshot(
+            VERSION, read_clocks().wall / SECOND, starting=tuple(self._config.models)
+        )
 
     def _why_unhealthy(self) -> str | None:
         turned = self._turned

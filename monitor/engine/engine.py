@@ -312,11 +312,12 @@ class Engine:
         return Snapshot(
             VERSION,
             now / SECOND,
-            tuple(runner.snapshot for runner in self._runners.values() if runner.snapshot),
+            tuple(shown for runner in self._runners.values() if (shown := runner.shown())),
             {topic: self._state.ignored.get(topic, 0) for topic in self._event_topics},
             dict.fromkeys(REASONS, 0) | self._state.unattributed_rejects,
             daemon,
             self._public_url,
+            starting=tuple(name for name, runner in self._runners.items() if runner.snapshot is None),
         )
 
     def _private_columns(self, name: str, settings: ModelSettings) -> PrivateColumns:

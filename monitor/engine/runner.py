@@ -29,6 +29,7 @@ from sinks.snapshot import ModelSnapshot
 
 T = TypeVar("T")
 STUCK_SECONDS = 30 * 60
+_BUSY_SECONDS = 10
 Mode = Literal["backtest", "plain", "threads"]
 """A backtest lets a model's error end it. With `threads`, the engine may go on while a call runs."""
 
@@ -249,6 +250,13 @@ class ModelRunner:
             lambda: setattr(self, "snapshot", model_snapshot(model)), bool(model.settings.spark)
         )
         return self._call
+
+    def shown(self) -> ModelSnapshot | None:
+        """The last snapshot, marked if a long call keeps it from being renewed."""
+        began = self._call.began if self._call else None
+        if self.snapshot is None or began is None or (seconds := time.monotonic() - began) < _BUSY_SECONDS:
+            return self.snapshot
+        return replace(self.snapshot, busy_seconds=seconds)
 
     def collect(self, now: int) -> None:
         """Take the outcome of the last call, if it has one yet. A `StateError` concerns every model."""

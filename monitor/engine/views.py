@@ -7,6 +7,7 @@ from monitor.common.reasons import REASONS
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, format_duration, format_time, has_begun
 from monitor.engine.incidents import firing_incidents, headings, incident
 from monitor.engine.periods import period_figures
+from monitor.engine.periods.drift import without_private_edges
 from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
 from monitor.model.outputs import output_note
@@ -42,7 +43,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         label_coverage=gauges.coverage(closed),
         label_delay_seconds=delay_percentiles(open_cohorts),
         reference=reference_view(model),
-        drift=model.drift.view(),
+        drift=without_private_edges(model.drift.view(), model.drift.inputs, settings),
         performance=None if isinstance(performance, str) else performance,
         analyses={name: view for name, view in model.analyses.send(Analysis.view).items() if view},
         alerts=model.context.alerts.views(alert_names(model)),
@@ -50,6 +51,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         drift_history=model.drift.history.points(),
         performance_history=gauges.points(max(closed, model.drift.closed)),
         alert_history=model.context.alerts.history(),
+        silent_seconds=model.watermarks["predictions"].state.silence / SECOND,
         incidents=headings(model),
         firing_incidents=firing_incidents(model),
         mutes=tuple(model.context.alerts.mutes),

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from detectors.performance.report import Report
 from sinks.page.timeline import Axis
-from sinks.page.trends import Trend
+from sinks.page.trends import Trend, estimated_part
 
 Line = Sequence[tuple[float, float | None]]
 
@@ -37,6 +37,7 @@ def over_time(trend: Trend, axis: Axis) -> Markup:
         show_x_labels=False,
         show_y_labels=False,
         show_dots=False,
+        estimate=_broken_line(estimated_part(trend), axis),
     )
 
 
@@ -99,12 +100,16 @@ def _unit_square(line: Sequence[Any], guide: Line, x: str, y: str, show_dots: bo
     )
 
 
-def _draw(line: Sequence[Any], guide: Line, attributes: dict[str, str], **options: Any) -> Markup:
+def _draw(
+    line: Sequence[Any], guide: Line, attributes: dict[str, str], estimate: Line = (), **options: Any
+) -> Markup:
     import pygal  # type: ignore[import-untyped, unused-ignore]
 
     chart = pygal.XY(range=(0, 1), show_legend=False, allow_interruptions=True, css=[], js=[], **options)
     chart.add("guide", list(guide), show_dots=False)
     chart.add("line", list(line))
+    if estimate:
+        chart.add("estimate", list(estimate))
     root = chart.render_tree()
     drawing = root.find("g")
     # Only the drawing is wanted, not the styles, scripts and tooltip data that go with it.

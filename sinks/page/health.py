@@ -1,15 +1,23 @@
 """What needs attention, and in what order."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sinks import blind_spots
+from sinks.incidents import IncidentHeading
+from sinks.page.wording import duration, plural
 from sinks.snapshot import AlertView, DaemonView, ModelSnapshot
 
 STATES = {
     "critical": "Critical",
+    "off": "Switched off",
     "disabled": "Disabled",
     "warning": "Warning",
+    "past": "Had alerts",
+    "busy": "Busy",
+    "silent": "Silent",
+    "starting": "Starting",
     "waiting": "No data yet",
     "learning": "Learning",
     "quiet": "No alerts",
@@ -34,33 +42,75 @@ def since(alert: AlertView) -> float:
     return min(cause.since for cause in alert.causes) if alert.since is None else alert.since
 
 
-def state(model: ModelSnapshot) -> str:
+def state(model: ModelSnapshot, live: bool = True) -> str:
+    """A report is not `live`: it speaks for the whole run, so alerts that have ended count too."""
+    alerts = firing(model)
     if model.status == "disabled":
-        return "disabled"
-    if alerts := firing(model):
+        return "off" if any(alert.name == "model_fault" for alert in alerts) else "disabled"
+    if alerts:
         return alerts[0].severity
+    if not live and (model.incidents or model.alert_history):
+        return "past"
+    if model.busy_seconds:
+        return "busy"
     if not model.counts.predictions:
         return "waiting"
+    if is_silent(model):
+        return "silent"
     return "learning" if model.status == "learning" else "quiet"
 
 
-def state_text(model: ModelSnapshot) -> str:
+def is_silent(model: ModelSnapshot) -> bool:
+    return bool(model.counts.predictions) and model.silent_seconds >= model.window_seconds
+
+
+def state_text(model: ModelSnapshot, live: bool = True) -> str:
     """A quiet model must not look wholly watched if it is not."""
-    blind = sum(len(alert.blind_spots) for alert in model.alerts) if state(model) == "quiet" else 0
-    return STATES[state(model)] + (f", {blind:,} blind spot{'s' * (blind > 1)}" if blind else "")
+    name = state(model, live)
+    if name == "silent":
+        return f"Silent for {duration(model.silent_seconds)}"
+    if name == "past" and model.incidents:
+        return f"Had {plural(len(model.incidents), 'incident')}"
+    if name != "quiet":
+        return STATES[name]
+    blind = sum(len(alert.blind_spots) for alert in model.alerts)
+    parts = [STATES[name], blind and plural(blind, "blind spot"), model.mutes and f"{len(model.mutes)} muted"]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def cautions(model: ModelSnapshot) -> list[str]:
+    """Why the figures are standing still. An alert would hide these in the model's state."""
+    sentences = []
+    if model.busy_seconds:
+        sentences.append(
+            f"It has been busy for {duration(model.busy_seconds)}, as when it fits a reference. "
+            "Its events wait, and its figures are that old."
+        )
+    if is_silent(model):
+        sentences.append(f"No prediction has arrived for {duration(model.silent_seconds)}.")
+    return sentences
+
+
+def worst_incident(model: ModelSnapshot) -> IncidentHeading | None:
+    """Of the critical ones if there are any, the longest."""
+
+    def rank(incident: IncidentHeading) -> tuple[bool, float]:
+        return incident.severity == "critical", (incident.end or math.inf) - incident.start
+
+    return max(model.incidents, key=rank, default=None)
 
 
 def blind_spot_sentences(model: ModelSnapshot) -> list[str]:
     return blind_spots.sentences(blind_spots.by_alert(model.alerts))
 
 
-def worst_first(models: Iterable[ModelSnapshot]) -> list[ModelSnapshot]:
+def worst_first(models: Iterable[ModelSnapshot], live: bool = True) -> list[ModelSnapshot]:
     order = list(STATES)
-    return sorted(models, key=lambda model: (order.index(state(model)), -len(firing(model)), model.name))
+    return sorted(models, key=lambda each: (order.index(state(each, live)), -len(firing(each)), each.name))
 
 
-def tally(models: Iterable[ModelSnapshot]) -> Counter[str]:
-    return Counter(map(state, models))
+def tally(models: Iterable[ModelSnapshot], live: bool = True) -> Counter[str]:
+    return Counter(state(model, live) for model in models)
 
 
 def main_metric(model: ModelSnapshot) -> str | None:
@@ -71,15 +121,18 @@ def main_metric(model: ModelSnapshot) -> str | None:
 
 
 def headline_metrics(model: ModelSnapshot) -> list[str]:
-    """The main metric and a few more, where the quality window has them."""
+    """The main metric and a few more, where its performance has them."""
     metrics = model.performance.report.metrics if model.performance else {}
     names = dict.fromkeys([main_metric(model), *_usual_metrics(model)])
     return [name for name in names if name in metrics][:_MOST_HEADLINES]
 
 
 def _usual_metrics(model: ModelSnapshot) -> list[str]:
-    metrics = model.performance.report.metrics if model.performance else {}
-    return [name for name in _HEADLINES if name in metrics] or list(metrics)
+    return usual_metrics(model.performance.report.metrics if model.performance else {})
+
+
+def usual_metrics(names: Collection[str]) -> list[str]:
+    return [name for name in _HEADLINES if name in names] or list(names)
 
 
 def daemon_problems(daemon: DaemonView) -> list[str]:

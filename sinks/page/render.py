@@ -2,56 +2,78 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sinks.page import charts, columns, health, heat, timeline, trends, wording
+from sinks.page import charts, columns, fleet, health, heat, timeline, trends, wording
+from sinks.page.address import PRESETS, Address, Answer
 from sinks.snapshot import AnalysisView, ModelSnapshot, Snapshot
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template
 
 REFRESH_SECONDS = 5
-MAX_CACHED_PAGES = 16
 
-_OWN_SECTIONS = ("alerts", "timeline", "distributions", "performance", "alert_history", "traffic")
-_FIRST = (
-    "alerts", "root_cause", "timeline", "distributions", "performance", "estimation", "segments",
-    "comparison", "decisions", "multivariate", "serving", "scorers", "review", "data_quality",
+_OWN_SECTIONS = (
+    "incidents", "timeline", "explained_incidents", "distributions", "performance", "actions",
+    "alert_history", "traffic",
 )  # fmt: skip
-_LAST = ("alert_history", "traffic")
+_FIRST = (
+    "incidents", "timeline", "explained_incidents", "root_cause", "distributions", "performance",
+    "estimation", "segments", "comparison", "decisions", "multivariate", "serving", "scorers", "review",
+    "data_quality",
+)  # fmt: skip
+_LAST = ("actions", "alert_history", "traffic")
 
-_cached: tuple[Snapshot | None, dict[str | None, str]] = (None, {})
-_rendering = (
-    threading.Lock()
-)  # A report may be made while pages are served, and both use the heat map's cache.
+# A report may be made while pages are served, and both use the heat map's cache.
+_rendering = threading.Lock()
 
 
-def render_page(snapshot: Snapshot, model: str | None) -> str:
-    """The fleet, or the model named, as a page that refreshes itself. LookupError if there is none such."""
-    global _cached
-    rendered_from, pages = _cached
-    if rendered_from is not snapshot or len(pages) >= MAX_CACHED_PAGES:
-        pages = {}
-        _cached = (snapshot, pages)
-    if model not in pages:
-        if model is None:
-            detailed = list(snapshot.models) if len(snapshot.models) == 1 else []
-        elif not (detailed := [each for each in snapshot.models if each.name == model]):
-            raise LookupError(f"no model is named {model!r}")
-        pages[model] = _render(snapshot, detailed, show_fleet=model is None, live=True)
-    return pages[model]
+def model_shown(snapshot: Snapshot, address: Address) -> ModelSnapshot | None:
+    """The model named, or the only one that there is."""
+    if address.model:
+        return next((each for each in snapshot.models if each.name == address.model), None)
+    is_alone = len(snapshot.models) == 1 and not (snapshot.starting or address.label)
+    return snapshot.models[0] if is_alone else None
+
+
+def render_page(
+    snapshot: Snapshot, address: Address, answer: Answer | None = None, can_write: bool = False
+) -> str:
+    """The page that keeps itself current. Without an answer, a model shows its latest figures."""
+    show_fleet, model, answer = not address.model, model_shown(snapshot, address), answer or Answer()
+    if model is not None:
+        address = replace(address, model=model.name)
+        model = answer.figures.shown_in(model) if answer.figures else model
+    return _render(
+        snapshot=snapshot,
+        detailed=[model] if model else [],
+        show_fleet=show_fleet,
+        live=True,
+        address=address,
+        answer=answer,
+        can_write=can_write,
+    )
 
 
 def render_report(snapshot: Snapshot) -> str:
     """The fleet and every model in one self-contained file."""
-    return _render(snapshot, health.worst_first(snapshot.models), show_fleet=True, live=False)
+    return _render(
+        snapshot=snapshot,
+        detailed=health.worst_first(snapshot.models, live=False),
+        show_fleet=True,
+        live=False,
+        address=Address(),
+        answer=Answer(),
+        can_write=False,
+    )
 
 
-def _render(snapshot: Snapshot, detailed: list[ModelSnapshot], *, show_fleet: bool, live: bool) -> str:
+def _render(**context: Any) -> str:
     page = _environment().get_template("page.html")
     with _rendering:
-        return page.render(snapshot=snapshot, detailed=detailed, show_fleet=show_fleet, live=live)
+        return page.render(context)
 
 
 def _sections(model: ModelSnapshot) -> Iterator[tuple["str | Template", AnalysisView | None]]:
@@ -85,11 +107,14 @@ def _environment() -> "Environment":
     environment.globals.update(
         charts=charts,
         columns=columns,
+        fleet=fleet,
         health=health,
         heat=heat,
         timeline=timeline,
         trends=trends,
         sections=_sections,
+        Address=Address,
+        PRESETS=PRESETS,
         REFRESH_SECONDS=REFRESH_SECONDS,
     )
     return environment

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from sinks.figures import ColumnDetail, ColumnPoint, EstimatePoint
 from sinks.page import health
 from sinks.page.wording import moment
 from sinks.snapshot import DriftPoint, ModelSnapshot, PerformancePoint, Severity
 
-Point = TypeVar("Point", DriftPoint, PerformancePoint)
+Point = TypeVar("Point", DriftPoint, PerformancePoint, EstimatePoint, ColumnPoint)
 
-_MOST_SLOTS = 180
+_MOST_SLOTS = 200
 _MOST_TICKS = 8
 _DAY = 86400
 _ROUND_SECONDS = (
@@ -26,6 +27,10 @@ class Axis:
     start: float
     end: float
     window: float
+    """The length of a point: one of the model's windows, or several that are pooled."""
+
+    def shows(self, start: float, end: float | None) -> bool:
+        return start <= self.end and (end is None or end >= self.start)
 
     def position(self, time: float) -> float:
         """From 0 to 100."""
@@ -64,9 +69,22 @@ def axis(model: ModelSnapshot) -> Axis | None:
     starts = [history[end].start for history in histories if history for end in (0, -1)]
     if not starts:
         return None
+    period = model.period
+    point = period.timeline.seconds if period and period.timeline else model.window_seconds
+    end = (slot_of(max(starts), point) + 1) * point
+    if period and period.kept:
+        if end < period.kept[1]:
+            return Axis(min(starts), end, point)
+        end = period.kept[1]
+    # An alert may have fired since the last window, as it does for silence.
     alert_times = [event.time for event in model.alert_history]
     alert_times += map(health.since, health.firing(model))
-    return Axis(min(starts), max([max(starts) + model.window_seconds, *alert_times]), model.window_seconds)
+    return Axis(min(starts), max([end, *alert_times]), point)
+
+
+def column_axis(column: ColumnDetail) -> Axis:
+    first, last = column.history[0].start, column.history[-1].start
+    return Axis(first, min(last + column.point_seconds, column.end), column.point_seconds)
 
 
 def slot_of(time: float, seconds: float) -> int:
@@ -100,5 +118,5 @@ def alert_spans(model: ModelSnapshot, axis: Axis) -> dict[str, list[Span]]:
         start = opened[alert.name].start if alert.name in opened else health.since(alert)
         standing = Span(start, axis.end, alert.severity, alert.causes[0].summary, firing=True)
         spans.setdefault(alert.name, []).append(standing)
-    visible = {name: [span for span in each if span.end >= axis.start] for name, each in spans.items()}
+    visible = {name: [one for one in each if axis.shows(one.start, one.end)] for name, each in spans.items()}
     return {name: each for name, each in visible.items() if each}

@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from statistics import fmean, median
 
+from sinks.figures import ColumnDetail, ColumnPoint, EstimatePoint
+from sinks.page import health
 from sinks.page.timeline import Axis, Point, slot_of, slots
 from sinks.snapshot import ModelSnapshot, PerformancePoint
 
 _STEADY_LABELS = 200
 _FEWEST_POINTS = 48
+_COLUMN_LINES = {"PSI": "psi", "Maximum": "max", "Minimum": "min", "Missing": "missing_share"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,23 +24,77 @@ class Trend:
     low: float
     high: float
     reference: float | None = None
+    estimates: dict[float, float] = field(default_factory=dict)
+    """In the slots whose labels are still awaited."""
 
 
 def metric(model: ModelSnapshot, axis: Axis, name: str) -> Trend | None:
-    """Mature windows, weighted by their labels. Small ones are pooled, or noise would hide the trend."""
+    """Mature points, weighted by their labels. Small ones are pooled, or noise would hide the trend."""
     points = [point for point in model.performance_history if name in point.metrics and point.labelled]
-    if not points:
+    estimated = [point for point in estimate_points(model) if name in point.estimates and point.count]
+    sizes = [point.labelled for point in points] or [point.count for point in estimated]
+    if not sizes:
         return None
-    steady = axis.window * _STEADY_LABELS / median(point.labelled for point in points)
+    steady = axis.window * _STEADY_LABELS / median(sizes)
     seconds = axis.slot_seconds(min(steady, (axis.end - axis.start) / _FEWEST_POINTS))
 
     def mean(pooled: Sequence[PerformancePoint]) -> float:
         return fmean([point.metrics[name] for point in pooled], [point.labelled for point in pooled])
 
+    def mean_estimate(pooled: Sequence[EstimatePoint]) -> float:
+        return fmean([point.estimates[name].value for point in pooled], [point.count for point in pooled])
+
     values = _pool(points, seconds, mean)
+    every_estimate = _pool(estimated, seconds, mean_estimate)
+    estimates = {start: value for start, value in every_estimate.items() if start not in values}
     reference = model.reference.metrics.get(name) if model.reference else None
-    levels = [*values.values(), *([] if reference is None else [reference])]
-    return Trend(values, seconds, *_round_range(min(levels), max(levels)), reference)
+    levels = [*values.values(), *estimates.values(), *([] if reference is None else [reference])]
+    return Trend(values, seconds, *_round_range(min(levels), max(levels)), reference, estimates)
+
+
+def estimate_points(model: ModelSnapshot) -> Sequence[EstimatePoint]:
+    return model.period.timeline.estimates if model.period and model.period.timeline else ()
+
+
+def of_model(model: ModelSnapshot, axis: Axis) -> dict[str, Trend]:
+    """The lines of the timeline, by the name of their figure."""
+    name = health.main_metric(model) or _estimated_metric(model)
+    lines = {
+        name or "": metric(model, axis, name) if name else None,
+        "labelled_share": coverage(model, axis) if model.has_outcomes else None,
+        "predictions": volume(model, axis),
+    }
+    return {unit: trend for unit, trend in lines.items() if trend}
+
+
+def _estimated_metric(model: ModelSnapshot) -> str | None:
+    names = dict.fromkeys(name for point in estimate_points(model) for name in point.estimates)
+    return next(iter(health.usual_metrics(names)), None)
+
+
+def of_column(column: ColumnDetail, axis: Axis) -> list[tuple[str, str, Trend]]:
+    """Each line's title, figure and trend. A slot of several points shows the most extreme."""
+    seconds, lines = axis.slot_seconds(), []
+    grouped: dict[float, list[ColumnPoint]] = slots(column.history, seconds)
+    for title, name in _COLUMN_LINES.items():
+        known = {start: [getattr(point, name) for point in points] for start, points in grouped.items()}
+        known = {start: [value for value in each if value is not None] for start, each in known.items()}
+        values = {start: (min if name == "min" else max)(each) for start, each in known.items() if each}
+        if not values or (name == "missing_share" and not any(values.values())):
+            continue
+        low = min(values.values()) if name in ("min", "max") else 0
+        lines.append((title, name, Trend(values, seconds, *_round_range(low, max(values.values())))))
+    return lines
+
+
+def estimated_part(trend: Trend) -> Trend:
+    return replace(trend, values=trend.estimates, estimates={})
+
+
+def side_by_side(lines: Sequence[Trend]) -> list[tuple[float, list[float | None]]]:
+    """The rows of a table: a slot's start, and each line's value if it has a slot that starts then."""
+    starts = sorted({start for line in lines for start in line.values})
+    return [(start, [line.values.get(start) for line in lines]) for start in starts]
 
 
 def coverage(model: ModelSnapshot, axis: Axis) -> Trend | None:
@@ -50,14 +107,14 @@ def coverage(model: ModelSnapshot, axis: Axis) -> Trend | None:
 
 
 def volume(model: ModelSnapshot, axis: Axis) -> Trend:
-    """The mean number of predictions in a window. The histories leave out empty windows; these count as 0."""
+    """The mean number of predictions in a point. The histories leave out empty points; these count as 0."""
     counts = {point.start: point.predictions for point in model.performance_history}
     counts |= {point.start: point.count for point in model.drift_history}
     seconds = axis.slot_seconds()
     totals: Counter[int] = Counter()
     for start, count in counts.items():
         totals[slot_of(start, seconds)] += count
-    end = max(counts) + axis.window
+    end = min((slot_of(max(counts), axis.window) + 1) * axis.window, axis.end)
     values = {}
     for slot in range(min(totals), max(totals) + 1):
         covered = min((slot + 1) * seconds, end) - max(slot * seconds, axis.start)

@@ -3,10 +3,16 @@
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-__all__ = ["count", "duration", "figure", "label", "moment", "number", "percent", "period", "plural"]
+from markupsafe import Markup
+
+__all__ = [
+    "brief", "cell", "count", "duration", "figure", "label", "moment", "number", "percent", "period",
+    "plural", "with_code",
+]  # fmt: skip
 
 ABSENT = "\N{EN DASH}"
 
+_LONGEST_CELL = 200
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 _ACRONYMS = (
@@ -114,3 +120,45 @@ def period(start: float, end: float) -> str:
     clock = "%H:%M:%S" if end - start < 60 else "%H:%M"
     dated = f"%Y-%m-%d {clock}"
     return f"{moment(start, dated)} to {moment(end, clock if start // 86400 == end // 86400 else dated)} UTC"
+
+
+def instant(seconds: float) -> str:
+    """For an address.
+
+    >>> instant(90), instant(0.5)
+    ('1970-01-01T00:01:30Z', '1970-01-01T00:00:00.500000Z')
+    """
+    return moment(seconds, "%Y-%m-%dT%H:%M:%S.%fZ" if seconds % 1 else "%Y-%m-%dT%H:%M:%SZ")
+
+
+def brief(value: float) -> str:
+    """For the end of a scale, where there is little room.
+
+    >>> brief(250_000), brief(-8e6), brief(3e20)
+    ('250k', '-8M', '3e+20')
+    """
+    for size, suffix in ((1e3, "k"), (1e6, "M"), (1e9, "G")):
+        if size <= abs(value) < 1000 * size:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:.2g}"
+
+
+def cell(value: object) -> str:
+    """A value of a sampled row.
+
+    >>> cell(1519221.0), cell(0.123456789), cell(None), cell("a")
+    ('1519221', '0.12345679', '–', 'a')
+    """  # noqa: RUF002
+    if value is None:
+        return ABSENT
+    text = f"{value:.8g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def with_code(text: str) -> Markup:
+    """
+    >>> str(with_code("run `a <b>`"))
+    'run <code>a &lt;b&gt;</code>'
+    """
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % part if place % 2 else part for place, part in parts)

@@ -35,8 +35,14 @@ class Access:
             snapshot.daemon, lag={}, missing_topics=(), data_losses={}, lost_offsets={}
         )
         models = tuple(model for model in snapshot.models if self.may_read(model.name))
+        starting = tuple(filter(self.may_read, snapshot.starting))
         return Snapshot(
-            snapshot.version, snapshot.taken, models, daemon=daemon, public_url=snapshot.public_url
+            snapshot.version,
+            snapshot.taken,
+            models,
+            daemon=daemon,
+            public_url=snapshot.public_url,
+            starting=starting,
         )
 
 

@@ -1,25 +1,27 @@
 """The application: the routes that need only a snapshot, and the checks that all routes share."""
 
-import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from fastapi.security import HTTPBearer
 
+from sinks.page.address import Address
 from sinks.prometheus.exposition import CONTENT_TYPE, Exposition
 from sinks.server import fleet
 from sinks.server.access import Access, Tokens
 from sinks.server.errors import Error, explain_errors
 from sinks.server.gate import READING_METHODS, Gate
+from sinks.server.page import read_address
 from sinks.snapshot import Snapshot
 
 Probe = Callable[[], str | None]
 """Returns None when all is well, otherwise the reason."""
+Page = Callable[[Snapshot, Address], Awaitable[tuple[int, str]]]
+"""Returns the status and the HTML."""
 
 _SMALLEST_GZIPPED_BYTES = 256
 # The gate checks the token. This only puts it in the OpenAPI document.
@@ -32,14 +34,14 @@ def build_app(
     snapshot: Callable[[], Snapshot],
     healthy: Probe,
     ready: Probe,
-    page: Callable[[Snapshot, str | None], str],
+    page: Page,
     max_series: int,
     tokens: Tokens | None = None,
     public_url: str | None = None,
     routers: Iterable[APIRouter] = (),
     write_statuses: Counter[int] | None = None,
 ) -> FastAPI:
-    """The callbacks run on the server's threads. `page` raises LookupError for an unknown model.
+    """The callbacks run on the server's threads.
 
     On `routers`, any method but GET and HEAD needs a token that can write, and a path parameter named
     `model` must be among the token's models. The answers to writes are counted in `write_statuses`.
@@ -97,22 +99,11 @@ class _Views:
         return exposition.render(self.snapshot(access))
 
 
-def _add_site(
-    app: FastAPI, views: _Views, render: Callable[[Snapshot, str | None], str], healthy: Probe, ready: Probe
-) -> None:
-    rendering = asyncio.Lock()
-
-    async def page(
-        request: Request, model: Annotated[str, Query(description="Show this model.")] = ""
-    ) -> Response:
-        """The page for people: the fleet, or one model."""
-        # One at a time, so that a room full of browsers cannot starve the engine of the GIL.
-        async with rendering:
-            try:
-                html = await run_in_threadpool(render, views.snapshot(request.state.access), model or None)
-            except LookupError:
-                raise HTTPException(404, "no such model") from None
-        return HTMLResponse(html.encode(errors="replace"))
+def _add_site(app: FastAPI, views: _Views, show: Page, healthy: Probe, ready: Probe) -> None:
+    async def page(request: Request, address: Annotated[Address, Depends(read_address)]) -> Response:
+        """[The page](page.md) for people: the fleet, a model, a column or an incident."""
+        status, html = await show(views.snapshot(request.state.access), address)
+        return HTMLResponse(html.encode(errors="replace"), status)
 
     def metrics(request: Request) -> Response:
         """Every figure, in Prometheus's text format."""

@@ -21,6 +21,15 @@ def test_links_are_not_in_a_menu_that_some_versions_of_grafana_hide():
     assert all(json.loads(text)["links"] and "inControlsMenu" not in text for text in COMMITTED.values())
 
 
+def test_every_panel_links_to_the_page_and_a_models_panels_to_its_period():
+    for name, text in COMMITTED.items():
+        board = json.loads(text)
+        assert "page" in [variable["name"] for variable in board["templating"]["list"]]
+        (url,) = {link["url"] for panel in board["panels"] for link in panel["links"]}
+        keys = ["model", "from", "to"] if name in ("model.json", "analysis.json") else []
+        assert (url.split("?")[0], re.findall(r"[?&](\w+)=", url)) == ("${page:raw}/", keys)
+
+
 def test_dashboards_use_only_declared_names():
     used = set(re.findall(r"tidegauge[_:][\w:]+", "".join(COMMITTED.values())))
     assert used

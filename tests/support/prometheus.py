@@ -1,5 +1,6 @@
 """Fixtures that run real Prometheus and Alertmanager servers on loopback."""
 
+import asyncio
 import json
 import subprocess
 import threading
@@ -26,10 +27,19 @@ def _get(port, path):
         return response.read()
 
 
+def showing(text_of):
+    """A page that holds `text_of(model)`, worked out on another thread."""
+
+    async def page(_snapshot, address):
+        return 200, await asyncio.to_thread(text_of, address.model)
+
+    return page
+
+
 @contextmanager
 def serving(snapshot, host="127.0.0.1", port=0, certificate=None, key=None, **changes):
     """A running Server, healthy and ready unless told otherwise."""
-    usual = {"healthy": lambda: None, "ready": lambda: None, "page": lambda *_: "", "max_series": 50_000}
+    usual = {"healthy": lambda: None, "ready": lambda: None, "page": showing(str), "max_series": 50_000}
     server = Server(build_app(snapshot=snapshot, **usual | changes), host, port, certificate, key)
     server.start()
     try:

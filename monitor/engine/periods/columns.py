@@ -12,7 +12,7 @@ from detectors.drift.numeric import NumericAxis
 from detectors.drift.shape import categorical_distribution, numeric_distribution
 from monitor.common.errors import InputError
 from monitor.common.units import SECOND
-from monitor.engine.periods.drift import Comparison, against_period, against_reference
+from monitor.engine.periods.drift import Comparison, against_period, against_reference, numbered_bins
 from monitor.engine.periods.rows import as_rows, read_samples
 from monitor.engine.periods.spans import Span, timeline_points, whole_windows
 from monitor.model.monitor import ModelMonitor
@@ -89,13 +89,9 @@ def unusual_rows(inputs: DriftReference, name: str, frame: RowFrame) -> Array:
 
 
 def _without_values(detail: ColumnDetail) -> ColumnDetail:
-    shares = detail.distribution
-    bins = tuple(
-        label if label == "missing" else f"bin {place}" for place, label in enumerate(shares.bins, 1)
-    )
     return replace(
         detail,
-        distribution=replace(shares, bins=bins),
+        distribution=numbered_bins(detail.distribution),
         spread=None,
         reference_spread=None,
         new_categories={},

@@ -16,6 +16,7 @@ from monitor.model.monitor import ModelMonitor
 from monitor.reference.drift import DriftReference
 from monitor.reference.rows import RowFrame
 from sinks.figures import Spread
+from sinks.snapshot import Distribution, DriftView
 
 _SAMPLED_VALUES = 500_000
 
@@ -80,6 +81,25 @@ def against_period(model: ModelMonitor, comparison: Comparison, start: int, end:
     inputs = msgspec.structs.replace(comparison.inputs, grid=before.grid.with_reference(before.summary))
     notes = [comparison.note, note and f"In the other period: {note}"]
     return replace(comparison, inputs=inputs, before=before, note=" ".join(filter(None, notes)) or None)
+
+
+def without_private_edges(
+    view: DriftView | None, inputs: DriftReference | None, settings: ModelSettings
+) -> DriftView | None:
+    """A private number's bins are numbered, since their edges would be taken for real values."""
+    if view is None or inputs is None or not settings.private:
+        return view
+    hidden = {
+        name: replace(column, distribution=numbered_bins(column.distribution))
+        for name, column in view.columns.items()
+        if settings.is_private(name) and inputs.grid.kinds.get(name) != "categorical"
+    }
+    return replace(view, columns={**view.columns, **hidden})
+
+
+def numbered_bins(shares: Distribution) -> Distribution:
+    bins = (label if label == "missing" else f"bin {place}" for place, label in enumerate(shares.bins, 1))
+    return replace(shares, bins=tuple(bins))
 
 
 def _count(

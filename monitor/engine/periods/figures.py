@@ -5,7 +5,7 @@ from typing import Any
 
 from monitor.analyses.estimation.analysis import Estimation
 from monitor.common.units import SECOND, format_duration, format_time
-from monitor.engine.periods.drift import Comparison, against_period, against_reference
+from monitor.engine.periods.drift import Comparison, against_period, against_reference, without_private_edges
 from monitor.engine.periods.spans import Span, kept_span, timeline_points, whole_windows
 from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
@@ -58,11 +58,20 @@ def period_figures(
     )
     if comparison is None:
         return figures
+    drift = comparison.inputs.view(comparison.now.summary, start, end, model.settings.min_count)
     return replace(
         figures,
-        drift=comparison.inputs.view(comparison.now.summary, start, end, model.settings.min_count),
+        drift=without_private_edges(drift, comparison.inputs, model.settings),
         spreads=comparison.now.spreads(model.settings),
         reference_spreads=comparison.before.spreads(model.settings),
+    )
+
+
+def period_timeline(model: ModelMonitor, start: int, end: int) -> Timeline:
+    """The timeline alone, for the page, which draws more than the period that is chosen."""
+    start, end = whole_windows(model, (start, end))
+    return _timeline(
+        model, ModelView(model).period(start, end), model.drift.totals(start, end, coarse=True).count
     )
 
 

@@ -1,39 +1,46 @@
 """The page in Chromium, behind the real server and its content security policy."""
 
+import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from sinks.page.render import REFRESH_SECONDS, render_page, render_report
+from sinks.page.address import Address, Answer
+from sinks.page.render import render_report
+from sinks.page.site import Site
+from sinks.snapshot import Counts
 from tests.sinks.page.fleet import HOSTILE, binary, every_state, hostile
-from tests.support.programs import require
+from tests.support.browser import cut_off
 from tests.support.prometheus import serving
-from tests.support.snapshots import SENTENCE, rich_snapshot
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require("chromium", "chromium"))
+from tests.support.snapshots import SENTENCE, alerts, rich_snapshot
 
 
 @pytest.fixture
 def site():
-    site = SimpleNamespace(snapshot=rich_snapshot(*every_state(), hostile()))
-    with serving(lambda: site.snapshot, page=render_page, max_series=1000) as server:
+    async def latest_figures(_address):
+        return Answer()
+
+    def snapshot():
+        return replace(site.snapshot, taken=time.time() - site.age)
+
+    site = SimpleNamespace(snapshot=rich_snapshot(*every_state(), hostile()), age=0)
+    with serving(snapshot, page=Site(latest_figures, can_write=True).page, max_series=1000) as server:
         site.url = f"http://127.0.0.1:{server.port}/"
         yield site
 
 
 @pytest.fixture
 def page(browser):
-    """Fails the test on anything in the console, and on any request but the page's own."""
+    """Fails the test on anything in the console, and on any request but for the page itself."""
     page = browser.new_page()
     trouble = []
     page.on("console", lambda message: trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+    page.on(
+        "request", lambda each: each.is_navigation_request() or each.url == page.url or trouble.append(each)
+    )
     yield page
     page.close()
     assert trouble == []
@@ -53,8 +60,8 @@ def test_the_fleet_is_worst_first_and_leads_to_each_model_and_back(page, site):
         *("No data yet", "Learning", "No alerts", "No alerts"),
     ]
     page.get_by_role("link", name="flights").click()
-    expect(page.locator(".alert")).to_contain_text(SENTENCE)
-    expect(page.locator(".alert")).to_contain_text("since 2025-06-15 14:56 UTC")
+    expect(page.locator("section.alert")).to_contain_text(SENTENCE)
+    expect(page.locator("section.alert")).to_contain_text("since 2025-06-15 14:56 UTC")
     page.get_by_role("link", name="All models").click()
     expect(page.locator("h1")).to_have_text("8 models")
 
@@ -124,21 +131,72 @@ def test_the_reports_links_lead_to_their_models(page, report):
     expect(page.locator(":target h2")).to_have_text("blind")
 
 
-def test_a_refresh_keeps_the_readers_place_and_can_be_paused(page, site):
-    site.snapshot = rich_snapshot(binary())
-    page.clock.install()
-    page.goto(site.url)
-    page.get_by_role("button", name="Pause").click()
-    page.get_by_text("All drift scores").click()
-    site.snapshot = rich_snapshot(binary(), tick=2)
-    page.evaluate("window.loadedFirst = true")
-    page.clock.run_for(REFRESH_SECONDS * 3000)
-    page.get_by_role("button", name="resume").click()
-    assert page.evaluate("window.loadedFirst")
+@pytest.mark.parametrize("model", ["flights", "status", HOSTILE], ids=["binary", "multiclass", "hostile"])
+def test_on_a_phone_no_table_or_name_is_cut(page, site, model):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(site.url + Address(model).link())
+    assert cut_off(page) == []
 
-    page.evaluate("scrollTo(0, 1500)")
-    with page.expect_event("load"):
-        page.clock.fast_forward(REFRESH_SECONDS * 1000)
-    expect(page.locator(".taken")).to_contain_text("15:06:42")
-    expect(page.locator("[data-fold=scores] table")).to_be_visible()
-    assert page.evaluate("scrollY") == 1500
+
+def test_names_that_differ_at_the_end_are_shown_whole(page, site):
+    names = [f"{'customer_lifetime_value_' * 3}{days}d" for days in (30, 90)]
+    model = binary()
+    drift = replace(model.drift, columns=dict.fromkeys(names, model.drift.columns["distance"]))
+    history = tuple(replace(point, psi=dict.fromkeys(names, 1.0)) for point in model.drift_history)
+    site.snapshot = rich_snapshot(replace(model, drift=drift, drift_history=history))
+    page.goto(site.url)
+    assert page.locator(".heat .name").all_inner_texts() == names
+    assert cut_off(page) == []
+
+
+def test_printing_shows_what_closed_folds_hold(page, report):
+    page.goto(report)
+    table = page.locator("[data-key=scores] table").first
+    assert not table.evaluate("table => table.checkVisibility()")
+    page.emulate_media(media="print")
+    assert table.evaluate("table => table.checkVisibility()")
+
+
+def test_a_refresh_keeps_the_place_the_focus_a_fold_and_typed_text(page, site):
+    site.snapshot = rich_snapshot(binary(alerts=alerts()))
+    page.goto(site.url + "?model=flights")
+    page.get_by_text("Mute a column").click()
+    field = page.get_by_label("Why")
+    field.fill("a known cause")
+    before = field.bounding_box()
+    site.snapshot = rich_snapshot(binary(), tick=2)
+    page.evaluate("refresh()")
+    expect(page.locator("section.alert")).to_contain_text(SENTENCE)
+    assert field.bounding_box() == pytest.approx(before, abs=1)
+    expect(field).to_be_focused()
+    expect(field).to_have_value("a known cause")
+
+
+def test_selected_text_stays_while_the_rest_goes_on(page, site):
+    site.snapshot = rich_snapshot(binary())
+    page.goto(site.url + "?model=flights")
+    tiles = page.locator("[data-key=Traffic] .tile b")
+    tiles.first.select_text()
+    site.snapshot = rich_snapshot(binary(counts=Counts(2000, 1800), alerts=alerts()))
+    page.evaluate("refresh()")
+    assert tiles.all_inner_texts()[:2] == ["1,000", "1,800"]
+    assert page.evaluate("String(getSelection())").strip() == "1,000"
+    expect(page.locator("#age")).to_contain_text("except the selection")
+    page.evaluate("getSelection().removeAllRanges(); refresh()")
+    expect(tiles.first).to_have_text("2,000")
+
+
+def test_pause_holds_the_page_even_against_a_refresh_under_way(page, site):
+    site.snapshot = rich_snapshot(binary(alerts=alerts()))
+    page.goto(site.url + "?model=flights")
+    site.snapshot = rich_snapshot(binary())
+    page.evaluate("() => { const under_way = refresh(); pause.click(); return under_way; }")
+    expect(page.locator("section.alert")).to_have_count(0)
+    page.get_by_role("button", name="Resume").click()
+    expect(page.locator("section.alert")).to_have_count(1)
+
+
+def test_a_monitor_that_has_stopped_committing_does_not_look_live(page, site):
+    site.age = 600
+    page.goto(site.url)
+    expect(page.locator("#age.stale")).to_contain_text("Not live, 10 min old")

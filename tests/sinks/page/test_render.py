@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from sinks.page import charts, columns, heat, render, timeline, trends
+from sinks.page import charts, columns, heat, timeline, trends
+from sinks.page.address import Address
 from sinks.page.render import render_page, render_report
 from sinks.snapshot import AlertEvent, Distribution, DriftPoint, PerformancePoint, Snapshot
 from tests.sinks.page.fleet import END, HOUR, INCIDENT, binary, every_state, with_history
@@ -25,31 +26,14 @@ def spans(model):
 
 def test_which_models_are_shown_in_detail():
     fleet = rich_snapshot(*every_state())
-    assert detailed(render_page(fleet, None)) == []
-    assert detailed(render_page(fleet, "new")) == ["new"]
-    assert detailed(render_page(rich_snapshot(binary()), None)) == ["flights"]
-    assert detailed(render_report(fleet)) == ["bikes", "broken", "flights", "empty", "new", "blind", "status"]
-
-
-def test_an_unknown_model_is_a_lookup_error():
-    with pytest.raises(LookupError, match="nobody"):
-        render_page(rich_snapshot(), "nobody")
+    assert detailed(render_page(fleet, Address())) == []
+    assert detailed(render_page(fleet, Address("new"))) == ["new"]
+    assert detailed(render_page(rich_snapshot(binary()), Address())) == ["flights"]
+    assert detailed(render_report(fleet)) == ["bikes", "broken", "flights", "blind", "status", "empty", "new"]
 
 
 def test_a_snapshot_without_models_says_so():
-    assert "No models are being monitored" in render_page(Snapshot("1", NOW), None)
-
-
-def test_a_page_is_rendered_once_for_each_snapshot():
-    snapshot = rich_snapshot()
-    assert render_page(snapshot, None) is render_page(snapshot, None)
-    assert "2,000" in render_page(rich_snapshot(tick=2), None)
-
-
-def test_the_cache_is_bounded():
-    snapshot = rich_snapshot(*(rich_model(str(n)) for n in range(render.MAX_CACHED_PAGES + 1)))
-    first, *_ = [render_page(snapshot, model.name) for model in snapshot.models]
-    assert render_page(snapshot, "0") is not first
+    assert "No models are being monitored" in render_page(Snapshot("1", NOW), Address())
 
 
 def test_the_report_has_no_script():
@@ -57,7 +41,7 @@ def test_the_report_has_no_script():
 
 
 def test_the_monitors_own_trouble_shows_on_a_models_page():
-    html = render_page(rich_snapshot(connected=False, missing_topics=("labels",)), "flights")
+    html = render_page(rich_snapshot(connected=False, missing_topics=("labels",)), Address("flights"))
     assert "Kafka cannot be reached" in html
     assert "The topic labels does not exist" in html
 
@@ -97,8 +81,8 @@ def test_one_bad_window_of_one_column_is_found_at_the_limits():
     calm = dict.fromkeys(model.drift.columns, 0.01)
     history = [DriftPoint(END - n * HOUR, 1000, calm) for n in range(2400, 0, -1)]
     history[777] = replace(history[777], psi=calm | {"feature_1234": 2.0})
-    html = render_page(rich_snapshot(replace(model, drift_history=tuple(history))), None)
-    rows = re.findall('class="lane heat">.*?title="(.*?)"', html, re.DOTALL)
+    html = render_page(rich_snapshot(replace(model, drift_history=tuple(history))), Address())
+    rows = re.findall('class="lane heat" data-key="column (.*?)"', html)
     assert rows[:2] == ["distance", "feature_1234"]
     assert "PSI up to 2," in html
     assert "Showing 16 of 2,000 columns" in html

@@ -11,7 +11,7 @@ import trustme
 
 from sinks.server import listener
 from sinks.server.access import EVERY_MODEL, Access, Tokens
-from tests.support.prometheus import serving
+from tests.support.prometheus import serving, showing
 from tests.support.snapshots import rich_snapshot
 
 MAX_CONNECTIONS = 16
@@ -42,7 +42,7 @@ def few_connections(monkeypatch):
 
 @pytest.fixture
 def server():
-    with serving(rich_snapshot, page=lambda _, model: {None: "fleet", "a é": "one"}[model]) as running:
+    with serving(rich_snapshot, page=showing({"": "fleet", "a é": "one"}.get)) as running:
         yield running
 
 
@@ -82,7 +82,7 @@ def test_the_page_shows_the_model_asked_for_and_forbids_the_network(server):
     assert response.headers["Content-Security-Policy"].startswith("default-src 'none';")
 
 
-@pytest.mark.parametrize("path", ["/?model=unknown", "/other", "/metrics/"])
+@pytest.mark.parametrize("path", ["/other", "/metrics/"])
 def test_what_does_not_exist_is_not_found(server, path):
     assert ask(server, path).status == 404
 
@@ -101,7 +101,7 @@ def test_head_sends_no_body(server):
 
 
 def test_a_failing_page_tells_the_client_nothing_and_stops_nothing():
-    with serving(rich_snapshot, page=lambda *_: int("private")) as server:
+    with serving(rich_snapshot, page=showing(lambda _: int("private"))) as server:
         response = ask(server, "/")
         assert (response.status, response.body) == (500, b"internal server error\n")
         assert ask(server, "/metrics").status == 200
@@ -154,7 +154,11 @@ def test_an_answer_in_progress_outlasts_idle_clients():
         finish.wait(20)
         return "done"
 
-    with serving(rich_snapshot, page=slow_page) as server, connect(server) as first, ExitStack() as clients:
+    with (
+        serving(rich_snapshot, page=showing(slow_page)) as server,
+        connect(server) as first,
+        ExitStack() as clients,
+    ):
         first.sendall(b"GET / HTTP/1.0\r\n\r\n")
         asked.wait(20)
         for _ in range(2 * MAX_CONNECTIONS):
