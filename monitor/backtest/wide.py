@@ -12,6 +12,7 @@ from detectors.column import Array
 from monitor.backtest.labels import LabelTable, read_ids
 from monitor.backtest.split import RowClock, reference_rows
 from monitor.common.errors import InputError
+from monitor.common.units import DAY
 from monitor.config.schema import Config
 from monitor.drafting.draft import Draft
 from monitor.drafting.recognition import flag, holds_dates
@@ -103,6 +104,11 @@ class WideTable:
         if (times := read_times(table, self.draft, "timestamp")) is None:
             self._refuse_unnamed_times(table)
             return table, None
+        if times.max() < 365 * DAY:
+            raise InputError(
+                f"{table.path}: every time falls in 1970. If they are a spreadsheet's days, save them as "
+                f"dates; if they only count the rows, give {flag('timestamp', 'none')}"
+            )
         # Ties go by the id and then the other values, so that the order of the rows changes nothing.
         first = self.draft.roles(table).fields.get("id")
         others = sorted(table.columns, key=lambda name: name != first)

@@ -121,7 +121,9 @@ class _Recogniser:
         return len(self._cells(name).column.unique()) >= 0.45 * len(self._table)
 
     def _holds_times(self, name: str) -> bool:
-        if holds_dates(self._table, name, self._settings):
+        # Such a name settles it. If the values cannot be read, the error then says how to spell them.
+        is_plain = words(name)[-1] in ("at", "timestamp", "datetime", "date") and self._cells(name).present
+        if is_plain or holds_dates(self._table, name, self._settings):
             return True
         times, bad = self._times(_first_values(self._cells(name)))
         # A small number, such as an hour of the day, would pass for a time in the 1970s.

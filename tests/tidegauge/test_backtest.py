@@ -136,6 +136,12 @@ def test_a_conflict_with_the_given_threshold_is_reported():
         assert any(f"{conflicts} logged decisions are not those" in each for each in warnings)
 
 
+@pytest.mark.parametrize(("time", "cause"), [("1 March 2024", "timestamp_format"), (45352.5, "spreadsheet")])
+def test_times_that_cannot_be_read_do_not_pass_for_none(time, cause):
+    with pytest.raises(tidegauge.InputError, match=cause):
+        backtest(loans().assign(created_at=time))
+
+
 def test_errors_name_arguments_and_not_options():
     with pytest.raises(tidegauge.InputError, match=r'choose one with columns=\{"label": "COLUMN"\}'):
         backtest(loans().assign(target=1))
