@@ -75,6 +75,7 @@ def as_rows(
     known = {field for answer in answers for field in answer} | ({LABEL} & {*declared})
     fields = [field for field in dict.fromkeys((*declared, LABEL)) if field in known]
     ours = {name: _plain(column) for name, column in frame.outputs.items()}
+    ours = {name: values for name, values in ours.items() if any(each is not None for each in values)}
     ours |= {field: [answer.get(field) for answer in answers] for field in fields}
     order = {
         name: place for place, name in enumerate(model.drift.inputs.features if model.drift.inputs else ())
