@@ -48,11 +48,21 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=int, default=300, help="predictions an hour")
-    rate, random = parser.parse_args().rate, np.random.default_rng(0)
+    parser.add_argument("--rate", type=int, default=200, help="predictions an hour")
+    parser.add_argument(
+        "--segments", action="store_true", help="add a column of 8 segments, which is slow to fill"
+    )
+    arguments = parser.parse_args()
+    rate, random = arguments.rate, np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:
         reference = write_reference(Path(scratch), **table(random, 10_000))
-        bench = Bench(Path(scratch), backtest=False, reference=reference, step="1h", segments=["c0"])
+        bench = Bench(
+            Path(scratch),
+            backtest=False,
+            reference=reference,
+            step="1h",
+            segments=["c0"] if arguments.segments else [],
+        )
         ingest = cpu_seconds(partial(fill, bench, random, rate))
         # After a restart nothing is cached, and a start in mid-day needs the most records.
         model, start = bench.restart().model, (START + DAY + HOUR) * SECOND
