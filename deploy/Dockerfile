@@ -6,6 +6,7 @@ COPY detectors detectors
 COPY sinks sinks
 COPY tidegauge tidegauge
 COPY monitor monitor
+COPY docs/runbook.md docs/runbook.md
 COPY deploy/notices.py ./
 RUN python -m venv /opt/tidegauge \
     && /opt/tidegauge/bin/pip install --no-cache-dir --constraint constraints.txt ".[aws,registry]" \

@@ -11,6 +11,8 @@ from rich.text import Text
 
 from sinks import blind_spots
 from sinks.analyses.scorers import CASE_STATES
+from sinks.incidents_json import incident_as_json
+from sinks.incidents_text import heading_lines
 from sinks.results import Result
 from sinks.snapshot import ModelSnapshot, Snapshot
 from sinks.text import printable
@@ -95,6 +97,8 @@ class Tables:
             ):
                 if table.row_count:
                     console.print(table)
+            for line in _incidents(view, self._times):
+                console.print(printable(line), soft_wrap=True)
             spots = blind_spots.sentences(blind_spots.by_alert(view.alerts))
             if not model.alerts:
                 console.print("No alerts, but not everything could raise one:" if spots else "No alerts.")
@@ -176,6 +180,17 @@ def _alerts(model: _Model, times: TimeStyle) -> Table:
     if model.alert_count > len(alerts):
         table.caption = f"The last {len(alerts)} of {model.alert_count:,}; --json prints all"
     return table
+
+
+def _incidents(view: ModelSnapshot, times: TimeStyle) -> Iterable[str]:
+    for incident in view.explained_incidents:
+        found = incident_as_json(incident)
+        yield from heading_lines(found, times.write)
+        # Without timestamps, the onset's sentence would name a made-up date.
+        onset = [incident.onset.summary] if times is UTC_TIMES else []
+        harm = [incident.harm.summary] if incident.harm else []
+        yield from (f"  {sentence}" for sentence in (*onset, *incident.cause[:1], *harm))
+        yield ""
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[int] = ()) -> Table:

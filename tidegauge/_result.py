@@ -54,6 +54,13 @@ class BacktestResult:
         return self._table("alert")
 
     @cached_property
+    def incidents(self) -> list[dict[str, Any]]:
+        """The run's incidents, oldest first, each with its evidence, as the `incidents/ID` route gives it."""
+        from sinks.incidents_json import incident_as_json
+
+        return [incident_as_json(each) for each in self._snapshot.models[0].explained_incidents]
+
+    @cached_property
     def drift(self) -> Any:
         """A row for each window and column, with its scores."""
         return self._table("drift")

@@ -16,6 +16,8 @@ route:
       group_by: [model, alertname]
     - matchers: [severity="critical"]
       receiver: pager
+    - matchers: [alertname="TidegaugeRootCause"]
+      receiver: follow-up
 
 inhibit_rules:
   # The rules mark a warning as new_break if it began over an hour after the model turned critical.
@@ -45,11 +47,23 @@ receivers:
           [{{ .Status | toUpper }}] {{ or .GroupLabels.model "tidegauge" }}:
           {{ or .CommonLabels.alert .GroupLabels.alertname }}
         # Sentences quote values from the stream, which must not become Slack mentions or links.
-        text: |-
+        text: &text |-
           {{ range .Alerts }}{{ if eq .Status "resolved" }}Resolved: {{ end }}
           {{- .Annotations.description | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;" }}
-          {{ end }}Runbook: {{ (index .Alerts 0).Annotations.runbook }}
+          {{ end }}{{ $last := "" }}{{ range .Alerts }}{{ if ne (print .Annotations.incident .Annotations.root_cause) $last }}
+          {{- $last = print .Annotations.incident .Annotations.root_cause }}
+          {{- with .Annotations.root_cause }}Root cause: {{ . | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;" }}
+          {{ end }}{{ with .Annotations.incident }}Incident: {{ . | reReplaceAll "&" "&amp;" }}
+          {{ end }}{{ end }}{{ end }}Runbook: {{ (index .Alerts 0).Annotations.runbook }}
         fallback: '[{{ .Status | toUpper }}] {{ .GroupLabels.alertname }}'
+        mrkdwn_in: [pretext]
+  - name: follow-up
+    slack_configs:
+      - api_url_file: /etc/alertmanager/secrets/slack_url
+        send_resolved: false
+        title: '{{ (index .Alerts 0).Annotations.summary }}'
+        text: *text
+        fallback: A root cause was found
         mrkdwn_in: [pretext]
   - name: pager
     slack_configs: [*slack]
@@ -58,3 +72,11 @@ receivers:
         severity: critical
         description: >-
           {{ (index .Alerts 0).Annotations.summary }}{{ range .Alerts.Firing }} | {{ .Annotations.description }}{{ end }}
+          {{- with (index .Alerts 0).Annotations.root_cause }} | Root cause: {{ . }}{{ end }}
+        # Not `links`, whose addresses would be empty without server.public_url.
+        client: tidegauge
+        client_url: '{{ (index .Alerts 0).Annotations.incident }}'
+        details:
+          root_cause: '{{ (index .Alerts 0).Annotations.root_cause }}'
+          incident: '{{ (index .Alerts 0).Annotations.incident }}'
+          runbook: '{{ (index .Alerts 0).Annotations.runbook }}'

@@ -43,6 +43,8 @@ def collect_model(model: ModelSnapshot) -> Iterator[Series]:
 def collect_shared(snapshot: Snapshot) -> Iterator[Series]:
     """The series that belong to no model."""
     yield m.BUILD_INFO, (snapshot.version,), 1
+    if snapshot.public_url:
+        yield m.SERVER_INFO, (snapshot.public_url,), 1
     yield m.SNAPSHOT_TIME, (), snapshot.taken
     yield from _each(m.IGNORED, snapshot.ignored)
     yield from _each(m.REJECTED, snapshot.unattributed_rejects, "")
@@ -82,6 +84,8 @@ def _traffic(model: ModelSnapshot) -> Iterator[Series]:
 
 
 def _alerts(model: ModelSnapshot) -> Iterator[Series]:
+    for each in model.firing_incidents:
+        yield m.ALERT_INCIDENT, (model.name, each.alert, each.cause[:MAX_SUMMARY_CHARACTERS]), each.id
     start = _with_own_labels(m.ALERT_CAUSE_START, model)
     for alert in model.alerts:
         yield m.ALERT_FIRING, (model.name, alert.name, alert.severity), int(bool(alert.causes))

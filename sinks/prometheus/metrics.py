@@ -52,6 +52,11 @@ ALERT_EVIDENCE = declare(
     "How close an alert is on a column: 0 when calm, and 1 where it fires.",
     Rank.HEADLINE,
 )
+ALERT_INCIDENT = declare(
+    "alert_incident_id",
+    "model alert root_cause",
+    "The incident that a firing alert belongs to. The root cause is empty until it has been searched for.",
+)
 ALERT_CAUSE_START = declare(
     "alert_cause_start_timestamp_seconds",
     "model alert severity column summary",
@@ -123,6 +128,7 @@ REFERENCE_PERFORMANCE = declare(
 
 # The daemon
 BUILD_INFO = declare("build_info", "version", "Always 1.")
+SERVER_INFO = declare("server_info", "public_url", "Always 1, if `server.public_url` is set.")
 SNAPSHOT_TIME = declare("snapshot_timestamp_seconds", "", "When these figures were taken.")
 SERIES_DROPPED = declare("series_dropped", "", "Series left out to stay within max_series.")
 BROKER_CONNECTED = declare(

@@ -106,6 +106,8 @@ def test_slack_and_pagerduty_messages_carry_the_sentence_as_text(tmp_path):
         "annotations": {
             "summary": "m: input_drift",
             "description": "carrier: new <!here> & co",
+            "root_cause": "<b> did it",
+            "incident": "https://m.example/?model=m&incident=7",
             "runbook": "r",
         },
     }
@@ -121,5 +123,13 @@ def test_slack_and_pagerduty_messages_carry_the_sentence_as_text(tmp_path):
             wait_for(lambda: slack and pagerduty, "both messages")
     [message] = slack[0]["attachments"]
     assert message["title"] == "[FIRING] m: input_drift"
-    assert message["text"] == "carrier: new &lt;!here&gt; &amp; co\nRunbook: r"
-    assert pagerduty[0]["payload"]["summary"] == "m: input_drift | carrier: new <!here> & co"
+    assert message["text"].splitlines() == [
+        "carrier: new &lt;!here&gt; &amp; co",
+        "Root cause: &lt;b&gt; did it",
+        "Incident: https://m.example/?model=m&amp;incident=7",
+        "Runbook: r",
+    ]
+    payload = pagerduty[0]["payload"]
+    assert payload["summary"] == "m: input_drift | carrier: new <!here> & co | Root cause: <b> did it"
+    assert pagerduty[0]["client_url"] == alert["annotations"]["incident"]
+    assert payload["custom_details"]["runbook"] == "r"

@@ -46,7 +46,11 @@ def test_every_alert_is_seen_silent_then_firing_then_resolved():
 
 
 def test_rules_use_only_declared_names():
-    used = {name for rule in RULES for name in re.findall(r"tidegauge[_:][\w:]+", rule["expr"])}
+    used = {
+        name
+        for rule in RULES
+        for name in re.findall(r"tidegauge[_:][\w:]+", f"{rule['expr']} {rule.get('annotations')}")
+    }
     recorded = {rule["record"] for rule in RULES if "record" in rule}
     assert used - {metric.name for metric in METRICS} == recorded
 
@@ -54,7 +58,7 @@ def test_rules_use_only_declared_names():
 def test_every_alert_has_its_runbook_entry():
     runbook = (DEPLOY.parent / "docs" / "runbook.md").read_text()
     entries = {heading.lower() for heading in re.findall(r"^### (\w+)$", runbook, re.MULTILINE)}
-    linked = {rule["annotations"]["runbook"].removeprefix("docs/runbook.md#") for rule in ALERTS.values()}
+    linked = {rule["annotations"]["runbook"].rpartition("#")[2] for rule in ALERTS.values()}
     assert entries == linked - {"{{ $labels.alert }}"} | set(ALERT_KINDS)
 
 

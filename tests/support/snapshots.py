@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 from detectors.performance.report import ReliabilityBin, Report
 from monitor.config.analyses.registry import ANALYSES
+from sinks.incidents import FiringIncident
 from sinks.snapshot import (
     AlertCause,
     AlertView,
@@ -45,6 +46,7 @@ ALERT_KINDS = {
     "no_outcomes": "critical",
     "reference": "critical",
     "spark": "critical",
+    "model_fault": "warning",
 }
 METRICS = (
     "tp fp fn tn accuracy precision recall specificity fpr f1 roc_auc average_precision brier log_loss ece"
@@ -114,6 +116,7 @@ def rich_model(name="flights", columns=3, tick=1, **changes):
         drift=DriftView(NOW - 3600, NOW, 1000, {column: column_view() for column in names}),
         performance=PerformanceView(NOW - 90000, NOW - 3600, 1100, 1000, report, column_view("label")),
         alerts=alerts(input_drift=[CAUSE]),
+        firing_incidents=(FiringIncident("input_drift", 1, ""),),
         spark=SparkView(NOW - 10, 500),
     )
     return replace(model, **changes)
@@ -134,6 +137,7 @@ def rich_snapshot(*models, tick=1, **daemon_changes):
     )
     return Snapshot(
         version="0.1.0",
+        public_url="https://monitor.example",
         taken=NOW + tick,
         models=models or (rich_model(tick=tick),),
         ignored={"predictions": 4 * tick},

@@ -39,7 +39,9 @@ groups:
         annotations:
           summary: tidegauge is falling behind
           description: "{{ $value | humanize }} offsets of {{ $labels.topic }} are unread, so alerts will be late."
-          runbook: docs/runbook.md#tidegaugelagging
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugelagging
 
       # At least 20 messages and one in twenty. Those of no known model are set against all traffic.
       - alert: TidegaugeRejectsHigh
@@ -55,7 +57,9 @@ groups:
         annotations:
           summary: '{{ or $labels.model "tidegauge" }}: messages rejected'
           description: Over 5% of the last half hour's messages could not be read.
-          runbook: docs/runbook.md#tidegaugerejectshigh
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugerejectshigh
 
       # A client sends about once a second, so one that is always refused passes this at once.
       - alert: TidegaugeWritesRefused
@@ -66,7 +70,9 @@ groups:
         annotations:
           summary: tidegauge is refusing posted events
           description: "{{ $labels.instance }} keeps answering {{ $labels.code }}, so a sender may be losing events."
-          runbook: docs/runbook.md#tidegaugewritesrefused
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugewritesrefused
 
       - record: tidegauge:state_created:held
         expr: max without (pod) (last_over_time(tidegauge_state_created_timestamp_seconds[1d]))
@@ -79,7 +85,9 @@ groups:
         annotations:
           summary: tidegauge lost its state
           description: "{{ $labels.instance }} started from nothing, and can rebuild only what Kafka retains."
-          runbook: docs/runbook.md#tidegaugestaterebuilt
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugestaterebuilt
 
       # Loss is usually found on starting after a long stop, which leaves increase() no earlier sample.
       - alert: TidegaugeInputLost
@@ -91,7 +99,9 @@ groups:
         annotations:
           summary: tidegauge lost input
           description: Records of {{ $labels.topic }} were gone before they were read ({{ $labels.reason }}).
-          runbook: docs/runbook.md#tidegaugeinputlost
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugeinputlost
 
       - alert: TidegaugeBrokerUnreachable
         expr: last_over_time(tidegauge_broker_connected[5m]) == 0
@@ -101,7 +111,9 @@ groups:
         annotations:
           summary: tidegauge cannot reach Kafka
           description: "{{ $labels.instance }} reads nothing until the broker is back."
-          runbook: docs/runbook.md#tidegaugebrokerunreachable
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugebrokerunreachable
 
       - alert: TidegaugeRegistryUnreachable
         expr: last_over_time(tidegauge_registry_connected[5m]) == 0
@@ -111,7 +123,9 @@ groups:
         annotations:
           summary: tidegauge cannot reach the schema registry
           description: "{{ $labels.instance }} has paused until it can fetch a schema."
-          runbook: docs/runbook.md#tidegaugeregistryunreachable
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugeregistryunreachable
 
       # The job sends a batch even when its topics are silent.
       - alert: TidegaugeSparkSilent
@@ -124,7 +138,9 @@ groups:
         annotations:
           summary: "{{ $labels.model }}: no summaries from Spark"
           description: The job has sent nothing for twenty minutes, so the model is unwatched.
-          runbook: docs/runbook.md#tidegaugesparksilent
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugesparksilent
 
       - alert: TidegaugeSparkLagging
         expr: |
@@ -138,7 +154,9 @@ groups:
         annotations:
           summary: "{{ $labels.model }}: Spark is falling behind"
           description: The job has over ten minutes of reading left, so alerts will be late.
-          runbook: docs/runbook.md#tidegaugesparklagging
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugesparklagging
 
       - alert: TidegaugeTopicMissing
         expr: last_over_time(tidegauge_topic_missing[5m]) == 1
@@ -148,7 +166,9 @@ groups:
         annotations:
           summary: tidegauge cannot find a topic
           description: "{{ $labels.topic }} does not exist, or may not be read."
-          runbook: docs/runbook.md#tidegaugetopicmissing
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugetopicmissing
 
       - alert: TidegaugeCommitsStalled
         expr: time() - last_over_time(tidegauge_last_commit_timestamp_seconds[5m]) > 600
@@ -158,7 +178,9 @@ groups:
         annotations:
           summary: tidegauge is not saving its state
           description: "{{ $labels.instance }} last committed {{ $value | humanizeDuration }} ago."
-          runbook: docs/runbook.md#tidegaugecommitsstalled
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugecommitsstalled
 
       - alert: TidegaugeOutputBacklog
         expr: last_over_time(tidegauge_output_backlog_messages[5m]) > 0
@@ -168,7 +190,9 @@ groups:
         annotations:
           summary: tidegauge cannot deliver its output
           description: "{{ $value | humanize }} messages are waiting for an output topic."
-          runbook: docs/runbook.md#tidegaugeoutputbacklog
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugeoutputbacklog
 
       - alert: TidegaugeOutputDropped
         expr: increase(tidegauge_output_dropped_total[1h]) > 0
@@ -177,7 +201,9 @@ groups:
         annotations:
           summary: tidegauge dropped output
           description: The output backlog of {{ $labels.instance }} overflowed in the last hour.
-          runbook: docs/runbook.md#tidegaugeoutputdropped
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugeoutputdropped
 
       - alert: TidegaugeConfigReloadFailed
         expr: last_over_time(tidegauge_config_last_reload_successful[5m]) == 0
@@ -187,7 +213,9 @@ groups:
         annotations:
           summary: tidegauge refused a new config
           description: "{{ $labels.instance }} runs on its old config, and a restart may fail."
-          runbook: docs/runbook.md#tidegaugeconfigreloadfailed
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugeconfigreloadfailed
 
       - alert: TidegaugeSeriesDropped
         expr: last_over_time(tidegauge_series_dropped[5m]) > 0
@@ -197,4 +225,6 @@ groups:
         annotations:
           summary: tidegauge is over max_series
           description: "{{ $value | humanize }} series are left out of /metrics."
-          runbook: docs/runbook.md#tidegaugeseriesdropped
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugeseriesdropped

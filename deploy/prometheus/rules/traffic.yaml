@@ -100,7 +100,9 @@ groups:
         annotations:
           summary: "{{ $labels.model }}: no predictions"
           description: No prediction has arrived for over an hour, at a time when they usually do.
-          runbook: docs/runbook.md#tidegaugenopredictions
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugenopredictions
 
       - alert: TidegaugeLabelsStopped
         expr: |
@@ -124,4 +126,6 @@ groups:
         annotations:
           summary: "{{ $labels.model }}: labels stopped"
           description: Outcomes are overdue, so a fall in performance would go unseen.
-          runbook: docs/runbook.md#tidegaugelabelsstopped
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugelabelsstopped

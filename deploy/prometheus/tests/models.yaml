@@ -19,6 +19,8 @@ tests:
             exp_annotations:
               summary: "m: input_drift"
               description: x rose (since 1970-01-01 02:00:00 +0000 UTC)
+              root_cause: ""
+              incident: ""
               runbook: docs/runbook.md#input_drift
       - {eval_time: 20m, alertname: TidegaugeModelAlert}
 
@@ -40,6 +42,8 @@ tests:
             exp_annotations:
               summary: "m: performance_trend"
               description: loss rose (since 1970-01-01 00:00:00 +0000 UTC)
+              root_cause: ""
+              incident: ""
               runbook: docs/runbook.md#performance_trend
       - {eval_time: 20m, alertname: TidegaugeModelAlert}
 
@@ -105,3 +109,45 @@ tests:
           - {labels: '{column="before"}', value: 1}
           - {labels: '{column="with"}', value: 1}
           - {labels: '{column="after",new_break="true"}', value: 1}
+
+  - name: a late root cause is followed up once, and links use the public URL
+    interval: 1m
+    input_series: &explained
+      - {series: 'tidegauge_model_info{job="tidegauge",instance="a",model="a&b",team="ops"}', values: 1x60}
+      - {series: 'tidegauge_server_info{job="tidegauge",instance="a",public_url="https://m.example"}', values: 1x60}
+      - series: tidegauge_alert_incident_id{job="tidegauge",instance="a",model="a&b",alert="input_drift"}
+        values: 7x9 stale
+      - series: tidegauge_alert_incident_id{job="tidegauge",instance="a",model="a&b",alert="input_drift",root_cause="x did"}
+        values: _x10 7x50
+      - series: >-
+          tidegauge_alert_cause_start_timestamp_seconds{job="tidegauge",instance="a",model="a&b",
+          alert="input_drift",severity="critical",column="x",summary="x rose"}
+        values: 0x60
+    alert_rule_test:
+      - {eval_time: 9m, alertname: TidegaugeRootCause}
+      - eval_time: 11m
+        alertname: TidegaugeRootCause
+        exp_alerts:
+          - exp_labels: {job: tidegauge, model: a&b, team: ops, severity: info}
+            exp_annotations:
+              summary: "a&b: the root cause of incident 7"
+              description: The root cause of incident 7 has been searched for.
+              root_cause: x did
+              incident: https://m.example/?model=a%26b&incident=7
+              runbook: https://m.example/runbook#tidegaugerootcause
+      - {eval_time: 30m, alertname: TidegaugeRootCause}
+
+  - name: the root cause joins an alert without changing its labels
+    interval: 1m
+    input_series: *explained
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: TidegaugeModelAlert
+        exp_alerts:
+          - exp_labels: {job: tidegauge, model: a&b, alert: input_drift, severity: critical, column: x, summary: x rose}
+            exp_annotations:
+              summary: "a&b: input_drift"
+              description: x rose (since 1970-01-01 00:00:00 +0000 UTC)
+              root_cause: x did
+              incident: https://m.example/?model=a%26b&incident=7
+              runbook: https://m.example/runbook#input_drift

@@ -95,6 +95,7 @@ class ScorerWindows:
         self._open = TimeTable(space.child("open"), Frame)
         self._learning = TimeTable(space.child("lessons"), LearningWindow)
         self._recent = TimeTable(space.child("recent"), ClosedWindow, resident=True)
+        self._alerts = model.alerts
         self._breaks = StoredWatch(space.child("breaks"), model.settings, model.alerts)
         self._history = SummaryTable(
             space.child("history"), ScoreTotals, self._settings.window, ScoreTotals.merge
@@ -247,7 +248,7 @@ class ScorerWindows:
         return {name: column for name, column in scores.items() if column}
 
     def _follow_reference(self, time: int) -> None:
-        state, learning, settings = self.state.value, self._learning, self._settings
+        state, learning, settings, alerts = self.state.value, self._learning, self._settings, self._alerts
         if state.relearn_at and state.relearn_at[0] <= time:
             state.relearn_at = [later for later in state.relearn_at if later > time]
             self._standard, state.evidence, state.causes = None, None, ()
@@ -255,9 +256,9 @@ class ScorerWindows:
             learning.drop_before(None)
             self._recent.drop_before(None)
         needed = max(settings.min_count, 3) * (2 if self.scorer.gives_vectors else 1)
-        starts = learning.between()
-        while starts and starts[0] + settings.learn_for <= time:
-            first = learning.between(None, starts[0] + settings.learn_for)
+        starts = [each for each in learning.between() if not alerts.is_excluded(each, each + settings.window)]
+        while starts and (end := alerts.end_of_learning(starts[0], settings.learn_for)) <= time:
+            first = [start for start in starts if start < end]
             if sum(learning[start].count for start in first) >= needed:
                 self._learn([learning[start] for start in starts])
                 return

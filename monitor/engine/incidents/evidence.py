@@ -54,7 +54,7 @@ def keep_evidence(model: ModelMonitor) -> None:
         space, key = log.evidence_space(spell)
         space.save(key, evidence)
         log.mark_changed()
-    waiting = (of_outcomes(model, spell).before[0] for spell in log.spells if spell.awaits_harm)
+    waiting = (of_outcomes(model, spell).before[1] - log.span for spell in log.spells if spell.awaits_harm)
     model.performance.needed_from = min(waiting, default=END_OF_TIME)
 
 

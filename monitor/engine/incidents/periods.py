@@ -8,7 +8,7 @@ from monitor.model.monitor import ModelMonitor
 
 class Periods(NamedTuple):
     before: tuple[int, int]
-    """It leaves out any earlier break, and is empty if the onset is out of reach."""
+    """It leaves out any earlier break, and is empty if the trouble had begun by then."""
     during: tuple[int, int]
     """While the spell is open, its end may lie in the future."""
 
@@ -37,5 +37,7 @@ def _periods(model: ModelMonitor, spell: Spell, earliest_onset: int, oldest: int
         during = first, max(end + -end % window, first + window)
     breaks = (each for each in model.incidents.spells if each.critical and each.alert not in LABEL_ALERTS)
     start = max([first - span, oldest, *(each.end for each in breaks if each.end <= onset)])
-    start = first if spell.since < earliest_onset else min(start + -start % window, first)
+    # The days before a slow rise is noticed are part of it, and would make it look small.
+    began = min(spell.since, spell.finding.onset + model.incidents.slack) if spell.finding else spell.since
+    start = first if began < max(spell.since, earliest_onset) else min(start + -start % window, first)
     return Periods((start, first), during)

@@ -120,6 +120,8 @@ def _findings(spells: list[Spell]) -> tuple[str, ...]:
     for spell in _by_importance(spells):
         if spell.finding:
             found.setdefault((spell.finding.column, spell.finding.segment), spell.finding.summary)
+    if len(found) > 1 and next(iter(found)) != (None, None):
+        found.pop((None, None), None)
     return tuple(found.values())[:_FINDINGS_SHOWN]
 
 

@@ -13,7 +13,7 @@ from monitor.model.incidents.spells import LABEL_ALERTS, SETUP_ALERTS, Spell
 def group(spells: Iterable[Spell], last_number: int, slack: int, reach: int) -> dict[int, list[Spell]]:
     """The spells of each incident in order, by its number. New incidents count on from `last_number`.
 
-    Onsets within `slack` are taken for the same. An ended incident can be joined for as long as `reach`.
+    Onsets within `slack` are taken for the same. Labels can reopen an incident for as long as `reach`.
     """
     incidents: dict[int, list[Spell]] = {}
     for spell in sorted(spells, key=lambda each: (each.incident is None, each.order)):
@@ -26,6 +26,7 @@ def group(spells: Iterable[Spell], last_number: int, slack: int, reach: int) -> 
 
 def _choose(spell: Spell, incidents: dict[int, list[Spell]], slack: int, reach: int) -> int | None:
     is_setup = spell.alert in SETUP_ALERTS
+    reach = reach if spell.alert in LABEL_ALERTS else slack
     near = {
         number: own
         for number, own in sorted(incidents.items(), reverse=True)

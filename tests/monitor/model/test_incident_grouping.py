@@ -28,6 +28,7 @@ def test_late_labels_join_the_break_that_they_are_about():
     first = spell("input_drift", "amount", 0, 1, 20, critical=True)
     assert grouped(first, spell("performance", "loss", 14, 40, critical=True)) == [["amount", "loss"]]
     assert grouped(first, spell("performance", "loss", 30, 40, critical=True)) == [["amount"], ["loss"]]
+    assert grouped(first, spell("prediction_drift", "score", 0, 40)) == [["amount"], ["score"]]
 
 
 def test_a_second_break_is_its_own_incident_while_the_first_still_alerts():
