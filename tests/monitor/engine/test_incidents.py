@@ -24,6 +24,7 @@ def read(made):
     return [incident_as_json(incident(made.model, each.id)) for each in headings(made.model)]
 
 
+@pytest.mark.slow
 def test_two_breaks_of_one_kind_are_both_explained_however_they_are_batched(make):
     events = traffic(0, 120, (24, 42), (78, 96))
     first, second = found = read(make().play(*events))
