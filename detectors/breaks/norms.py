@@ -58,20 +58,29 @@ class Norms:
         # A few hundred rows show the precision well enough, and it is costly to find.
         some = numbers[:: max(1, len(numbers) // 400) | 1]
         precisions = np.where(np.isnan(some) | (some == 0), np.nan, precision(some))
+        usual_precision, finest_precision = quantiles(precisions, [0.4, 0.93])
         levels = quantiles(numbers, [0.002, 0.1, 0.25, 0.5, 0.75, 0.9, 0.998])
+        least, low, lower_quartile, median, upper_quartile, high, most = levels
         size = np.abs(levels).max(0)
         return cls(
-            numeric,
-            *levels,
-            *quantiles(precisions, [0.4, 0.93]),
-            np.maximum(1.5 * quantiles(jumps, [0.8])[0], 0.1 * (levels[-1] - levels[0])),
-            quantiles(residuals[:, 1], [0.5])[0],
-            np.maximum(quantiles(residuals[:, 2] - residuals[:, 0], [0.5])[0] / 2, _LEAST_LEEWAY),
-            np.where(size > 0, size, np.nan),
-            np.bincount(column_of, shares * (1 - shares) ** LOOK_BACK, len(numeric)),
-            np.bincount(column_of, minlength=len(numeric)) / (count + 10),
-            np.append(known, np.iinfo(np.int64).max),
-            np.append(shares, 0).astype(np.float32),
+            numeric=numeric,
+            least=least,
+            low=low,
+            lower_quartile=lower_quartile,
+            median=median,
+            upper_quartile=upper_quartile,
+            high=high,
+            most=most,
+            usual_precision=usual_precision,
+            finest_precision=finest_precision,
+            jump=np.maximum(1.5 * quantiles(jumps, [0.8])[0], 0.1 * (most - least)),
+            residual=quantiles(residuals[:, 1], [0.5])[0],
+            leeway=np.maximum(quantiles(residuals[:, 2] - residuals[:, 0], [0.5])[0] / 2, _LEAST_LEEWAY),
+            size=np.where(size > 0, size, np.nan),
+            fresh_by_chance=np.bincount(column_of, shares * (1 - shares) ** LOOK_BACK, len(numeric)),
+            distinct=np.bincount(column_of, minlength=len(numeric)) / (count + 10),
+            _known=np.append(known, np.iinfo(np.int64).max),
+            _shares=np.append(shares, 0).astype(np.float32),
         )
 
     def share_of(self, values: Array) -> Array:

@@ -210,9 +210,9 @@ class BreakWatch:
             state.evidence *= ~_RELATIONS
         # Capped, so that a long break ends as soon as a short one.
         np.minimum(state.evidence, 1.2 * needed, out=state.evidence)
-        showing = ((gain > 0) & (state.evidence >= 0.5 * needed)).any(0)
+        showing = (gain > 0) & (state.evidence >= 0.5 * needed)
         for column, held in list(state.breaks.items()):
-            if held.is_over(bool(showing[column]), now, rows, self.baseline.rows_a_day[column]):
+            if held.is_over(bool(showing[:, column].any()), now, rows, self.baseline.rows_a_day[column]):
                 del state.breaks[column]
                 state.evidence[:, column] = 0
 
