@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import structlog
 
 from monitor.common.errors import InputError
 from monitor.common.units import END_OF_TIME, SECOND
@@ -14,9 +15,11 @@ from monitor.engine.periods.rows import as_rows, read_samples, with_outcomes
 from monitor.model.incidents.spells import LABEL_ALERTS, Spell
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.rows import RowFrame
+from monitor.state.store import StateError
 from sinks.figures import SampledRows
 from sinks.incidents import ColumnEvidence, Harm
 
+_logger = structlog.get_logger()
 _EXAMPLES = 10
 _ROWS_SEARCHED = 600
 
@@ -46,16 +49,28 @@ def keep_evidence(model: ModelMonitor) -> None:
         harm_done = spell.awaits_harm and pairs_closed >= end + settings.window + settings.outcome_horizon
         if not (rows_done or harm_done):
             continue
-        evidence = evidence_of(model, spell)
-        if harm_done:
-            evidence.harm, spell.awaits_harm = measure_harm(model, spell, final=True), False
-            evidence.rows = evidence.rows and with_outcomes(model, evidence.rows)
-        spell.awaits_rows = False
-        space, key = log.evidence_space(spell)
-        space.save(key, evidence)
+        try:
+            _store(model, spell, with_harm=harm_done)
+        except StateError:
+            raise
+        except Exception as error:
+            # Monitoring matters more than the record of it, and must not stop in the middle of an incident.
+            _logger.error(
+                "an incident's evidence is lost", model=model.name, alert=spell.alert, exc_info=error
+            )
+        spell.awaits_rows, spell.awaits_harm = False, spell.awaits_harm and not harm_done
         log.mark_changed()
     waiting = (of_outcomes(model, spell).before[1] - log.span for spell in log.spells if spell.awaits_harm)
     model.performance.needed_from = min(waiting, default=END_OF_TIME)
+
+
+def _store(model: ModelMonitor, spell: Spell, *, with_harm: bool) -> None:
+    evidence = evidence_of(model, spell)
+    if with_harm:
+        evidence.harm = measure_harm(model, spell, final=True)
+        evidence.rows = evidence.rows and with_outcomes(model, evidence.rows)
+    space, key = model.incidents.evidence_space(spell)
+    space.save(key, evidence)
 
 
 def evidence_of(model: ModelMonitor, spell: Spell) -> Evidence:
