@@ -42,7 +42,10 @@ def binned_scores(reference, window):
 
 def check_numeric(reference, window, scores, worst):
     edges = np.unique(np.quantile(reference, np.arange(1, 10) / 10, method="inverted_cdf"))
-    counts = [np.bincount(np.digitize(side, edges, right=True), minlength=10) for side in (reference, window)]
+    values, repeats = np.unique(reference, return_counts=True)
+    common = values[10 * repeats >= len(reference)]
+    edges = np.unique([*edges, *common, *np.nextafter(common, -np.inf)])
+    counts = [np.bincount(np.digitize(side, edges, right=True), minlength=30) for side in (reference, window)]
     for key, expected in binned_scores(*counts).items():
         assert scores[key] == pytest.approx(expected, rel=1e-9, abs=1e-12)
     ks = stats.ks_2samp(reference, window, method="asymp")
