@@ -62,7 +62,7 @@ class Daemon:
         while not (self._stopping or self._reopening):
             self._turned = read_clocks().uptime
             session.turn()
-            self._is_loading = session.ledger.engine.is_starting
+            self._is_loading = session.is_loading
             self._was_connected |= session.connected
             control.serve(lambda request: self._obey(session, request))
             if self._reloading:

@@ -57,7 +57,9 @@ class Draft:
             # Labels also tell what the outputs are, and they make an estimate of performance possible.
             found = recognise_columns(reference, reading, given)
             if (labelled := TableSample(reference, reading, found)).has("label"):
-                own = {field: found[field] for field in ("label", "score", "scores") if field in found}
+                own = {
+                    field: place for field, place in found.items() if field in ("label", "score", "scores")
+                }
                 columns = recognise_columns(table, reading, given | own)
                 sample = labelled if any(task.recognise(labelled) for task in TASKS.values()) else sample
         self.keys: dict[str, Suggestion] = {}

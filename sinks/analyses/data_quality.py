@@ -30,7 +30,7 @@ DUPLICATES = declare(
 )
 VOLUME = declare("volume_ratio", "model", "The window's predictions over the usual number.", Rank.HEADLINE)
 DAYS_OFF = declare(
-    "days_off_timestamp_seconds",
+    "closure_timestamp_seconds",
     "model edge",
     "The start and the end of the days on which low volume is expected, if under way or within a week.",
     Rank.HEADLINE,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from sinks.prometheus import metrics as m
-from sinks.prometheus.declaration import Metric
+from sinks.prometheus.declaration import Metric, Rank
 from sinks.snapshot import DaemonView, DriftView, ModelSnapshot, PerformanceView, Snapshot
 
 Series: TypeAlias = tuple[Metric, tuple[str, ...], float | None]
@@ -13,6 +13,7 @@ Series: TypeAlias = tuple[Metric, tuple[str, ...], float | None]
 
 MAX_SUMMARY_CHARACTERS = 400
 MAX_DESCRIBED_CAUSES = 50
+_NO_INVALID_VALUES = replace(m.INVALID_VALUES, rank=Rank.DETAIL)
 
 
 def collect_model(model: ModelSnapshot) -> Iterator[Series]:
@@ -70,9 +71,14 @@ def _traffic(model: ModelSnapshot) -> Iterator[Series]:
     yield m.CARRIED, (name,), counts.carried
     yield m.ORPHANED, (name,), counts.orphaned
     yield from _each(m.REJECTED, counts.rejected, name)
-    # A series that first appears above zero has no increase().
-    zeros = dict.fromkeys(model.drift.columns if model.drift else (), 0)
-    yield from _each(m.INVALID_VALUES, zeros | dict(counts.invalid_values), name)
+    yield from _each(m.INVALID_VALUES, counts.invalid_values, name)
+    # A series that first appears above zero has no increase(). Every column has one, so these may go.
+    clean = [
+        column
+        for column in (model.drift.columns if model.drift else ())
+        if column not in counts.invalid_values
+    ]
+    yield from _each(_NO_INVALID_VALUES, dict.fromkeys(clean, 0), name)
     for (detector, level), signals in counts.changes.items():
         yield m.CHANGES, (name, detector, level), signals
     yield m.WATERMARK, (name,), model.watermarks.get("predictions")

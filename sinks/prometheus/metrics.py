@@ -3,7 +3,8 @@
 from importlib import import_module
 
 from sinks.analyses import MODULES
-from sinks.prometheus.declaration import METRICS, Rank, declare
+from sinks.prometheus.declaration import METRICS as METRICS  # Complete once this module is imported.
+from sinks.prometheus.declaration import Rank, declare
 
 # Models
 MODEL_INFO = declare("model_info", "model task", "Always 1. Also carries the model's own labels.")
@@ -158,8 +159,14 @@ CONFIG_RELOAD = declare("config_last_reload_successful", "", "0 if the last relo
 for _module in MODULES:
     import_module(_module)
 
-_PROMETHEUS_LABELS = {"job", "instance", "alertname", "alertstate", "le", "quantile"}
-_RULE_LABELS = {"new_break", "pod"}  # The alert rules add the first and remove the second.
+RESERVED_LABELS = frozenset({
+    "actual", "alert", "alertname", "alertstate", "bin", "bound", "challenger", "champion", "check", "choice",
+    "class", "column", "design", "detector", "direction", "instance", "job", "le", "level", "method",
+    "metric", "model", "new_break", "partition", "percentile", "pod", "predicted", "quantile", "reason",
+    "scorer", "segment", "segment_column", "severity", "shape", "state", "status", "summary", "task",
+    "timing", "topic", "version",
+})  # fmt: skip
+"""Names that a model's own labels may not take. It cannot grow, since that would refuse configs that work.
 
-RESERVED_LABELS = frozenset(_PROMETHEUS_LABELS.union(_RULE_LABELS, *(metric.labels for metric in METRICS)))
-"""Names that a model's own labels may not take."""
+So a series that carries a model's own labels may have no other label than these.
+"""

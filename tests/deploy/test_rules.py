@@ -162,7 +162,7 @@ def test_traffic_is_judged_against_its_own_past(name, tmp_path):
         'tidegauge_broker_connected{instance="a"}': f"1x{steps}",
     }
     for edge, hour in DAYS_OFF.get(name, {}).items():
-        series[f'tidegauge_days_off_timestamp_seconds{{{model},edge="{edge}"}}'] = f"{hour * 3600}x{steps}"
+        series[f'tidegauge_closure_timestamp_seconds{{{model},edge="{edge}"}}'] = f"{hour * 3600}x{steps}"
     if name == "steady labels stop":  # This daemon has no Kafka.
         del series['tidegauge_broker_connected{instance="a"}']
     inputs = [{"series": key, "values": values} for key, values in series.items()]

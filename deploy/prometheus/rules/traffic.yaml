@@ -38,8 +38,8 @@ groups:
       - record: tidegauge:day_off
         expr: |
           max by (job, model) (
-            (tidegauge_days_off_timestamp_seconds{edge="start"} <= bool time())
-            * ignoring (edge) (tidegauge_days_off_timestamp_seconds{edge="end"} > bool time())
+            (tidegauge_closure_timestamp_seconds{edge="start"} <= bool time())
+            * ignoring (edge) (tidegauge_closure_timestamp_seconds{edge="end"} > bool time())
           )
 
       # Each range is centred on this time of an earlier day, which forgives a shift of an hour or two.

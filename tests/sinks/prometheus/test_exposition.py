@@ -122,8 +122,9 @@ def test_only_the_newest_causes_are_described_and_briefly():
     assert {len(each.labels["summary"]) for each in described} == {MAX_SUMMARY_CHARACTERS}
 
 
-def test_every_label_that_we_write_is_reserved():
-    assert {label for each in samples(EVERYTHING) for label in each.labels} - RESERVED_LABELS == {"team"}
+def test_a_series_with_a_models_own_labels_has_only_reserved_ones_beside_them():
+    labelled = [each for each in samples(EVERYTHING) if "team" in each.labels]
+    assert {label for each in labelled for label in each.labels} - RESERVED_LABELS == {"team"}
 
 
 @pytest.mark.parametrize("max_series", [200, 333, 700, 1000, 50_000])
