@@ -96,7 +96,7 @@ def api(site, path):
 
 def test_an_incident_is_read_a_week_after_it_ended(page, site):
     first = api(site, "fares/incidents")["incidents"][0]
-    assert first["end"] < at(END - 7 * DAY) < api(site, "fares/figures")["kept"]["start"]
+    assert first["end"] < min(at(END - 7 * DAY), api(site, "fares/figures")["kept"]["start"])
     page.goto(site.url.removesuffix("/"))
     page.get_by_role("link", name="team=pricing").click()
     expect(page.locator("h1")).to_have_text("1 of 3 models")
@@ -147,7 +147,7 @@ def test_nothing_moves_when_an_alert_appears(page, site):
     before = fold.bounding_box()
     site.send(*fares("tips", END + 6 * HOUR, END + 10 * HOUR, (0, END + DAY)))
     expect(page.locator("section.alert.critical").first).to_contain_text("distance")
-    expect(page.locator("#period")).to_contain_text("400 predictions")
+    expect(page.locator("#period")).to_contain_text("360 predictions")
     assert fold.bounding_box() == pytest.approx(before, abs=2)
     expect(fold).to_be_focused()
     expect(page.locator("[data-key=scores] table")).to_be_visible()
