@@ -46,7 +46,7 @@ addEventListener("submit", async (event) => {
     });
     const answer = await response.json().catch(() => ({}));
     done = response.ok;
-    text = done ? (answer.message ?? form.dataset.done) : `Refused: ${answer.error ?? `the server answered ${response.status}`}.`;
+    text = done ? (answer.message ?? `${form.dataset.done} ${answer.warning ?? ""}`) : `Refused: ${answer.error ?? `the server answered ${response.status}`}.`;
   } catch {
     text = "No answer came, so this may or may not have been done.";
   }
