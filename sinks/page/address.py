@@ -1,5 +1,6 @@
 """What a reader has asked to see. The page's address holds all of it, so that it can be shared."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -8,11 +9,16 @@ from sinks.figures import ColumnDetail, PeriodFigures
 from sinks.incidents import Incident
 from sinks.page.wording import instant
 
-PRESETS = {"1h": "1 hour", "6h": "6 hours", "1d": "24 hours", "7d": "7 days", "30d": "30 days", "all": "All"}
-"""The values of `last` that the page offers. Any other duration works too."""
-
 _QUERY_NAMES = {"start": "from", "end": "to"}
 _DAY = 86400
+_PRESETS = (
+    ("1h", "1 hour", _DAY / 24),
+    ("6h", "6 hours", _DAY / 4),
+    ("1d", "24 hours", _DAY),
+    ("7d", "7 days", 7 * _DAY),
+    ("30d", "30 days", 30 * _DAY),
+    ("all", "All", math.inf),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +57,11 @@ class Address:
         """A link to one of the model's JSON routes."""
         period = "" if start is None or end is None else f"?from={instant(start)}&to={instant(end)}"
         return f"api/v1/models/{quote(self.model, safe='', errors='replace')}/{name}{period}"
+
+    @staticmethod
+    def presets(window_seconds: float) -> list[tuple[str, str]]:
+        """The values of `last` to offer, with their titles. Any other duration works too."""
+        return [(last, title) for last, title, seconds in _PRESETS if seconds >= window_seconds]
 
     def preset(self, window_seconds: float) -> str:
         """The `last` that is in force; empty where dates are. The default spans several windows."""

@@ -16,8 +16,12 @@ def alerting(model: ModelSnapshot) -> set[str]:
 
 
 def by_drift(model: ModelSnapshot) -> list[tuple[str, ColumnView]]:
-    """The columns: those behind an alert, the model's outputs, then by falling PSI."""
+    """The columns: those behind an alert or a period's incident, the model's outputs, then by falling PSI."""
     causes = alerting(model)
+    if period := model.period:
+        for incident in model.incidents:
+            if incident.start < period.end and (incident.end or math.inf) > period.start:
+                causes.update(incident.columns)
 
     def rank(item: tuple[str, ColumnView]) -> tuple[bool, bool, float]:
         name, column = item

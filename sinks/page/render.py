@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from sinks.page import charts, columns, fleet, health, heat, timeline, trends, wording
-from sinks.page.address import PRESETS, Address, Answer
+from sinks.page.address import Address, Answer
 from sinks.snapshot import AnalysisView, ModelSnapshot, Snapshot
 
 if TYPE_CHECKING:
@@ -114,7 +114,6 @@ def _environment() -> "Environment":
         trends=trends,
         sections=_sections,
         Address=Address,
-        PRESETS=PRESETS,
         REFRESH_SECONDS=REFRESH_SECONDS,
     )
     return environment

@@ -106,7 +106,7 @@ def test_the_dip_in_performance_lines_up_with_the_surge(page, site, width):
 
 def test_users_text_stays_text(page, site, report):
     page.goto(site.url)
-    page.get_by_role("link", name=HOSTILE).click()
+    page.locator(".fleet table").get_by_role("link", name=HOSTILE).click()
     expect(page.locator("h2")).to_have_text(HOSTILE)
     assert HOSTILE in page.title()
     assert page.locator("script").count() == 1
