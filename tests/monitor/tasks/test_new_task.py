@@ -40,7 +40,8 @@ def test_a_toy_task_is_recognised_configured_replayed_and_shown(tmp_path, pytest
     command = [sys.executable, "-c", PROGRAM, tmp_path]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "task: bearing\n    full_circle: 400" in (tmp_path / "wind.yaml").read_text()
+    drafted = (tmp_path / "wind.yaml").read_text().splitlines()
+    assert {"    task: bearing", "    full_circle: 400"} <= set(drafted)
     totals = json.loads(done.stdout.strip().splitlines()[-1])
     assert totals["metrics"] == {"mean_angle": pytest.approx(np.abs(misses).mean())}
     assert "Mean angle" in (tmp_path / "wind.html").read_text()
