@@ -12,7 +12,7 @@ from detectors.column import Array
 from monitor.checking.findings import CheckOutput, as_count, as_list, as_pairs, as_seen, as_size, as_time
 from monitor.common.errors import InputError
 from monitor.common.units import HOUR, format_duration
-from monitor.common.values import Side, to_categories, to_numbers
+from monitor.common.values import Side, fold_name, to_categories, to_numbers
 from monitor.config.model import ModelSettings
 from monitor.events.batch import Decoded, Events
 from monitor.events.errors import shown
@@ -26,7 +26,6 @@ from monitor.model.performance.rules import ALERTS, PerformanceRules
 from monitor.reference.data import ReferenceData, Rows
 from monitor.reference.drift import DriftReference
 from monitor.reference.performance import PerformanceReference
-from monitor.reference.rows import fold_name
 from sinks import blind_spots
 
 _SCORED_OUTCOMES = 20

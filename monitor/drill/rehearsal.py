@@ -14,6 +14,7 @@ from monitor.backtest.replay import open_files
 from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError
 from monitor.common.units import DAY, MINUTE, SECOND
+from monitor.common.values import fold_name
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
 from monitor.drill.recording import Recording, record
@@ -23,7 +24,6 @@ from monitor.engine.engine import Engine
 from monitor.events.records import Records
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.data import infer_kind
-from monitor.reference.rows import fold_name
 from monitor.state.store import Store
 from sinks.results import Result
 

@@ -23,9 +23,10 @@ from monitor.engine.calls import Call, Job, run_here, run_patiently
 from monitor.engine.checks import check_runnable
 from monitor.engine.decoding import TopicDecoder
 from monitor.engine.posted import POSTED_TOPIC, posted_decoders
-from monitor.engine.routes import side_of, subscriptions, topics_of
+from monitor.engine.routes import side_of, subscriptions
 from monitor.engine.runner import Mode, ModelRunner, ModelUnavailable
 from monitor.engine.sharing import newly_shared
+from monitor.engine.sources import follow_sources
 from monitor.engine.summaries import SummaryIntake
 from monitor.events.batch import Decoded, Reject
 from monitor.events.decoder import Decoder
@@ -220,23 +221,12 @@ class Engine:
 
         `senders` adds the partitions of those who post events, by model and side.
         """
-
-        def follow(model: ModelMonitor, *, is_behind: bool) -> None:
-            for side, topic in topics_of(model.settings):
-                seed = model.state.predictions.first
-                partitions = caught_up.get(topic, {})
-                # While a topic's partitions are unknown, posted events must not carry time past its own.
-                if partitions and senders:
-                    partitions = {**partitions, **senders.get((model.name, side), {})}
-                # While its events wait for the model, no partition is caught up as far as it is concerned.
-                if is_behind:
-                    partitions = dict.fromkeys(partitions)
-                model.watermarks[side].follow_topic(partitions, moment.uptime, moment.wall, seed)
-            model.watch_for_outcomes()
-
         for runner in self._runners.values():
             if runner.is_free and not runner.settings.spark:
-                runner.use_here(partial(follow, is_behind=not runner.is_current), moment.wall)
+                follow = partial(
+                    follow_sources, caught_up, senders or {}, moment, is_behind=not runner.is_current
+                )
+                runner.use_here(follow, moment.wall)
 
     def advance(self, moment: Moment, seconds: float) -> None:
         """Let the models work in turns, for about that long at most."""

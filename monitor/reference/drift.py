@@ -14,10 +14,10 @@ from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
 from monitor.common.limits import MAX_COLUMNS
 from monitor.common.units import SECOND
-from monitor.common.values import shorten_float32, to_categories, to_numbers
+from monitor.common.values import fold_name, shorten_float32, to_categories, to_numbers
 from monitor.config.model import ModelSettings
 from monitor.reference.data import ColumnKind, Rows, infer_kind
-from monitor.reference.rows import OUTPUT, RowFrame, fold_name
+from monitor.reference.rows import OUTPUT, RowFrame
 from sinks.snapshot import ColumnView, Distribution, DriftView
 
 

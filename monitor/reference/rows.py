@@ -6,7 +6,6 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from detectors.column import Array
-from monitor.common.values import fold_name
 from monitor.state.frame import Frame, FrameColumn
 
 # Prefixes keep users' column names apart from `key`, `id` and `version`.
@@ -14,7 +13,6 @@ FEATURE = "f:"
 OUTPUT = "o:"
 UNWATCHED = "u:"
 """Of a field that is no feature of the model, rows keep only a mark of whether they had it."""
-__all__ = ["fold_name"]
 
 
 class PredictionFrame(Frame):

@@ -12,10 +12,10 @@ from monitor.analyses.data_quality.profile import NESTED, NUMBER, NUMERIC_TEXT, 
 from monitor.analyses.data_quality.state import MAX_NEW_COLUMNS, Finding, NewColumn, QualityState, Step
 from monitor.common.limits import MAX_COLUMNS
 from monitor.common.units import DAY, format_duration
+from monitor.common.values import fold_name
 from monitor.config.analyses.data_quality import DataQuality
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import plain_cause
-from monitor.reference.rows import fold_name
 
 DUPLICATES: Finding = ("duplicates", "duplicate predictions", "")
 VOLUME = "prediction volume"

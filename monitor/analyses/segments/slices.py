@@ -10,12 +10,12 @@ import structlog
 from detectors.column import Array, Categories
 from monitor.analyses.segments.tracked_values import POOLED, Segment, named, segment_columns
 from monitor.common.errors import InputError
+from monitor.common.values import fold_name
 from monitor.files.reference import read_reference
 from monitor.model.view import ModelView
 from monitor.reference.data import Labelled, Rows
 from monitor.reference.drift import DriftReference, pick
 from monitor.reference.performance import PerformanceReference
-from monitor.reference.rows import fold_name
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
 

@@ -16,7 +16,6 @@ from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
 from monitor.common.merging import merge_present
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, HOUR, format_time, has_begun
-from monitor.model.alerts import plain_cause
 from monitor.model.analysis import (
     RowHooks,
     WindowRows,
@@ -24,6 +23,7 @@ from monitor.model.analysis import (
 from monitor.model.context import Context
 from monitor.model.drift.breaks import Breaks
 from monitor.model.drift.history import History, Window
+from monitor.model.drift.thresholds import breaches
 from monitor.model.drift.totals import RowTotals
 from monitor.reference.drift import BinnedRows, DriftReference
 from monitor.reference.features import FeatureReader
@@ -330,25 +330,13 @@ class DriftTracker:
         return is_output == outputs and column not in self._settings.never_alert_on
 
     def _apply_thresholds(self, inputs: DriftReference, step: OpenStep) -> None:
-        settings = self._settings
-        thresholds = [threshold for threshold in settings.thresholds if threshold.score]
-        causes = {}
-        if thresholds:
+        settings, causes = self._settings, []
+        if any(threshold.score for threshold in settings.thresholds):
             summary = self._summary(step.end - settings.window, step.end)
             if summary.count < settings.min_count:
                 return
-            for name, scores in inputs.grid.scores(summary, settings.min_count).items():
-                for threshold in sorted(thresholds, key=lambda each: each.severity == "critical"):
-                    watched = (
-                        name in threshold.columns
-                        if threshold.columns
-                        else name not in settings.never_alert_on
-                    )
-                    if watched and (breach := threshold.breach(scores.get(str(threshold.score)))):
-                        causes[name] = plain_cause(
-                            name, breach, step.start, critical=threshold.severity == "critical"
-                        )
-        self._context.alerts.update("drift_threshold", list(causes.values()), step.end + settings.lateness)
+            causes = breaches(settings, inputs.grid.scores(summary, settings.min_count), step.start)
+        self._context.alerts.update("drift_threshold", causes, step.end + settings.lateness)
 
     def _close_window(self, window: Window) -> None:
         self._state.value.window = None
