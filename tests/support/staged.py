@@ -180,7 +180,7 @@ def assert_like_one_daemon(found, expected):
     for each in shown:
         for key in ("alerts", "alert_history"):
             each[key] = [alert for alert in each[key] if alert["name"] not in losses]
-        # Those times also decide how alerts are grouped and numbered, so only incidents' contents are compared.
+        # Those times also decide how incidents are numbered, so only their contents are compared.
         in_incidents = {alert for incident in each.pop("incidents") for alert in incident["alerts"]}
         explained = {(firing["alert"], firing["cause"]) for firing in each.pop("firing_incidents")}
         each["incidents"] = sorted(in_incidents), sorted(pair for pair in explained if pair[0] not in losses)
