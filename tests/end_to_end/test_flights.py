@@ -103,8 +103,9 @@ def test_labels_over_http_beside_kafka_agree_with_replay(replayed, broker, topic
     config = {"kafka": {"bootstrap_servers": broker.address} | topics, "models": {"flights_delay": MODEL}}
     with Daemon(tmp_path, accepting_events(tmp_path) | config) as daemon:
         url = f"http://127.0.0.1:{daemon.port}"
-        tidegauge("send", daemon.config_path, "--predictions", FILES[0])
+        # The labels go first, since a horizon of predictions without any rightly raises `no_outcomes`.
         tidegauge("send", daemon.config_path, "--outcomes", FILES[1], "--url", url)
+        tidegauge("send", daemon.config_path, "--predictions", FILES[0])
         daemon.kill()
         daemon.start()
         for partition in range(3):
