@@ -52,7 +52,7 @@ def test_a_typo_in_one_file_does_not_hold_back_another_teams_change(tmp_path):
         daemon.reload()
         daemon.wait_until("predictions_total", 0, model="c")
         assert post(daemon, "a", [prediction(1, 0, score=0.5)]).json["accepted"] == 1
-        assert daemon.value("config_reload_ok") == 0
+        assert daemon.value("config_last_reload_successful") == 0
         assert "did you mean window" in daemon.log
 
 

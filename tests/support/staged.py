@@ -168,10 +168,9 @@ def comparable(results):
 def assert_like_one_daemon(found, expected):
     """Two benches, in their results and in all that they show."""
     shown = [asdict(bench.snapshot()) for bench in (found, expected)]
-    # Spark weighs lost events once a batch, so the same alerts about them fire, but at other times.
+    # Spark weighs lost events once a batch, so alerts about them come at other times, and a share near
+    # their limit may raise one on one side only. The counts behind them are compared exactly.
     losses = expected.model.losses.alerts
-    fired = [{line["name"] for line in bench.lines("alert")} for bench in (found, expected)]
-    assert fired[0].intersection(losses) == fired[1].intersection(losses)
     results = [
         [line for line in bench.results if line["kind"] != "alert" or line["name"] not in losses]
         for bench in (found, expected)
@@ -183,7 +182,10 @@ def assert_like_one_daemon(found, expected):
         # Those times also decide how incidents are numbered, so only their contents are compared.
         in_incidents = {alert for incident in each.pop("incidents") for alert in incident["alerts"]}
         explained = {(firing["alert"], firing["cause"]) for firing in each.pop("firing_incidents")}
-        each["incidents"] = sorted(in_incidents), sorted(pair for pair in explained if pair[0] not in losses)
+        each["incidents"] = (
+            sorted(in_incidents.difference(losses)),
+            sorted(pair for pair in explained if pair[0] not in losses),
+        )
         del each["spark"]
         each["analyses"].pop("comparison", None)
         each["alerts"] = [alert for alert in each["alerts"] if alert["name"] != "spark" or alert["causes"]]

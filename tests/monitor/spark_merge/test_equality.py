@@ -26,8 +26,10 @@ def kinds(bench):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_result_and_gauge_is_the_same(tmp_path, task):
-    merged, single = both(tmp_path, write_task_reference(tmp_path, task), *task_stream(task))
+    settings = write_task_reference(tmp_path, task) | {"data_quality": {"required": ["x"]}}
+    merged, single = both(tmp_path, settings, *task_stream(task))
     assert_like_one_daemon(merged, single)
+    assert "late_predictions" in kinds(merged) & kinds(single)
     counts = single.snapshot().counts
     assert min(counts.duplicates, counts.late, counts.orphaned, sum(counts.rejected.values())) > 3
     assert {"input_drift", "performance", "data_quality", "change", "root_cause"} <= kinds(single)
