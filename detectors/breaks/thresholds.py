@@ -80,6 +80,10 @@ def thresholds(
     days += 0.3 * tests_of(Sign.OVER, Sign.UNDER) * in_spells.any()
     needed = np.maximum(needed, days * rows * hit)
 
+    # However long a column's gaps have been, most of a day without any value must not pass in silence.
+    limit = np.maximum(np.maximum(0.6 * rows * hit, 1.25 * record), 2 * _BASE)
+    needed = np.where(tests_of(Sign.MISSING) & ~PARTIAL, np.minimum(needed, limit), needed)
+
     # A column whose values nearly all differ has no healthy reason to repeat one.
     always_on = _RUNS & (norms.distinct > 0.8)
     off |= (stream_days < 1) & _AFTER_FIRST_DAY & ~always_on
