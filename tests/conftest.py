@@ -10,6 +10,9 @@ from tests.support.kafka import local_broker
 
 pytest_plugins = ["tests.support.prometheus", "tests.support.security", "tests.support.cpu_times"]
 
+# Importing the toy plug-ins, as the search for doctests would, declares their metrics for every test.
+collect_ignore = ["monitor/analyses/toy"]
+
 SLOW_FOLDERS = [Path(__file__).parent / name for name in ("end_to_end", "faults")]
 SLOW_FIXTURES = {"broker", "secured", "prometheus", "alertmanager", "browser"}
 

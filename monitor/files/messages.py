@@ -135,7 +135,7 @@ class _MessageWriter:
         if self._side == "predictions":
             if not self._started and not roles.classes and message.keys().isdisjoint(self._outputs):
                 problem = f"no column holds the model's output ({' or '.join(self._outputs)})"
-                log.warning(f"{problem}; {list_names(roles.features.values())}", file=str(table.path))
+                log.warning(f"{problem}; {list_names(table.columns)}", file=str(table.path))
             self._started = True
             features = {
                 name: self._values(table, column, self._declared.get(name))

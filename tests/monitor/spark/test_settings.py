@@ -69,7 +69,7 @@ def test_the_job_does_not_start_without_its_reference(tmp_path):
 def test_rebaseline_is_refused_and_names_the_way(tmp_path):
     daemon = Bench(tmp_path, backtest=False, spark=SPARK, **write_task_reference(tmp_path, "binary"))
     with pytest.raises(InputError, match="does not work with spark; give m another reference file"):
-        rebaseline(daemon, Rebaseline("m"))
+        rebaseline(daemon, Rebaseline("m"), daemon.commit)
 
 
 def test_the_command_names_the_models_to_choose_from(tmp_path):

@@ -125,12 +125,11 @@ def test_rare_clicks_alert_when_they_fall_but_not_when_the_feed_stops(tmp_path, 
 def test_other_items_below_an_unchanged_first_raise_drift(tmp_path):
     predictions, _ = traffic(3, 60, first_item=lambda day: 100 * (day == 2))
     bench = Bench(tmp_path, task="ranking", outcomes_topic=None, learn_for="1d").play(predictions)
-    (alert,) = bench.lines("alert")
-    assert (alert["name"], alert["columns"], alert["time"][:10]) == (
-        "prediction_drift",
-        ["shown_item"],
-        "2025-01-03",
-    )
+    assert [
+        (each["name"], each["columns"], each["time"][:10], each["severity"]) for each in bench.lines("alert")
+    ] == [
+        ("prediction_drift", ["shown_item"], "2025-01-03", severity) for severity in ("warning", "critical")
+    ]
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
