@@ -31,7 +31,6 @@ ALERT_KINDS = {
     "performance": "critical",
     "calibration": "critical",
     "performance_trend": "warning",
-    "model_fault": "warning",
     "data_quality": "warning",
     "drift_threshold": "warning",
     "performance_threshold": "warning",
