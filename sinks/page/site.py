@@ -57,7 +57,7 @@ class Site:
         return 404 if unknown else answer.status if answer else 200, html
 
     async def _answer(self, model: ModelSnapshot, address: Address) -> Answer:
-        question = self._questions[address] = self._questions.pop(address, None) or _Question()
+        question = self._questions[address] = self._questions.pop(address, _Question())
         if len(self._questions) > MAX_KEPT:
             del self._questions[next(iter(self._questions))]
         if question.asking is None and time.monotonic() >= question.expires:
