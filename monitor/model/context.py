@@ -34,6 +34,7 @@ class EventCounts(msgspec.Struct):
     """Logged decisions that the threshold does not give, under the latest threshold that had any."""
 
     def add(self, other: "EventCounts") -> None:
+        self.without_output += other.without_output
         for name in ("predictions", "outcomes", "matched", "duplicates", "late", "orphaned", "carried"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         for reason, count in other.rejected.items():

@@ -99,6 +99,7 @@ def _summarise(
         columns |= reading.columns
         invalid |= {name: int(mask.sum()) for name, mask in reading.invalid.items() if mask.any()}
         gaps = dict(gap_steps(reading, counted_at, ~late, settings.step))
+    totals.without_output = sum(payload is None for payload in outputs.payloads)
     for name, count in invalid.items():
         totals.count_invalid(name, count)
     rows.columns |= {OUTPUT + name: column for name, column in columns.items()}
