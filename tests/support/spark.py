@@ -13,7 +13,7 @@ from tests.support.daemon import COMMAND, Daemon, read_topic
 from tests.support.engine import assert_same
 from tests.support.kafka import write
 from tests.support.programs import wait_for
-from tests.support.staged import comparable
+from tests.support.staged import LOSSES, comparable
 
 TWO_EXECUTORS = "local-cluster[2,1,1024]"
 SIDES = ("predictions", "outcomes")
@@ -156,7 +156,9 @@ class Pair:
 
 def _is_of_events(name, labels):
     labels = dict(labels)
-    is_other = any(word in name for word in _NOT_OF_THE_EVENTS) or labels.get("alert") == "spark"
+    is_other = any(word in name for word in _NOT_OF_THE_EVENTS) or labels.get("alert") in ("spark", *LOSSES)
+    # The times of those alerts also decide how incidents are numbered.
+    is_other |= name == "tidegauge_alert_incident_id"
     return "model" in labels and not is_other
 
 

@@ -160,31 +160,29 @@ def in_batches(predictions, outcomes, count, seed=0):
     return list(zip(*sides, strict=True))
 
 
+# Spark weighs lost events once a batch, so alerts about them come at other times, and a share near their
+# limit may raise one on one side only. The counts behind them are compared exactly.
+LOSSES = {"late_predictions", "orphaned_outcomes", "rejected_events", "unreadable_predictions"}
+
+
 def comparable(results):
     """Versions are not compared on Spark."""
-    return by_id(each for each in results if each["kind"] != "comparison")
+    return by_id(each for each in results if each["kind"] != "comparison" and each.get("name") not in LOSSES)
 
 
 def assert_like_one_daemon(found, expected):
     """Two benches, in their results and in all that they show."""
     shown = [asdict(bench.snapshot()) for bench in (found, expected)]
-    # Spark weighs lost events once a batch, so alerts about them come at other times, and a share near
-    # their limit may raise one on one side only. The counts behind them are compared exactly.
-    losses = expected.model.losses.alerts
-    results = [
-        [line for line in bench.results if line["kind"] != "alert" or line["name"] not in losses]
-        for bench in (found, expected)
-    ]
-    assert_same(*map(comparable, results))
+    assert_same(comparable(found.results), comparable(expected.results))
     for each in shown:
         for key in ("alerts", "alert_history"):
-            each[key] = [alert for alert in each[key] if alert["name"] not in losses]
+            each[key] = [alert for alert in each[key] if alert["name"] not in LOSSES]
         # Those times also decide how incidents are numbered, so only their contents are compared.
         in_incidents = {alert for incident in each.pop("incidents") for alert in incident["alerts"]}
         explained = {(firing["alert"], firing["cause"]) for firing in each.pop("firing_incidents")}
         each["incidents"] = (
-            sorted(in_incidents.difference(losses)),
-            sorted(pair for pair in explained if pair[0] not in losses),
+            sorted(in_incidents.difference(LOSSES)),
+            sorted(pair for pair in explained if pair[0] not in LOSSES),
         )
         del each["spark"]
         each["analyses"].pop("comparison", None)
