@@ -13,7 +13,29 @@ pytest_plugins = ["tests.support.prometheus", "tests.support.security", "tests.s
 # Importing the toy plug-ins, as the search for doctests would, declares their metrics for every test.
 collect_ignore = ["monitor/analyses/toy"]
 
-SLOW_FOLDERS = [Path(__file__).parent / name for name in ("end_to_end", "faults")]
+# Beside the two folders, these are the files whose simulations each take many CPU-seconds.
+SLOW_PATHS = [
+    Path(__file__).parent / name
+    for name in (
+        "end_to_end",
+        "faults",
+        "detectors/alerting/test_drift_rule.py",
+        "detectors/breaks/test_break_watch.py",
+        "monitor/analyses/test_comparison.py",
+        "monitor/analyses/test_data_quality.py",
+        "monitor/analyses/test_estimation.py",
+        "monitor/analyses/test_root_cause.py",
+        "monitor/analyses/test_scorers.py",
+        "monitor/analyses/test_segments.py",
+        "monitor/backtest/test_ordering.py",
+        "monitor/cli/test_replay.py",
+        "monitor/daemon/test_personal_data.py",
+        "monitor/engine/test_exactness.py",
+        "monitor/engine/test_periods.py",
+        "monitor/engine/test_references.py",
+        "monitor/model/test_idleness.py",
+    )
+]
 SLOW_FIXTURES = {"broker", "secured", "prometheus", "alertmanager", "browser"}
 
 
@@ -25,10 +47,10 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks as slow every test that starts a service or a browser, before `-m` selects."""
+    """Marks as slow every test that starts a service or simulates at length, before `-m` selects."""
     for item in items:
         starts_a_service = SLOW_FIXTURES.intersection(getattr(item, "fixturenames", ()))
-        if starts_a_service or any(map(item.path.is_relative_to, SLOW_FOLDERS)):
+        if starts_a_service or any(map(item.path.is_relative_to, SLOW_PATHS)):
             item.add_marker(pytest.mark.slow)
 
 
