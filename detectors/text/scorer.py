@@ -130,7 +130,10 @@ class Scorer:
         """
         if self._tokenizer == "13a":
             lower = text.lower()
-            return re.findall("[a-z0-9]+", lower) if lower.isascii() else list(self._word.findall(lower))
+            if lower.isascii():
+                return re.findall("[a-z0-9]+", lower)
+            # A mu on its own is the prefix of a unit, as in "5 µg", and not a Greek word.
+            return [word for word in self._word.findall(lower) if word not in ("\u00b5", "\u03bc")]
         return [word for word in self._words(text.lower()) if any(map(str.isalnum, word))]
 
     @cached_property
