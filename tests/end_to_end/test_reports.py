@@ -66,11 +66,12 @@ def test_costs_are_the_runs(tmp_path):
     assert float(shown["Cheapest threshold, in hindsight"]) == pytest.approx(0.152, abs=0.002)
 
 
-@pytest.mark.parametrize(("window", "rows"), [("1d", None), ("1h", 2600)])
-def test_a_long_run_of_small_windows_is_pooled_and_whole(tmp_path, window, rows):
+# The first prediction is at 05:00 UTC, and a run begins with the window that holds it.
+@pytest.mark.parametrize(("window", "rows", "start"), [("1d", None, "00:00"), ("1h", 2600, "05:00")])
+def test_a_long_run_of_small_windows_is_pooled_and_whole(tmp_path, window, rows, start):
     html, totals = replay(tmp_path, "bike_sharing", rows, task="regression", window=window, step=window)
-    assert "Every section covers the whole run, 2012-01-01 00:00" in text(html)
-    assert f"{totals['predictions']:,} predictions, 2012-01-01 00:00" in section(html, "Timeline")
+    assert f"Every section covers the whole run, 2012-01-01 {start}" in text(html)
+    assert f"{totals['predictions']:,} predictions, 2012-01-01 {start}" in section(html, "Timeline")
     assert "Each point pools" in section(html, "Timeline")
     assert 'class="lane heat"' in html
     assert tiles(html, "Performance")["MAE"] == number(totals["metrics"]["mae"])
