@@ -73,10 +73,10 @@ class DriftTracker:
         self.inputs: DriftReference | None = None
         self._view: DriftView | None = None
         self._ratios: dict[str, float] | None = None
-        self._blind_spots: dict[str, str] = {}
+        self._blind_spots: dict[str, dict[str, str]] = {}
         for name, outputs in (("input_drift", False), ("prediction_drift", True)):
             context.alerts.add_gauge(name, partial(self._evidence, outputs=outputs))
-            context.alerts.add_blind_spots(name, partial(self._too_wide, outputs=outputs))
+            context.alerts.add_blind_spots(name, partial(self._why_blind, name))
 
     @property
     def closed(self) -> int:
@@ -103,7 +103,7 @@ class DriftTracker:
         if reference and self.inputs and not self.breaks.watch.is_fitted:
             self.breaks.fit(self.inputs, self._context.references.rows(reference))
         self._ratios = None
-        self._blind_spots = self.inputs.rule.blind_spots(self._settings.sensitivity) if self.inputs else {}
+        self._blind_spots = self.inputs.blind_spots(self._settings) if self.inputs else {}
         self._context.analyses.send(RowHooks.on_reference, reference, self.inputs)
 
     def forget_steps(self, *, and_window: bool = False) -> None:
@@ -320,10 +320,8 @@ class DriftTracker:
             if self._alerts_on(name, outputs=outputs)
         }
 
-    def _too_wide(self, *, outputs: bool) -> dict[str, str]:
-        return {
-            name: why for name, why in self._blind_spots.items() if self._alerts_on(name, outputs=outputs)
-        }
+    def _why_blind(self, alert: str) -> dict[str, str]:
+        return self._blind_spots.get(alert, {})
 
     def _alerts_on(self, column: str, *, outputs: bool) -> bool:
         is_output = self.inputs is not None and column in self.inputs.outputs
