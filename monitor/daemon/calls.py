@@ -210,7 +210,7 @@ class EngineCalls:
                 each.then = None
             if job.error is not None:
                 each.answer.set_exception(job.error)
-            elif job.answers and (job.is_saved or not job.changes_state):
+            elif job.has_succeeded:
                 each.answer.set_result(job.result())
             else:
                 self._started.append(each)

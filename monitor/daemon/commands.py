@@ -65,7 +65,7 @@ def change(ledger: DaemonState, request: Change, wait: Callable[[], None]) -> st
         return forget(ledger, request, wait)
     if isinstance(request, Rebaseline):
         return rebaseline(ledger, request, wait)
-    return change_model(ledger.engine, request.model, partial(mark, request), wait)
+    return _call_model(ledger.engine, request.model, partial(mark, request), wait, changes_state=True)
 
 
 def _work_alone(ledger: DaemonState) -> None:
@@ -88,18 +88,22 @@ def rebaseline(ledger: DaemonState, request: Rebaseline, wait: Callable[[], None
             return rebaseline_on_data(model, runner.private.hide_in_reference(request.data), request.source)
         return rebaseline_on_period(model, *request.period) if request.period else undo_rebaseline(model)
 
-    return change_model(ledger.engine, request.model, accept, wait)
+    return _call_model(ledger.engine, request.model, accept, wait, changes_state=True)
 
 
 def answer(engine: Engine, request: Question, wait: Callable[[], None]) -> SampledRows | list[dict[str, Any]]:
     """`wait` is as for `change_model`."""
     if isinstance(request, Export):
         rows = partial(sampled_rows, start=request.start, end=request.end, limit=request.limit)
-        return _ask_model(engine, request.model, rows, wait)
+        return _call_model(engine, request.model, rows, wait, changes_state=False)
     answers: list[dict[str, Any]] = []
     for name in request.models:
         try:
-            answers.append(_ask_model(engine, name, partial(describe_incidents, request.number), wait))
+            answers.append(
+                _call_model(
+                    engine, name, partial(describe_incidents, request.number), wait, changes_state=False
+                )
+            )
         except CommandFailed as error:
             # One model that is switched off must not hide the incidents of the others.
             if len(request.models) == 1:
@@ -108,29 +112,20 @@ def answer(engine: Engine, request: Question, wait: Callable[[], None]) -> Sampl
     return answers
 
 
-def _ask_model(
-    engine: Engine, name: str, question: Callable[[ModelMonitor], T], wait: Callable[[], None]
+def _call_model(
+    engine: Engine,
+    name: str,
+    function: Callable[[ModelMonitor], T],
+    wait: Callable[[], None],
+    *,
+    changes_state: bool,
 ) -> T:
+    """Returns once any change is durable. `wait` serves the other models meanwhile, and commits."""
     while engine.is_delayed(name):
         wait()
     try:
-        job = engine.submit(name, question, changes_state=False)
-        while not (job.answers or job.error):
-            wait()
-        return job.result()
-    except ModelUnavailable as error:
-        raise CommandFailed(str(error)) from None
-
-
-def change_model(
-    engine: Engine, name: str, change: Callable[[ModelMonitor], T], wait: Callable[[], None]
-) -> T:
-    """Returns once the change is durable. `wait` serves the other models meanwhile, and commits."""
-    while engine.is_delayed(name):
-        wait()
-    try:
-        job = engine.submit(name, change, changes_state=True)
-        while not (job.is_saved or job.error):
+        job = engine.submit(name, function, changes_state=changes_state)
+        while not (job.has_succeeded or job.error):
             wait()
         return job.result()
     except ModelUnavailable as error:

@@ -43,6 +43,11 @@ class Job(Generic[T]):
     def has_run(self) -> bool:
         return bool(self.answers) or self.error is not None
 
+    @property
+    def has_succeeded(self) -> bool:
+        """A command's answer counts only once its changes are saved."""
+        return bool(self.answers) and (self.is_saved or not self.changes_state)
+
     def result(self) -> T:
         if self.error is not None:
             raise self.error
