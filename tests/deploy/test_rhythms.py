@@ -2,12 +2,10 @@
 
 import numpy as np
 import pytest
-import yaml
 
 from benchmarks.producers import PRODUCERS
 from monitor.common.units import DAY, HOUR, MINUTE
-from tests.deploy.test_rules import NO_PREDICTIONS, firing_between, promtool
-from tests.support.prometheus import RULE_FILES
+from tests.deploy.test_rules import NO_PREDICTIONS, assert_traffic_rules, firing_between
 
 STOPS = 9 * 24 + 11
 HOURS_TO_ALERT = {"nightly": 25, "hourly": 5, "bursty": 24, "skewed": 2}
@@ -31,12 +29,4 @@ def test_only_the_outage_is_alerted_on(name, tmp_path):
         firing_between(0, STOPS, []),
         firing_between(STOPS, STOPS + HOURS_TO_ALERT[name], [NO_PREDICTIONS]),
     ]
-    inputs = [{"series": key, "values": values} for key, values in series.items()]
-    cases = {
-        "rule_files": [str(path) for path in RULE_FILES if path.stem != "monitor"],
-        "evaluation_interval": "4m",
-        "tests": [{"interval": "4m", "input_series": inputs, "promql_expr_test": checks}],
-    }
-    (tmp_path / "cases.yaml").write_text(yaml.safe_dump(cases))
-    run = promtool("test", "rules", tmp_path / "cases.yaml")
-    assert run.returncode == 0, run.stderr
+    assert_traffic_rules(series, checks, tmp_path)

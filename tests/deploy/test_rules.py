@@ -95,6 +95,19 @@ def counter(pattern, hours):
     return " ".join(runs)
 
 
+def assert_traffic_rules(series, checks, tmp_path):
+    """Each series has a value every four minutes."""
+    inputs = [{"series": key, "values": values} for key, values in series.items()]
+    cases = {
+        "rule_files": [str(path) for path in RULE_FILES if path.stem != "monitor"],
+        "evaluation_interval": "4m",
+        "tests": [{"interval": "4m", "input_series": inputs, "promql_expr_test": checks}],
+    }
+    (tmp_path / "cases.yaml").write_text(yaml.safe_dump(cases))
+    run = promtool("test", "rules", tmp_path / "cases.yaml")
+    assert run.returncode == 0, run.stderr
+
+
 def firing_between(start, end, expected):
     """The alerts that fired at any time between two hours."""
     alerts = f'max_over_time(ALERTS{{alertstate="firing",team="ops"}}[{end - start}h])'
@@ -165,12 +178,4 @@ def test_traffic_is_judged_against_its_own_past(name, tmp_path):
         series[f'tidegauge_closure_timestamp_seconds{{{model},edge="{edge}"}}'] = f"{hour * 3600}x{steps}"
     if name == "steady labels stop":  # This daemon has no Kafka.
         del series['tidegauge_broker_connected{instance="a"}']
-    inputs = [{"series": key, "values": values} for key, values in series.items()]
-    cases = {
-        "rule_files": [str(path) for path in RULE_FILES if path.stem != "monitor"],
-        "evaluation_interval": "4m",
-        "tests": [{"interval": "4m", "input_series": inputs, "promql_expr_test": checks}],
-    }
-    (tmp_path / "cases.yaml").write_text(yaml.safe_dump(cases))
-    run = promtool("test", "rules", tmp_path / "cases.yaml")
-    assert run.returncode == 0, run.stderr
+    assert_traffic_rules(series, checks, tmp_path)
