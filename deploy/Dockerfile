@@ -9,7 +9,7 @@ COPY monitor monitor
 COPY docs/runbook.md docs/runbook.md
 COPY deploy/notices.py ./
 RUN python -m venv /opt/tidegauge \
-    && /opt/tidegauge/bin/pip install --no-cache-dir --constraint constraints.txt ".[aws,registry]" \
+    && /opt/tidegauge/bin/pip install --no-cache-dir --constraint constraints.txt ".[aws,otlp,registry]" \
     && /opt/tidegauge/bin/python notices.py > /opt/tidegauge/THIRD_PARTY_NOTICES
 
 FROM python:3.11-slim
