@@ -15,6 +15,7 @@ import numpy as np
 
 from detectors.column import Array
 from detectors.estimation.estimate import Estimate, shared_variance
+from detectors.estimation.isotonic import isotonic_steps
 from detectors.performance.curves import Curves
 
 _TINY = 1e-300
@@ -40,12 +41,9 @@ class Calibrator(msgspec.Struct, frozen=True):
 
     @classmethod
     def fit(cls, scores: Array, flagged: Array, hits: Array, weights: Array, windows: Array) -> Self:
-        from scipy.optimize import isotonic_regression
-
         distinct, places = np.unique(scores, return_inverse=True)
         counts, got = np.bincount(places, weights), np.bincount(places, weights * hits)
-        fit = isotonic_regression(got / counts, weights=counts)
-        starts = fit.blocks[:-1]
+        starts, fitted = isotonic_steps(got, counts)
         # Rounding must not put an edge on the score below it.
         below = distinct[starts[1:] - 1]
         edges = np.maximum((below + distinct[starts[1:]]) / 2, np.nextafter(below, 2))
@@ -54,7 +52,7 @@ class Calibrator(msgspec.Struct, frozen=True):
             np.bincount(cells, part, 2 * len(starts)).reshape(2, -1)
             for part in (weights, weights * hits, weights**2)
         )
-        rates = np.where(n > 0, k / np.maximum(n, _TINY), fit.x[starts])
+        rates = np.where(n > 0, k / np.maximum(n, _TINY), fitted)
         optimism = (Curves(n.sum(0), k.sum(0)).roc_auc() or 0) - (Curves(counts, got).roc_auc() or 0)
         chances = rates.ravel()[cells]
         noise = chances * (1 - chances)

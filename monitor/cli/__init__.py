@@ -11,6 +11,7 @@ import click
 from monitor.common.errors import InputError, ServiceError
 from monitor.common.limits import GC_THRESHOLDS
 from monitor.common.logs import configure_logs
+from monitor.files.arrow_start import do_without_pandas
 from sinks.text import printable
 
 _COMMANDS = (
@@ -63,4 +64,6 @@ def main() -> None:
     # The arrays are too small for threads to help, and idle ones spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(*GC_THRESHOLDS)
+    if sys.argv[1:2] != ["spark"]:
+        do_without_pandas()
     cli(prog_name="tidegauge")

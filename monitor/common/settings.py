@@ -22,7 +22,10 @@ from monitor.common.values import canonical_text
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, allow_inf_nan=False)
+    # Most classes are only ever validated as a part of another, so their own validators are built on demand.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", hide_input_in_errors=True, allow_inf_nan=False, defer_build=True
+    )
 
 
 def fold_case(value: Any) -> Any:

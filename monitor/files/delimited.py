@@ -3,22 +3,28 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
-from typing import NamedTuple, Protocol
+from itertools import islice
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import structlog
 
+from detectors.column import Array
 from monitor.common.errors import InputError
 from monitor.events.errors import shown
 from monitor.events.limits import MAX_MESSAGE_BYTES
 from monitor.files.names import is_reserved, is_unnamed
+from monitor.files.plain_csv import plain_columns
 from monitor.files.source import Source
 
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 100
+_BLOCK_CHARACTERS = 16 << 20
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 log = structlog.get_logger()
 
@@ -26,6 +32,16 @@ log = structlog.get_logger()
 class BadRow(NamedTuple):
     line: int
     problem: str
+
+
+class Block(NamedTuple):
+    lines: Array
+    columns: list[Any]
+    """Arrow text, in the order of the names."""
+    bad_rows: list[BadRow]
+
+
+_Record: TypeAlias = tuple[int, list[str] | BadRow]
 
 
 class _CsvReader(Protocol):
@@ -49,9 +65,8 @@ class _HeaderCandidate(NamedTuple):
 class DelimitedFile:
     def __init__(self, source: Source, encoding: str | None) -> None:
         self._path = source.path
-        self.characters = 0
-        lines = self._text_lines(source, encoding)
-        head = list(islice(lines, _HEAD_LINES))
+        self._lines = self._text_lines(source, encoding)
+        head = list(islice(self._lines, _HEAD_LINES))
         found = [header for separator in _SEPARATORS if (header := _find_header(head, separator))]
         if not found:
             raise InputError(f"{self._path} holds no table: it is empty, or has no row of column names")
@@ -59,7 +74,9 @@ class DelimitedFile:
         if any(line.strip(f"{header.separator} \r\n") for line in head[: header.row]):
             log.warning("skipped the lines above the column names", file=str(self._path), lines=header.row)
         self._skipped = header.row
-        self._reader = _reader(chain(head[header.row :], lines), header.separator, strict=True)
+        """The lines that `_reader` has not counted."""
+        self._separator, self._ahead = header.separator, deque(head[header.row :])
+        self._reader = _reader(self._remaining_lines(), header.separator, strict=True)
         try:
             self._header = next(self._reader)
         except csv.Error as error:
@@ -75,7 +92,6 @@ class DelimitedFile:
         try:
             while line := text.readline(MAX_MESSAGE_BYTES):
                 count += 1
-                self.characters += len(line)
                 if len(line) == MAX_MESSAGE_BYTES:
                     raise InputError(
                         f"{source.path}, line {count}: over the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
@@ -101,28 +117,72 @@ class DelimitedFile:
             if count > 1 and not is_unnamed(name):
                 raise InputError(f"{where}: {count} columns are named {shown(name)}; rename or remove one")
 
-    def rows(self) -> Iterator[tuple[int, list[str] | BadRow]]:
-        """Empty rows, repeats of the header and a closing row of totals are left out."""
-        total = None
-        for line, row in self._records():
-            if total:
-                yield total
-                total = None
-            if isinstance(row, list) and _TOTAL.fullmatch(row[0]) and not all(row):
-                total = line, row
-            else:
-                yield line, row
+    def blocks(self, size: int) -> Iterator[Block]:
+        """Of `size` rows at most. Empty rows, repeats of the header and closing totals are left out."""
+        total: list[_Record] = []
+        while self._read_ahead(size - len(total)):
+            if not total and (block := self._plain_block()):
+                yield block
+                continue
+            records = [*total, *self._records()]
+            # A row that looks like totals is held back until another row follows it.
+            total = [records.pop()] if records and _is_total(records[-1][1]) else []
+            if records:
+                yield self._block(records)
         if total:
-            log.warning("skipped a row of totals", file=str(self._path), line=total[0])
+            log.warning("skipped a row of totals", file=str(self._path), line=total[0][0])
 
-    def _records(self) -> Iterator[tuple[int, list[str] | BadRow]]:
+    def _read_ahead(self, lines: int) -> bool:
+        characters = 0
+        for line in islice(self._lines, max(1, lines - len(self._ahead))):
+            self._ahead.append(line)
+            if (characters := characters + len(line)) > _BLOCK_CHARACTERS:
+                break
+        return bool(self._ahead)
+
+    def _remaining_lines(self) -> Iterator[str]:
+        """A row whose quotes hold line breaks may go on past the lines that were read ahead."""
+        while self._ahead or self._read_ahead(1):
+            yield self._ahead.popleft()
+
+    def _plain_block(self) -> Block | None:
+        """The lines that were read ahead, if each is an ordinary row."""
+        lines, width = list(self._ahead), len(self.names)
+        if width != len(self._header) or max(map(len, lines)) > csv.field_size_limit():
+            return None
+        if (columns := plain_columns(lines, self._separator, width)) is None:
+            return None
+        is_header = is_blank = True
+        for name, column in zip(self._header, columns, strict=True):
+            is_header = pc.and_(is_header, pc.equal(column, name))
+            is_blank = pc.and_(is_blank, pc.invert(pc.match_substring_regex(column, r"[\pL\pN\pP]")))
+            if not pc.any(pc.or_(is_header, is_blank)).as_py():
+                break
+        else:
+            return None
+        if _TOTAL.fullmatch(columns[0][-1].as_py()):
+            return None
+        first = self._skipped + self._reader.line_num + 1
+        self._skipped += len(lines)
+        self._ahead.clear()
+        return Block(np.arange(first, first + len(lines)), columns, [])
+
+    def _block(self, records: list[_Record]) -> Block:
+        rows, width = [(line, row) for line, row in records if isinstance(row, list)], len(self.names)
+        cells = pa.array([cell for _, row in rows for cell in row], pa.string())
+        return Block(
+            np.array([line for line, _ in rows], np.int64),
+            [cells.take(np.arange(at, len(cells), width)) for at in range(width)],
+            [row for _, row in records if isinstance(row, BadRow)],
+        )
+
+    def _records(self) -> Iterator[_Record]:
+        """Of the lines that were read ahead."""
         reader, width = self._reader, len(self.names)
-        while True:
+        while self._ahead:
             line = self._skipped + reader.line_num + 1
             try:
                 row = next(reader)
-            except StopIteration:
-                return
             except csv.Error as error:
                 yield line, self._bad_row(line, f"not valid CSV: {error}")
                 continue
@@ -140,6 +200,10 @@ class DelimitedFile:
             # An unclosed quote makes the following lines part of one cell, so those rows would be lost.
             raise InputError(f"{self._path}, line {line}: a quote opens here and does not close; mend it")
         return BadRow(line, problem)
+
+
+def _is_total(row: list[str] | BadRow) -> bool:
+    return isinstance(row, list) and bool(_TOTAL.fullmatch(row[0])) and not all(row)
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> _CsvReader:

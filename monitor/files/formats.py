@@ -14,6 +14,7 @@ from monitor.common.errors import InputError
 from monitor.events.errors import Refusal, shown
 from monitor.events.formats.json import parse_json
 from monitor.events.limits import MAX_FEATURES
+from monitor.files.arrow_start import start_arrow
 from monitor.files.arrow_types import as_text, categorical_columns, to_json_type
 from monitor.files.delimited import BadRow, DelimitedFile
 from monitor.files.names import STRUCTURED, normalize_name
@@ -22,7 +23,6 @@ from monitor.files.table import Table
 
 _ROWS = 5_000
 _CELLS = 1_000_000
-_CHARACTERS = 16 << 20
 _OBJECTS = ("features", "scores")
 UNTYPED = b"tidegauge.untyped"
 """Marks an Arrow field of text that is to be read as a CSV column is."""
@@ -30,6 +30,7 @@ UNTYPED = b"tidegauge.untyped"
 
 def read_tables(source: Source, encoding: str | None, flatten: bool = True) -> Iterator[Table]:
     """`flatten` spreads the objects `features` and `scores` into columns such as `features.age`."""
+    start_arrow()
     if source.format == "csv":
         return _csv_tables(source, encoding)
     return _json_tables(source) if source.format == "json" else _parquet_tables(source, flatten)
@@ -43,26 +44,9 @@ def _rows_at_once(path: Path, width: int) -> int:
 
 def _csv_tables(source: Source, encoding: str | None) -> Iterator[Table]:
     file = DelimitedFile(source, encoding)
-    rows, width = file.rows(), len(file.names)
-    limit = _rows_at_once(source.path, width)
-    while True:
-        lines: list[int] = []
-        cells: list[str] = []
-        bad_rows: list[BadRow] = []
-        end = file.characters + _CHARACTERS
-        for line, row in rows:
-            if isinstance(row, BadRow):
-                bad_rows.append(row)
-            else:
-                lines.append(line)
-                cells += row
-            if len(lines) + len(bad_rows) == limit or file.characters > end:
-                break
-        if not lines and not bad_rows:
-            return
-        flat = pa.array(cells, pa.string())
-        columns = {name: flat.take(np.arange(at, len(cells), width)) for at, name in enumerate(file.names)}
-        yield Table(source.path, np.array(lines, np.int64), columns, set(columns), bad_rows)
+    for lines, cells, bad_rows in file.blocks(_rows_at_once(source.path, len(file.names))):
+        columns = dict(zip(file.names, cells, strict=True))
+        yield Table(source.path, lines, columns, set(columns), bad_rows)
 
 
 def _json_tables(source: Source) -> Iterator[Table]:
