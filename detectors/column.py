@@ -30,6 +30,15 @@ class Categories:
     def __getitem__(self, rows: slice | Array) -> "Categories":
         return Categories(self.codes[rows], self.names)
 
+    def compact(self) -> "Categories":
+        """With only the names that some row has."""
+        used = np.zeros(len(self.names) + 1, bool)
+        used[self.codes] = True
+        places = used[:-1].nonzero()[0]
+        codes = np.full(len(used), -1, np.int32)
+        codes[places] = np.arange(len(places))
+        return Categories(codes[self.codes], [self.names[place] for place in places.tolist()])
+
 
 # A numeric column is a float64 array of finite values, with NaN for a missing one.
 Column: TypeAlias = Array | Categories

@@ -33,6 +33,7 @@ class StoredWatch:
         self._strictness = strictness
         self._watch: BreakWatch | None = None
         self._used = False
+        self._next_look: int | None = None
         self._ratios: dict[str, float] | None = None
         rule, baseline = space.load(_RULE, BreakRule), space.load(_BASELINE, Baseline)
         if rule and baseline:
@@ -53,7 +54,7 @@ class StoredWatch:
             self._start(rule, baseline, None)
 
     def clear(self) -> None:
-        self._watch = self._ratios = None
+        self._watch = self._ratios = self._next_look = None
         for key in (_RULE, _BASELINE, _STATE):
             self._space.delete(key)
 
@@ -61,19 +62,21 @@ class StoredWatch:
         if self._watch:
             self._used = True
             self._watch.add(times, keys, columns)
+            self._next_look = self._watch.state.waiting.next_look()
 
     def advance(self, until: int) -> list[Change]:
         if self._watch is None:
             return []
         self._watch.exclude(self._alerts.excluded_periods)
-        look = self._watch.state.waiting.next_look()
-        if look is None or look > until:
+        if self._next_look is None or self._next_look > until:
             return []
         self._used, self._ratios = True, None
-        return self._watch.advance(until)
+        changes = self._watch.advance(until)
+        self._next_look = self._watch.state.waiting.next_look()
+        return changes
 
     def next_look(self) -> int | None:
-        return self._watch.state.waiting.next_look() if self._watch else None
+        return self._next_look
 
     def causes(self) -> list[Cause]:
         return self._watch.causes() if self._watch else []
@@ -101,6 +104,7 @@ class StoredWatch:
         settings, self._ratios = self._settings, None
         private = {name for name in rule.names if settings.is_private(name)}
         self._watch = BreakWatch(rule, baseline, state, settings.sensitivity, self._strictness, private)
+        self._next_look = self._watch.state.waiting.next_look()
 
 
 class Breaks:

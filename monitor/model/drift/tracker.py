@@ -21,6 +21,7 @@ from monitor.model.analysis import (
     WindowRows,
 )
 from monitor.model.context import Context
+from monitor.model.drift.block import Block
 from monitor.model.drift.breaks import Breaks
 from monitor.model.drift.history import History, Window
 from monitor.model.drift.thresholds import breaches
@@ -65,6 +66,7 @@ class DriftTracker:
         self._context = context
         self._settings = context.settings
         self._step = context.settings.step
+        self._has_thresholds = any(threshold.score for threshold in context.settings.thresholds)
         self._state = Stored(space, _STATE, DriftState, DriftState)
         self._steps = TimeTable(space.child("steps"), Summary)
         self.history = History(space, context)
@@ -113,8 +115,8 @@ class DriftTracker:
             self._state.value.window = None
 
     def add(self, frame: RowFrame) -> None:
-        for rows in runs(frame.times // self._settings.window):
-            self._add_within_window(frame.take(rows))
+        while len(frame):
+            frame = frame.take(slice(self._add_first_rows(frame), None))
 
     def add_step(self, start: int, count: int, sample: RowFrame, binned: BinnedRows | None) -> None:
         """A whole step that was summarised elsewhere; without `binned`, on another reference."""
@@ -232,34 +234,45 @@ class DriftTracker:
             state.window.sample, self.features.for_sample(rows), state.window.sample_size
         )
 
-    def _add_within_window(self, frame: RowFrame) -> None:
-        """Rows that were queued before a field became a feature lack its value, so they are not scored."""
-        marks = [mark for name, mark in frame.unwatched.items() if self.features.expects(name)]
-        if not marks or self.inputs is None:
-            self._add_rows(frame, scored=True)
-            return
-        lacking = np.isfinite(np.fmax.reduce(marks))
-        for rows in runs(lacking):
-            self._add_rows(frame.take(rows), scored=not lacking[rows.start])
-
-    def _add_rows(self, frame: RowFrame, *, scored: bool) -> None:
+    def _add_first_rows(self, frame: RowFrame) -> int:
+        """Add as many as can be read in one go, and return their number."""
+        window, first = self._settings.window, int(frame.times[0])
+        self.close(first - first % self._step)
+        count, scored = int(frame.times.searchsorted(first - first % window + window)), False
+        if self.inputs is not None:
+            # Rows that were queued before a field became a feature lack its value, so they are not scored.
+            marks = [mark for name, mark in frame.unwatched.items() if self.features.expects(name)]
+            lacking = np.isfinite(np.fmax.reduce(marks)) if marks else np.zeros(len(frame), bool)
+            alike, scored = next(runs(lacking)).stop, not lacking[0]
+            count = alike if scored else min(alike, count)
+        frame = frame.take(slice(count))
+        if scored and self.inputs is not None:
+            return self._add_block(Block(frame, self.inputs, self._step, window))
         steps = frame.times - frame.times % self._step
-        self._add_to_window(int(steps[0]), len(frame), frame)
-        if self.inputs is None or not scored:
-            self._share(WindowRows(frame, steps, {}, {}, None))
-            return
+        self._add_to_window(int(steps[0]), count, frame)
+        self._context.analyses.send(RowHooks.on_rows, WindowRows(frame, steps, {}, {}, None))
+        return count
 
-        columns, invalid = self.inputs.convert(self.inputs.raw_columns(frame))
-        for name, mask in invalid.items():
-            self._context.counts.count_invalid(name, int(mask.sum()))
-        parts = list(runs(steps))
-        numbers = np.repeat(np.arange(len(parts)), [part.stop - part.start for part in parts])
-        located = self.inputs.grid.locate(columns)
-        self.add_extremes(Extremes.of(self.inputs.grid, columns, located))
-        self._share(WindowRows(frame, steps, columns, invalid, located))
-        self.breaks.add(frame.times, frame.key, columns, int(steps[-1]))
-        for part, counts in zip(parts, self.inputs.rule.count(columns, numbers, len(parts)), strict=True):
-            self._add_to_step(int(steps[part.start]), self.inputs.grid.summarise(located[part]), counts)
+    def _add_block(self, block: Block) -> int:
+        """Returns how many rows were added: all, unless a window's end brings another reference."""
+        settings, frame, grid = self._settings, block.frame, block.inputs.grid
+        self.breaks.add(frame.times, frame.key, block.columns, block.last_step)
+        for part in runs(frame.times // settings.window):
+            rows = block.window(part)
+            self.close(start := int(rows.steps[0]))
+            if self.inputs is not block.inputs:
+                return int(part.start)
+            self._add_to_window(start, len(rows.frame), rows.frame)
+            for name, mask in rows.invalid.items():
+                self._context.counts.count_invalid(name, int(mask.sum()))
+            assert rows.located is not None
+            self.add_extremes(Extremes.of(grid, rows.columns, rows.located))
+            self._context.analyses.send(RowHooks.on_rows, rows)
+            # Only the sliding window needs a summary for each step, and it is read for thresholds and views.
+            slides = self._has_thresholds or start + 2 * settings.window > block.last_step
+            for step in block.steps(part, summarise_each=slides):
+                self._add_to_step(*step)
+        return len(frame)
 
     def _add_to_step(self, start: int, summary: Summary, counts: Array) -> None:
         state = self._state.value
@@ -271,12 +284,10 @@ class DriftTracker:
             state.step.summary = Summary.merge([state.step.summary, summary])
             state.step.counts = add_counts(state.step.counts, counts)
 
-    def _share(self, rows: WindowRows) -> None:
-        self._context.analyses.send(RowHooks.on_rows, rows)
-
     def _close_step(self, step: OpenStep) -> None:
         self._state.value.step = None
-        self._steps[step.start] = step.summary
+        if step.summary.count:
+            self._steps[step.start] = step.summary
         if self.inputs is not None:
             self._weigh(step.counts, step.start, step.end)
             self._apply_thresholds(self.inputs, step)
@@ -329,7 +340,7 @@ class DriftTracker:
 
     def _apply_thresholds(self, inputs: DriftReference, step: OpenStep) -> None:
         settings, causes = self._settings, []
-        if any(threshold.score for threshold in settings.thresholds):
+        if self._has_thresholds:
             summary = self._summary(step.end - settings.window, step.end)
             if summary.count < settings.min_count:
                 return
