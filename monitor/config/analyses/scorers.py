@@ -23,7 +23,7 @@ _EXTRA_MODULES = ("huggingface_hub", "safetensors", "tokenizers")
 _MOST_SCORERS = 20
 
 ScorerType = Literal[
-    "field", "vector", "embedding", "bertscore", "answer_relevance", "faithfulness", "plugin"
+    "field", "vector", "embedding", "bertscore", "moverscore", "answer_relevance", "faithfulness", "plugin"
 ]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 _IN_WORKER = {"sample", "timeout"}
@@ -34,6 +34,7 @@ _KEYS: dict[ScorerType, tuple[set[str], set[str]]] = {
     "vector": ({"field", "dimensions"}, {"field", "dimensions"}),
     "embedding": (_NEURAL, {"sample"}),
     "bertscore": (_NEURAL | {"layer"}, {"sample"}),
+    "moverscore": (_NEURAL | {"layer"}, {"sample"}),
     "answer_relevance": (_NEURAL, {"sample"}),
     "faithfulness": (_NEURAL, {"sample"}),
     "plugin": (
@@ -63,8 +64,8 @@ class ScorerSettings(Settings):
     model: Annotated[str, StringConstraints(min_length=1)] | None = None
     """For built-in models: a folder beside the config, or else a name on Hugging Face."""
     layer: int | None = Field(None, ge=1)
-    """For `bertscore`: the layer whose vectors are matched. For a model that you name, the default is its
-    last."""
+    """For `bertscore` and `moverscore`: the layer whose vectors are matched. For a model that you name, the
+    default is its last."""
     plugin: Name | None = None
     """Required for `plugin`: the name of its entry point in the group `tidegauge.scorers`."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -84,7 +85,7 @@ class ScorerSettings(Settings):
 
     @property
     def from_outcome(self) -> tuple[str, ...]:
-        if self.type == "bertscore":
+        if self.type in ("bertscore", "moverscore"):
             return "references", "edited"
         return (self.field,) if self.side == "outcomes" else self.outcome_fields
 
@@ -122,6 +123,8 @@ class ScorerSettings(Settings):
                 raise ValueError(
                     f"no package has a {PLUGIN_GROUP} entry point {self.plugin}; installed: {known}"
                 )
+        elif self.type == "moverscore" and not all(map(find_spec, (*_EXTRA_MODULES, "ot"))):
+            raise ValueError("moverscore needs the moverscore extra: pip install 'tidegauge[moverscore]'")
         elif self.in_worker and not all(map(find_spec, _EXTRA_MODULES)):
             raise ValueError(f"{self.type} needs the neural extra: pip install 'tidegauge[neural]'")
         return self

@@ -10,11 +10,13 @@ from monitor.common.errors import InputError
 from monitor.config.analyses.scorers import ScorerSettings
 from tests.support.engine import Bench, outcome, prediction
 from tests.support.programs import unavailable
+from tests.support.transport import mover_score_by_linear_programming
 
 pytestmark = pytest.mark.slow
 
 hub = pytest.importorskip("huggingface_hub", reason="needs the neural extra")
 network = pytest.importorskip("monitor.analyses.scorers.neural.network", reason="needs the neural extra")
+Tokenizer = network.Tokenizer
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 DEBERTA = "cross-encoder/nli-deberta-v3-xsmall"
@@ -89,6 +91,34 @@ def test_bertscore_matches_its_authors_package(model, layer, expected):
     assert list(map(score, cases)) == pytest.approx([*expected, 0, None], abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("model", "layer", "lead", "words"),
+    [
+        (MINI, 6, "", ["prices tide rose in zurich", "zurich saw prices so"]),
+        ("FacebookAI/roberta-base", 10, " ", ["Prices t rose in Z", "Z saw prices soar"]),
+    ],
+)
+def test_moverscore_equals_a_linear_programme_over_the_words(model, layer, lead, words):
+    pytest.importorskip("ot", reason="needs the moverscore extra")
+    score, loaded = scorer("moverscore", model, layer=layer), network.load_network(model)
+    texts, vectors = ['Prices ("tidegauge") rose in Zürich!', "Zürich saw prices soar."], []
+    tokenizer = Tokenizer.from_file(str(downloaded(model) / "tokenizer.json")).compile()
+    for text, firsts in zip(texts, words, strict=True):
+        (tokens,) = loaded.tokens([lead + text])
+        pieces = [tokenizer.decode([each]).strip() for each in tokens.ids]
+        (states,) = loaded.encoder.states([tokens], layer)
+        vectors.append(states[list(map(pieces.index, firsts.split()))])
+    expected = mover_score_by_linear_programming(*vectors)
+    cases = [
+        {"text": texts[0], "references": ["A dog barked.", texts[1]]},
+        {"text": texts[0], "edited": texts[0]},
+        {"text": "", "references": "Something."},
+        {"text": "?!", "references": "Something."},
+        {"text": "Something.", "references": []},
+    ]
+    assert list(map(score, cases)) == pytest.approx([expected, 1, -1, -1, None], abs=1e-5)
+
+
 def test_faithfulness_tells_support_from_invention_and_contradiction():
     score = scorer("faithfulness", DEBERTA)
     context = ["The bridge opened in 1932. It is made of steel.", "Tolls were abolished last May."]
@@ -105,13 +135,15 @@ def test_faithfulness_tells_support_from_invention_and_contradiction():
 def test_models_load_from_a_folder_in_the_worker(tmp_path):
     (tmp_path / "mini").symlink_to(downloaded(MINI))
     own = {"sample": 1, "model": "mini"}
-    scorers = {kind: own | {"type": kind} for kind in ("embedding", "bertscore")}
+    scorers = {kind: own | {"type": kind} for kind in ("embedding", "bertscore", "moverscore")}
     run = Bench(tmp_path, task="text", text={"metrics": []}, scorers=scorers, learn_for="1h", min_count=4)
     texts = [f"The cat sat on {thing}." for thing in ("the mat", "a hat", "my lap", "a wall") * 2]
     texts += [f"Shares in {firm} fell." for firm in ("banks", "airlines", "mines", "shops")]
     events = [prediction(n, n * 450, text=text) for n, text in enumerate(texts)]
     totals = run.play(events, [outcome(0, 60, references=["A cat was sitting on the rug."])]).finish()
     assert totals["scorers"]["bertscore"]["mean"] == pytest.approx(0.738064, abs=1e-5)
+    case = {"text": texts[0], "references": ["A cat was sitting on the rug."]}
+    assert totals["scorers"]["moverscore"]["mean"] == pytest.approx(scorer("moverscore", MINI)(case))
     assert run.lines("score", scorer="embedding")[-1]["columns"]["embedding"]["centroid_distance"] > 0.7
 
     run.restart(scorers={"it": own | {"type": "faithfulness"}})

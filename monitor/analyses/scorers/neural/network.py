@@ -13,6 +13,8 @@ from tokenizers import Tokenizer, Truncation
 
 from detectors.scorers.encoder import Encoder, Tokens
 
+_SPACE_MARKS = ("\u0120", "\u2581")
+
 
 class Network:
     def __init__(self, name: str) -> None:
@@ -26,6 +28,18 @@ class Network:
         cut = Truncation(min(limit or self.encoder.max_tokens, self.encoder.max_tokens))
         encodings = (self._tokenizer.encode(text, padding=None, truncation=cut) for text in texts)
         return [Tokens(encoding.ids, encoding.type_ids) for encoding in encodings]
+
+    def word_starts(self, tokens: Tokens) -> list[int]:
+        """The place of each word's first token. Punctuation and the tokenizer's markers are no words."""
+        is_wordpiece, places, within_word = self.config["model_type"] == "bert", [], False
+        for place, piece in enumerate(self._tokenizer.decode_tokens(tokens.ids)):
+            # WordPiece marks the tokens that continue a word, and the others mark those that follow a space.
+            continues = piece.startswith("##") if is_wordpiece else not piece.startswith(_SPACE_MARKS)
+            is_word = any(map(str.isalnum, self._tokenizer.decode([tokens.ids[place]])))
+            if is_word and not (continues and within_word):
+                places.append(place)
+            within_word = is_word
+        return places
 
     def optional_settings(self, file: str) -> dict[str, Any]:
         try:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from detectors.column import Array
+from detectors.scorers.encoder import Tokens
 from detectors.scorers.matching import Passages, greedy_f1, sentences
 from detectors.scorers.topics import unit
 from monitor.analyses.scorers.neural.network import load_network
@@ -49,6 +50,8 @@ class AnswerRelevance(Embedding):
 class BertScore:
     """F1 against the best of the references."""
 
+    _of_empty_text = 0.0
+
     def __init__(self, settings: ScorerSettings) -> None:
         self._field = settings.field
         self._network = load_network(settings.model or _TOKEN_MODEL)
@@ -64,10 +67,30 @@ class BertScore:
         if text is None or not references:
             return None
         if not text:
-            return 0.0
-        tokens = self._network.tokens([self._lead + each for each in (text, *references[:_MOST_REFERENCES])])
+            return self._of_empty_text
+        texts = (text, *references[:_MOST_REFERENCES])
+        return self._best(self._network.tokens([self._lead + each for each in texts]))
+
+    def _best(self, tokens: list[Tokens]) -> float:
         own, *others = self._network.encoder.states(tokens, self._layer)
         return max(greedy_f1(own, other) for other in others)
+
+
+class MoverScore(BertScore):
+    """Against the best of the references, with each word's first token standing for the word."""
+
+    _of_empty_text = -1.0
+
+    def __init__(self, settings: ScorerSettings) -> None:
+        from detectors.scorers.mover import mover_score
+
+        super().__init__(settings)
+        self._score = mover_score
+
+    def _best(self, tokens: list[Tokens]) -> float:
+        states = zip(tokens, self._network.encoder.states(tokens, self._layer), strict=True)
+        own, *others = (vectors[self._network.word_starts(each)] for each, vectors in states)
+        return max(self._score(own, other) for other in others)
 
 
 class Faithfulness:
@@ -101,6 +124,7 @@ BUILT_IN: dict[str, Callable[[ScorerSettings], Callable[[dict[str, Any]], Any]]]
     "embedding": Embedding,
     "answer_relevance": AnswerRelevance,
     "bertscore": BertScore,
+    "moverscore": MoverScore,
     "faithfulness": Faithfulness,
 }
 
