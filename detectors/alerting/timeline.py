@@ -1,6 +1,7 @@
 """The rows of a reference, grouped by the hour in which they fell."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ DAY = 24 * HOUR
 _WEEK_HOURS = 6.5 * 24
 
 
+@lru_cache(maxsize=8192)
 def hour_of_day(hour: int, timezone: str) -> int:
     """The local hour at which an hour, counted from the epoch, begins."""
     return datetime.fromtimestamp(hour * 3600, ZoneInfo(timezone)).hour

@@ -90,3 +90,10 @@ Bins: TypeAlias = RangeBins | CommonCategoryBins
 
 def fit_bins(reference: Column) -> Bins:
     return CommonCategoryBins(reference) if isinstance(reference, Categories) else RangeBins(reference)
+
+
+def in_group(bins: Array, group: list[int]) -> Array:
+    """A mask of the rows whose bin is one of these."""
+    members = np.zeros(BINS, bool)
+    members[group] = True
+    return members.take(bins)

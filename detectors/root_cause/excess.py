@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detectors.column import Array
-from detectors.root_cause.bins import BINS, Bins
+from detectors.root_cause.bins import BINS, Bins, in_group
 from detectors.root_cause.sample import Sample, effective_rows
 
 _PRIOR_ROWS = 5
@@ -75,18 +75,19 @@ class Excess:
         if rises.max() <= 0:
             return None
         group = bins.group(rises, empty)
-        return group, self.part(own, period, np.isin(found, group))
+        return group, self.part(own, period, in_group(found, group))
 
     def part(self, own: Array, period: Array, rows: Array) -> Part:
-        weights, inside, outside = self._recent.weights, period & rows, period & ~rows
-        traffic = float(weights[inside].sum() / weights[period].sum())
-        now, here = (float(np.average(each[inside], weights=weights[inside])) for each in (self.values, own))
+        weights, own, rows = self._recent.weights[period], own[period], rows[period]
+        inside, outside = weights * rows, weights * ~rows
+        traffic = float(inside.sum() / weights.sum())
+        now, here = (float(each @ inside / inside.sum()) for each in (self.values[period], own))
         elsewhere = certainty = 0.0
-        if outside.any():
-            elsewhere = float(np.average(own[outside], weights=weights[outside]))
-            error = np.sqrt(1 / effective_rows(weights[inside]) + 1 / effective_rows(weights[outside]))
-            certainty = float((here - elsewhere) / (own[period].std() * error + 1e-9))
-        total = max(np.average(self.residuals[period], weights=weights[period]), here * traffic, 1e-12)
+        if not rows.all():
+            elsewhere = float(own @ outside / outside.sum())
+            error = np.sqrt(1 / effective_rows(inside) + 1 / effective_rows(outside))
+            certainty = float((here - elsewhere) / (own.std() * error + 1e-9))
+        total = max(self.residuals[period] @ weights / weights.sum(), here * traffic, 1e-12)
         holds = certainty >= _CERTAIN and elsewhere <= _ELSEWHERE * here and here > 0
         return Part(max(0.0, float(here * traffic / total)), traffic, now, now - here, certainty, holds)
 

@@ -75,8 +75,15 @@ def _ramps(means: Array, precision: Array) -> tuple[float, float, int]:
     """Straight rises that may level off: the best gain of a steep one, then of a slow one, and its start."""
     size = len(means)
     starts, ends = np.triu_indices(size + 1)
-    starts, ends = starts[starts < size], ends[starts < size]
-    ramps = ((np.arange(size) + 0.5 - starts[:, None]) / np.maximum(ends - starts, 0.5)[:, None]).clip(0, 1)
-    gains = np.maximum(ramps @ (precision * means), 0) ** 2 / (ramps**2 @ precision)
+    starts, ends = starts[:-1], ends[:-1]
+    # A ramp is (middle - start) / length up to its end, and 1 from there on, so running sums give every fit.
+    offsets = np.maximum(np.arange(size) + 0.5 - np.arange(size)[:, None], 0)
+    lengths, sums = np.maximum(ends - starts, 0.5), []
+    for terms, power in ((precision * means, 1), (precision, 2)):
+        rising = np.zeros((size, size + 1))
+        np.cumsum(offsets**power * terms, 1, out=rising[:, 1:])
+        level = np.append(terms[::-1].cumsum()[::-1], 0)
+        sums.append(rising[starts, ends] / lengths**power + level[ends])
+    gains = np.maximum(sums[0], 0) ** 2 / sums[1]
     slow = gains * (ends - starts >= _LEAST_RAMP)
     return float((gains - slow).max()), float(slow.max()), int(starts[slow.argmax()])

@@ -13,7 +13,7 @@ from detectors.column import Array, Categories
 _PRIOR_ROWS = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sample:
     times: Array
     weights: Array
@@ -56,11 +56,15 @@ class Sample:
     def by_hour_of_day(self, hourly_sums: Array) -> Array:
         """A row of means for each hour of the day. All are alike where the sample cannot show a cycle."""
         overall = hourly_sums.sum(0) / self.weights.sum()
-        cyclic = self.timed and not self.timeline.short
-        member = 1.0 * (self.timeline.hours_of_day == np.arange(24)[:, None]) * cyclic
-        prior = _PRIOR_ROWS * self.weights.mean()
+        member, prior = self._member, _PRIOR_ROWS * self.weights.mean()
         means: Array = (member @ hourly_sums + prior * overall) / (member @ self.hourly_weight + prior)
         return means
+
+    @cached_property
+    def _member(self) -> Array:
+        cyclic = self.timed and not self.timeline.short
+        member: Array = 1.0 * (self.timeline.hours_of_day == np.arange(24)[:, None]) * cyclic
+        return member
 
 
 def effective_rows(weights: Array) -> float:

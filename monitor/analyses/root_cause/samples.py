@@ -20,6 +20,7 @@ from monitor.tasks.interface import Errors
 
 _FEWEST_WINDOWS, _MOST_WINDOWS = 24, 96
 _VALUES_READ = 1_000_000
+_BINS = "bins"
 
 
 class Observed(NamedTuple):
@@ -51,28 +52,29 @@ class Samples:
         self.bins = {name: fit_bins(column) for name, column in columns.items()}
         self.outputs = inputs.outputs
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        self._reference = self._sample(frame, columns, weights, timed=rows.times is not None)
+        self._reference = self._sample(self._bin(frame, columns), weights, timed=rows.times is not None)
         self._keys = np.arange(len(rows), dtype=np.uint64) if rows.keys is None else rows.keys
         self._labelled: tuple[Sample, Errors] | None = None
+        self._binned: dict[int, tuple[RowFrame, int]] = {}
         affordable = _VALUES_READ // (SAMPLE_ROWS * max(1, len(columns)))
         self._windows = min(max(affordable, _FEWEST_WINDOWS), _MOST_WINDOWS)
 
     def predictions(self, end: int) -> Observed | None:
         """The samples of the windows up to `end`."""
-        table = self._model.windows
-        windows = map(table.__getitem__, table.between(self._earliest(end), end)[-self._windows :])
-        return self._observed(self._reference, [(each.sample, each.count) for each in windows if each.sample])
+        windows = self._binned_windows(
+            self._model.windows.between(self._earliest(end), end)[-self._windows :]
+        )
+        return self._observed(self._reference, [each for each in windows if each])
 
     def pairs(self, end: int) -> Observed | None:
         """The rows that are in the samples of both a mature cohort and its window."""
-        cohorts, windows = self._model.cohorts, self._model.windows
-        mature = [cohort for cohort in cohorts.between(self._earliest(end), end) if cohort.mature]
+        cohorts = self._model.cohorts
+        mature = [each for each in cohorts.between(self._earliest(end), end) if each.mature][-self._windows :]
         parts = []
-        for cohort in mature[-self._windows :]:
-            contents, window = cohorts.contents(cohort), windows.get(cohort.start)
-            if contents and contents.sample and window and window.sample:
-                rows, pairs = _shared(window.sample.key, contents.sample.key)
-                part = window.sample.take(rows)
+        for cohort, window in zip(mature, self._binned_windows([each.start for each in mature]), strict=True):
+            if window and (contents := cohorts.contents(cohort)) and contents.sample:
+                rows, pairs = _shared(window[0].key, contents.sample.key)
+                part = window[0].take(rows)
                 part.columns |= {name: contents.sample[name][pairs] for name in ("payload", "outcome")}
                 parts.append((part, cohort.labelled))
         if (labelled := self._labelled_reference()) is None:
@@ -82,6 +84,21 @@ class Samples:
     def _earliest(self, end: int) -> int:
         """Half of what is kept, since the rows' lane drops windows however far ahead of the pairs it is."""
         return end - max(self._settings.history // 2, self._settings.window)
+
+    def _binned_windows(self, starts: list[int]) -> list[tuple[RowFrame, int] | None]:
+        """Each window's sample and count. An alert is explained many times, mostly from the same windows."""
+        table, binned = self._model.windows, self._binned
+        new = [each for start in starts if start not in binned and (each := table.get(start)) and each.sample]
+        if new:
+            frame = RowFrame.concat([each.sample for each in new if each.sample])
+            frame, first = self._bin(frame, self._columns(frame)), 0
+            for window in new:
+                stop = first + len(window.sample or ())
+                binned[window.start], first = (frame.take(slice(first, stop)), window.count), stop
+        found = list(map(binned.get, starts))
+        for start in sorted(binned)[: -2 * self._windows]:
+            del binned[start]
+        return found
 
     def _labelled_reference(self) -> tuple[Sample, Errors] | None:
         if self._labelled is None and (pairs := self._model.references.pairs(self._version)):
@@ -103,19 +120,26 @@ class Samples:
         frame, errors = frame.take(order), None
         if normal_errors is not None:
             errors = self._model.task.errors(frame["payload"].tolist(), frame["outcome"].tolist())
-        recent = self._sample(frame, self._columns(frame), weights[order])
+        recent = self._sample(frame, weights[order])
         return Observed(reference, recent, frame.id, normal_errors, errors)
 
     def _columns(self, frame: RowFrame) -> dict[str, Column]:
         return self._inputs.convert(self._inputs.raw_columns(frame))[0]
 
-    def _sample(
-        self, frame: RowFrame, columns: Mapping[str, Column], weights: Array, timed: bool = True
-    ) -> Sample:
-        raw = pick(frame.features, dict.fromkeys(self._settings.segments), len(frame))
-        raw[VERSION] = frame.column_or_missing(VERSION)
-        bins = {name: self.bins[name].of(column) for name, column in columns.items()}
-        segments = {name: named(values) for name, values in raw.items()}
+    def _bin(self, frame: RowFrame, columns: Mapping[str, Column]) -> RowFrame:
+        """The rows with their bins as one table, and only those raw columns that name them or a segment."""
+        kept = {name: frame.column_or_missing(name) for name in ("key", "id", VERSION)}
+        segments = pick(frame.features, dict.fromkeys(self._settings.segments), len(frame))
+        bins = np.empty((len(frame), len(self.bins)), np.uint8)
+        for place, (name, own) in enumerate(self.bins.items()):
+            bins[:, place] = own.of(columns[name])
+        return RowFrame(
+            frame.times, kept | {FEATURE + name: raw for name, raw in segments.items()} | {_BINS: bins}
+        )
+
+    def _sample(self, frame: RowFrame, weights: Array, timed: bool = True) -> Sample:
+        bins = dict(zip(self.bins, np.ascontiguousarray(frame[_BINS].T), strict=True))
+        segments = {name: named(raw) for name, raw in (frame.features | {VERSION: frame[VERSION]}).items()}
         return Sample(frame.times, weights, bins, segments, self._settings.timezone, timed)
 
 

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from detectors.column import Array
-from detectors.root_cause.bins import MISSING, Bins
+from detectors.root_cause.bins import MISSING, Bins, in_group
 from detectors.root_cause.columns import Shift, rank_shifts
 from detectors.root_cause.excess import Excess, Part
 from detectors.root_cause.onset import Onset, find_onset
@@ -79,7 +79,9 @@ class CauseSearch:
             normal, values = self._error_figures(period)
         elif found.shifts:
             top = found.shifts[0]
-            normal, values = (1.0 * np.isin(each.bins[top.column], top.group) for each in (reference, recent))
+            normal, values = (
+                1.0 * in_group(each.bins[top.column], top.group) for each in (reference, recent)
+            )
         else:
             return found
         excess = Excess(reference, normal, recent, values)
@@ -105,7 +107,7 @@ class CauseSearch:
         if found.onset and found.segment is None:
             self._find_new_version(found, excess, found.onset.time)
         if found.slices and found.segment is None:
-            rows = np.isin(recent.bins[found.slices[0][0]], found.slices[0][1])
+            rows = in_group(recent.bins[found.slices[0][0]], found.slices[0][1])
         candidates = np.flatnonzero(rows & period & (own > 0))
         worst = candidates[values[candidates].argsort(kind="stable")[::-1][:_EXAMPLES]]
         found.examples = [name for name in dict.fromkeys(self.observed.ids[worst].tolist()) if name]
@@ -179,7 +181,8 @@ class CauseSearch:
         """Drop the pairs whose payload cannot give the figure. Returns whether any are left."""
         seen = self.observed
         (known, normal), (rows, errors) = map(self._scored, (seen.normal_errors, seen.errors))
-        self.observed = Observed(seen.reference.take(known), seen.recent.take(rows), seen.ids[rows])
+        reference = seen.reference if len(known) == len(seen.reference) else seen.reference.take(known)
+        self.observed = Observed(reference, seen.recent.take(rows), seen.ids[rows])
         self._errors = normal, errors
         return bool(len(known) and len(rows))
 
