@@ -16,7 +16,7 @@ class ReliabilityBin:
 class Report:
     metrics: dict[str, float] = field(default_factory=dict)
     classes: dict[str, dict[str, float]] = field(default_factory=dict)
-    """For each class: support, precision, recall, f1 and roc_auc."""
+    """For each class or label: support, precision, recall, f1 and roc_auc."""
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
     """Counts by label, then by predicted class."""
     reliability: tuple[ReliabilityBin, ...] = ()
@@ -24,3 +24,7 @@ class Report:
     """At most 101 points of (false positive rate, true positive rate)."""
     precision_recall: tuple[tuple[float, float], ...] = ()
     """At most 101 points of (recall, precision)."""
+    horizons: dict[str, dict[str, float]] = field(default_factory=dict)
+    """A forecast's figures for each horizon, nearest first."""
+    quantiles: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each level: pairs, pinball, and observed_share, the share of labels at or below the quantile."""

@@ -21,7 +21,7 @@ from monitor.files.table import Table
 from monitor.files.usual_names import words
 from monitor.tasks.registry import TASKS
 
-_OUTCOME_FIELDS = {field for task in TASKS.values() for field in task.outcome_fields}
+_OUTCOME_FIELDS = {field for task in TASKS.values() for field in task.outcome_fields} - {"labels"}
 
 
 def read_ids(cells: Cells) -> Array:

@@ -101,6 +101,11 @@ def to_categories(values: Sequence[Any] | Array) -> tuple[Categories, Array]:
     return Categories(np.append(merged.codes, np.int32(-1))[spellings.codes], merged.names), invalid
 
 
+def category_name(value: Any) -> str | None:
+    """One value as `to_categories` spells it."""
+    return None if (text := canonical_text(value)) is None else _category_name(text)
+
+
 @lru_cache(maxsize=8192, typed=True)
 def _short_category_name(value: str | int) -> str | None:
     return canonical_text(normalize("NFC", value.strip()) if isinstance(value, str) else value) or None

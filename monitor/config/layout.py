@@ -12,6 +12,8 @@ from monitor.config.oidc import OidcSettings
 from monitor.config.paths import parse_syntax
 
 _READING_KEYS = {"format", "preset", "where", "rows", "feature_names", "class_names", "decimals", "fields"}
+# Configs that are older than these keys may give such a field's path under `fields`.
+_ALSO_UNDER_FIELDS = {"labels", "quantiles", "horizon"}
 
 
 def _path(value: Any) -> str:
@@ -93,11 +95,17 @@ class Layout(Settings):
     score: Place = None
     """The path of a binary model's probability."""
     scores: Parts = None
-    """The path of a multiclass model's probabilities, or a path for each class."""
+    """The path of a multiclass or multi-label model's probabilities, or a path for each class."""
     prediction: Place = None
     """The path of the predicted class or number."""
     label: Place = None
     """The path of the true class or number, or of a text's rating."""
+    labels: Parts = None
+    """The path of the list of true labels, or for each label the path of its 0 or 1."""
+    quantiles: Parts = None
+    """The path of a forecast's quantiles, or a path for each level."""
+    horizon: Place = None
+    """The path of how far ahead a forecast looks."""
     ranking: Place = None
     """The path of the ranked items."""
     relevance: Place = None
@@ -141,7 +149,8 @@ class Layout(Settings):
             )
         if self.decimals and self.preset != "debezium":
             raise ValueError("decimals needs preset: debezium")
-        if own := [name for name in self.fields if name in Layout.model_fields.keys() - _READING_KEYS]:
+        keyed = Layout.model_fields.keys() - _READING_KEYS - _ALSO_UNDER_FIELDS
+        if own := [name for name in self.fields if name in keyed]:
             raise ValueError(f"{own[0]} has a key of its own; move it out of fields")
         places = {f"where.{path}": path for path in self.where} | {"rows": self.rows} | self.places()
         for name, place in places.items():

@@ -46,7 +46,9 @@ def flag(field: str, column: str = "COLUMN") -> str:
 
 
 def all_fields() -> list[str]:
-    return [field for task in TASKS.values() for field in task.prediction_fields + task.outcome_fields]
+    """Those that a column's name is enough to give. `labels` may as well be one label, or a feature."""
+    fields = (field for task in TASKS.values() for field in task.prediction_fields + task.outcome_fields)
+    return [field for field in fields if field not in ("labels", "quantiles", "horizon")]
 
 
 def recognise_columns(table: Table, settings: ModelSettings, given: Columns) -> Columns:

@@ -79,6 +79,8 @@ def report_totals(model: ModelMonitor) -> None:
         "reliability": report.reliability,
         "roc": report.roc,
         "precision_recall": report.precision_recall,
+        "horizons": report.horizons,
+        "quantiles": report.quantiles,
         "invalid_values": counts.invalid_values,
         "blind_spots": blind_spots.by_alert(model.context.alerts.views(alert_names(model))),
     }
@@ -109,7 +111,8 @@ def alert_names(model: ModelMonitor) -> list[str]:
         "input_drift": True,
         "prediction_drift": True,
         "performance": settings.has_outcomes,
-        "calibration": settings.has_outcomes and model.context.task.loss_is_binary,
+        "calibration": settings.has_outcomes
+        and (model.context.task.loss_is_binary or settings.abilities.predicts_quantiles),
         "performance_trend": settings.has_outcomes,
         "drift_threshold": any(threshold.score for threshold in settings.thresholds),
         "performance_threshold": settings.has_outcomes

@@ -39,7 +39,7 @@ def output_note(context: Context, reference: DriftReference | None) -> str | Non
 
 def _sentences(context: Context, reference: DriftReference | None) -> Iterator[str]:
     counts, settings = context.counts, context.settings
-    fields = " or ".join(context.task.prediction_fields[: 1 if context.task.reads_traffic else None])
+    fields = " or ".join(context.task.output_fields[: 1 if context.task.reads_traffic else None])
     if lacks_every_output(context, reference):
         yield (
             f"None of the {counts.predictions:,} predictions has an output that can be read ({fields}), "

@@ -8,6 +8,7 @@ import numpy as np
 from detectors.alerting.calibration import CalibrationRule
 from detectors.alerting.loss import LossRule
 from detectors.alerting.losses import Losses
+from detectors.alerting.parts import PartRule
 from detectors.alerting.timeline import Timeline
 from detectors.column import Array, Categories
 from detectors.drift.grid import Grid
@@ -43,6 +44,7 @@ class PerformanceReference(msgspec.Struct):
     positive_share: float
     naive_error: float | None
     metrics: dict[str, float]
+    part_rule: PartRule | None = None
 
     @classmethod
     def fit(cls, pairs: Labelled, settings: ModelSettings) -> Self | None:
@@ -61,7 +63,7 @@ class PerformanceReference(msgspec.Struct):
         summary: CohortSummary = task.summarise(
             pairs.payloads[even].tolist(), pairs.outcomes[even].tolist(), np.ones(len(even), np.int64)
         )
-        raw_labels = [outcome.get(LABEL) for outcome in pairs.outcomes[even].tolist()]
+        raw_labels = task.label_values(pairs.outcomes[even].tolist())
         numeric = not isinstance(summary.labels()[0], Categories)
         labels = (to_numbers if numeric else to_categories)(raw_labels)[0]
         naive_error = _naive_error(pairs, settings.mase_period) if "mase" in task.metric_names else None
@@ -73,6 +75,7 @@ class PerformanceReference(msgspec.Struct):
             positives(summary) / len(even),
             naive_error,
             summary.report(settings.beta, naive_error, curves=False).metrics,
+            _fit_part_rule(pairs, np.flatnonzero(usable), settings),
         )
 
     @property
@@ -116,6 +119,13 @@ def _fit_loss_rule(pairs: Labelled, errors: Errors, settings: ModelSettings) -> 
         losses = losses._replace(pairs=number_pairs(pairs.payloads[rows], pairs.outcomes[rows]))
     threshold = settings.threshold if settings.abilities.has_threshold else 0
     return LossRule.fit(losses, _timeline(pairs, rows, settings), settings.timezone, threshold)
+
+
+def _fit_part_rule(pairs: Labelled, rows: Array, settings: ModelSettings) -> PartRule | None:
+    trials = settings.create_task().trials(pairs.payloads[rows].tolist(), pairs.outcomes[rows].tolist())
+    if trials is None or trials.rows is None or not len(trials.rows):
+        return None
+    return PartRule.fit(trials, _timeline(pairs, rows[trials.rows], settings), settings.timezone)
 
 
 def _scored(pairs: Labelled, errors: Errors, settings: ModelSettings) -> tuple[Array, Array, Timeline] | None:

@@ -2,8 +2,10 @@
 
 import reprlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
+import msgspec
 import numpy as np
 
 from detectors.column import Array
@@ -25,6 +27,14 @@ def to_texts(values: Sequence[Any]) -> tuple[Array, Array]:
     """As `to_categories`, as an object array of text and None."""
     categories, invalid = to_categories(values)
     return np.array([*categories.names, None], object)[categories.codes], invalid
+
+
+def from_json_text(value: Any) -> Any:
+    """A list or an object that came as text, as from a database's column. Any other value stays as it is."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+            return msgspec.json.decode(value)
+    return value
 
 
 def was_sent(values: Sequence[Any]) -> bool:

@@ -11,6 +11,7 @@ from typing_extensions import TypeVar
 
 from detectors.column import Array, Column
 from detectors.performance.report import Report
+from detectors.performance.trials import Trials
 from monitor.tasks.keys import TaskKeys
 from monitor.tasks.sample import Match, Sample, Suggestion
 
@@ -39,12 +40,20 @@ class Abilities:
     """It gives one `score`, which `threshold` turns into a decision."""
     predicts_number: bool = False
     """`prediction` and `label` are amounts, and a second model can estimate the absolute error."""
+    predicts_quantiles: bool = False
+    """`label` is an amount, and the model promises how often its interval will hold it."""
+    predicts_labels: bool = False
+    """A case may have several labels, and each label has figures of its own."""
     has_intervals: bool = False
     """Its summary gives confidence intervals for its metrics."""
     reports_serving: bool = False
     """A column named `latency` is likely to measure its server, rather than to be a feature."""
     spark_obstacle: str | None = "it has not been made to work on summaries"
     """Why the Spark job refuses it, or None if it works there."""
+
+    @property
+    def has_numeric_label(self) -> bool:
+        return self.predicts_number or self.predicts_quantiles
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +133,8 @@ class Task(ABC, Generic[P]):
     """The title of the page's chart of its labels."""
 
     prediction_fields: ClassVar[tuple[str, ...]]
+    context_fields: ClassVar[tuple[str, ...]] = ()
+    """Those of `prediction_fields` that say what was asked of the model, and are not its answer."""
     outcome_fields: ClassVar[tuple[str, ...]]
     summary_type: type[Any]
     loss_name: str
@@ -174,6 +185,10 @@ class Task(ABC, Generic[P]):
         """Its keys in a config that is drafted from a table. The keys in `chosen`, the user's, win."""
         return iter(())
 
+    @property
+    def output_fields(self) -> tuple[str, ...]:
+        return tuple(name for name in self.prediction_fields if name not in self.context_fields)
+
     def prepare(self) -> None:
         """Raises `InputError` if a library that scoring outcomes needs is missing."""
 
@@ -194,6 +209,18 @@ class Task(ABC, Generic[P]):
         It may be applied twice, and `summarise` and `errors` take either form.
         """
         return payloads, outcomes
+
+    def label_values(self, outcomes: Sequence[Outcome]) -> list[Any]:
+        """What the summary of these outcomes would count as its `labels`."""
+        return [outcome.get("label") for outcome in outcomes]
+
+    def trials(self, payloads: Sequence[P], outcomes: Sequence[Outcome]) -> Trials | None:
+        """Where its labels or horizons can each fail alone: their hits and misses. No payload is None."""
+        return None
+
+    def summarised_trials(self, summary: Any) -> Trials | None:
+        """The same trials, added up for each part."""
+        return None
 
     @abstractmethod
     def read_predictions(self, fields: Fields) -> Outputs[P]:

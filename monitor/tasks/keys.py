@@ -12,7 +12,7 @@ class TaskKeys(Settings):
     """A task with keys of its own subclasses this, and a model's settings inherit from every such class."""
 
     threshold: float = Field(0.5, ge=0, le=1)
-    """Binary: a prediction is positive when its score is at least this."""
+    """Binary and multi-label: a prediction is positive when its score is at least this."""
     decision: Annotated[Literal["threshold", "logged"], BeforeValidator(fold_case)] = "threshold"
     """Binary: where a prediction has both a score and a class, whether the figures use the class that
     `threshold` gives, or the logged one. Choose `logged` if rules beside the score take part in deciding."""

@@ -24,7 +24,7 @@ from monitor.tasks.sample import Match, Sample, classes_in
 
 Choice: TypeAlias = list[Any] | None
 """[class, {class: score}], as MessagePack has no tuples. The class is the one sent, or the likeliest."""
-_PREFIX = "score_"
+SCORE_PREFIX = "score_"
 
 
 def class_scores(payload: Choice) -> dict[str, float]:
@@ -53,13 +53,13 @@ class MulticlassTask(Task[Choice]):
         return Match.BY_VALUES if classes is not None and len(classes) > 2 else Match.NONE
 
     def read_predictions(self, fields: Fields) -> Outputs[Choice]:
-        table, scores, bad_scores = _read_scores(fields["scores"])
+        table, scores, bad_scores = read_scores(fields["scores"])
         sent, bad_classes = to_texts(fields["prediction"])
         predicted = np.where(sent.astype(bool), sent, table.top()[0])
         columns = {}
         kept = set(first_classes(table.classes.names))
         for name, entries in sorted(item for item in table.by_class() if item[0] in kept):
-            columns[_PREFIX + name] = column = np.full(table.count, np.nan)
+            columns[SCORE_PREFIX + name] = column = np.full(table.count, np.nan)
             column[table.rows[entries]] = table.values[entries]
         columns["prediction"] = predicted
         payloads: list[Choice] = [
@@ -73,12 +73,8 @@ class MulticlassTask(Task[Choice]):
 
     def read_table(self, table: Mapping[str, Array]) -> tuple[Fields, set[str]]:
         fields, used = table_fields(table, self.prediction_fields + self.outcome_fields)
-        columns = [name for name in table if name.startswith(_PREFIX)]
-        if columns:
-            classes = [name.removeprefix(_PREFIX) for name in columns]
-            rows = zip(*(with_none(table[name]) for name in columns), strict=True)
-            fields["scores"] = [dict(zip(classes, row, strict=True)) for row in rows]
-        return fields, used.union(columns)
+        scores, columns = table_scores(table)
+        return fields | scores, used | columns
 
     def summarise(
         self, payloads: Sequence[Choice], outcomes: Sequence[Outcome], weights: Array
@@ -100,7 +96,15 @@ class MulticlassTask(Task[Choice]):
         )
 
 
-def _read_scores(sent: Sequence[Any]) -> tuple[ClassScores, list[dict[str, float]], Array]:
+def table_scores(table: Mapping[str, Array]) -> tuple[dict[str, list[Any]], set[str]]:
+    """The field `scores`, if the table has a column for each class, and the names of those columns."""
+    columns = [name for name in table if name.startswith(SCORE_PREFIX)]
+    classes = [name.removeprefix(SCORE_PREFIX) for name in columns]
+    rows = zip(*(with_none(table[name]) for name in columns), strict=True)
+    return {"scores": [dict(zip(classes, row, strict=True)) for row in rows]} if columns else {}, set(columns)
+
+
+def read_scores(sent: Sequence[Any]) -> tuple[ClassScores, list[dict[str, float]], Array]:
     """The usable scores as a table and row by row, and a mask with one True for each invalid value."""
     given = [row if isinstance(row, dict) and len(row) <= MAX_CLASSES else None for row in sent]
     bad_rows = np.array([row is not original for row, original in zip(given, sent, strict=True)], bool)

@@ -3,8 +3,10 @@
 from typing import Any
 
 from monitor.tasks.binary import BinaryTask
+from monitor.tasks.forecast import ForecastTask
 from monitor.tasks.interface import Task
 from monitor.tasks.multiclass import MulticlassTask
+from monitor.tasks.multilabel import MultilabelTask
 from monitor.tasks.ranking import RankingTask
 from monitor.tasks.regression import RegressionTask
 from monitor.tasks.text.task import TextTask
@@ -22,3 +24,5 @@ register(MulticlassTask)
 register(RegressionTask)
 register(RankingTask)
 register(TextTask)
+register(MultilabelTask)
+register(ForecastTask)

@@ -9,6 +9,7 @@ import structlog
 
 from detectors.alerting.calibration import CalibrationEvidence
 from detectors.alerting.loss import LossEvidence
+from detectors.alerting.parts import PartEvidence
 from detectors.column import Array
 from monitor.common.units import BEFORE_TIME
 from monitor.model.analysis import PairHooks
@@ -31,6 +32,7 @@ class PerformanceAlerterState(msgspec.Struct):
     loss: LossEvidence | None = None
     calibration: CalibrationEvidence | None = None
     turns: Turns | None = None
+    parts: PartEvidence | None = None
 
 
 class PerformanceAlerter:
@@ -83,11 +85,19 @@ class PerformanceAlerter:
         for each in turns.for_pages(cohort, self._cohorts, settings):
             readings[each.start] = reading = self._read(rules, each, with_pairs=rules.needs_pairs)
             if reading:
-                alerts.update("performance", rules.loss(state, reading), time)
-                alerts.update("calibration", rules.calibration(state, reading), time)
+                causes = {
+                    "performance": rules.loss(state, reading),
+                    "calibration": rules.calibration(state, reading),
+                }
+                causes[rules.parts_alert] += rules.parts(state, reading)
+                for name, own in causes.items():
+                    alerts.update(name, own, time)
         for each in turns.for_trend(cohort, self._cohorts, settings):
             if reading := readings.get(each.start) or self._read(rules, each, with_pairs=False):
                 alerts.update(TREND, rules.trends(state, reading), time)
+                # Coverage is a promise, so even its slow loss pages.
+                if rules.parts_alert == "calibration":
+                    alerts.update("calibration", rules.parts(state, reading, trend=True), time)
 
     def learn(self, time: int) -> None:
         """Fit the baseline once the period to learn from has enough of its labels."""
@@ -137,7 +147,8 @@ class PerformanceAlerter:
         return rules.read(cohort, contents.summary, cohort.predictions, pairs)
 
     def _ratios(self, alert: str) -> dict[str, float]:
-        return self._rules.ratios(self._evidence, alert) if self._rules else {}
+        rules, evidence = self._rules, self._evidence
+        return rules.ratios(evidence, alert) | rules.part_ratios(evidence, alert) if rules else {}
 
     def _why_blind(self, alert: str) -> dict[str, str]:
         if self._rules and alert not in self._blind_spots:
@@ -154,7 +165,7 @@ class PerformanceAlerter:
     def _start_afresh(self, start: int | None) -> None:
         state, baseline = self._state(), self.baseline
         state.start = state.start if start is None else start
-        state.turns = None
+        state.turns = state.parts = None
         state.loss = baseline.loss_rule.start() if baseline else None
         state.calibration = (
             baseline.calibration_rule.start() if baseline and baseline.calibration_rule else None

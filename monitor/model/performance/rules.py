@@ -6,8 +6,10 @@ from detectors.alerting.calibration import CalibrationEvidence
 from detectors.alerting.cause import Cause
 from detectors.alerting.loss import LossEvidence, Occasion
 from detectors.alerting.losses import Losses, LossWording
+from detectors.alerting.parts import PartEvidence
 from detectors.column import Array
 from detectors.days_off import DaysOff
+from detectors.performance.trials import Trials
 from detectors.segments import one_of_many
 from monitor.config.model import ModelSettings
 from monitor.model.performance.cohorts import Cohort
@@ -26,9 +28,14 @@ class RulesState(Protocol):
     calibration: CalibrationEvidence | None
 
 
+class PartsState(Protocol):
+    parts: PartEvidence | None
+
+
 class Reading(NamedTuple):
     losses: Losses
     when: Occasion
+    trials: Trials | None = None
 
 
 class PerformanceRules:
@@ -42,6 +49,9 @@ class PerformanceRules:
         if task.quality:
             self._wording = LossWording(task.quality.name, best=task.quality.best)
         self._loss, self._calibration = baseline.loss_rule, baseline.calibration_rule
+        self._task, self._parts = task, None if among else baseline.part_rule
+        self.parts_alert = "calibration" if task.abilities.predicts_quantiles else "performance"
+        """The alert that a failing label or horizon raises. Segments are judged by their loss alone."""
         if among:
             self._loss = one_of_many(self._loss, among).stricter(SEGMENT_STRICTNESS)
             if self._calibration:
@@ -62,11 +72,12 @@ class PerformanceRules:
         coverage = max(scored, expected - awaited) / expected
         weight = _HOLIDAY_WEIGHT if self._holidays.includes((cohort.start + cohort.end) // 2) else 1.0
         losses = Losses(values, counts, summary.calibration() if self._calibration else None, pairs)
-        return Reading(losses, Occasion(cohort.start, cohort.end, self._sensitivity, coverage, weight))
+        when = Occasion(cohort.start, cohort.end, self._sensitivity, coverage, weight)
+        return Reading(losses, when, self._task.summarised_trials(summary) if self._parts else None)
 
     def loss(self, state: RulesState, reading: Reading) -> tuple[Cause, ...]:
         state.loss = state.loss or self._loss.start()
-        return self._loss.update(state.loss, *reading, self._wording)
+        return self._loss.update(state.loss, reading.losses, reading.when, self._wording)
 
     def calibration(self, state: RulesState, reading: Reading) -> tuple[Cause, ...]:
         if self._calibration is None or reading.losses.scores is None:
@@ -74,10 +85,23 @@ class PerformanceRules:
         state.calibration = state.calibration or self._calibration.start()
         return self._calibration.update(state.calibration, reading.losses.scores, reading.when)
 
+    def parts(self, state: PartsState, reading: Reading, *, trend: bool = False) -> tuple[Cause, ...]:
+        """The labels or horizons that page. With `trend`, the reading is a cohort's second turn."""
+        if self._parts is None or reading.trials is None:
+            return ()
+        state.parts = state.parts or self._parts.start()
+        update = self._parts.update_trend if trend else self._parts.update
+        return update(state.parts, reading.trials, reading.when) if self._parts.parts else ()
+
+    def part_ratios(self, state: PartsState, alert: str) -> dict[str, float]:
+        if self._parts and state.parts and alert == self.parts_alert:
+            return self._parts.ratios(state.parts, self._sensitivity)
+        return {}
+
     def trends(self, state: RulesState, reading: Reading) -> tuple[Cause, ...]:
         """The causes that only warn: that of the loss, then that of calibration."""
         state.loss = state.loss or self._loss.start()
-        causes = self._loss.update_trend(state.loss, *reading, self._wording)
+        causes = self._loss.update_trend(state.loss, reading.losses, reading.when, self._wording)
         if self._calibration and reading.losses.scores is not None:
             state.calibration = state.calibration or self._calibration.start()
             causes += self._calibration.update_trend(state.calibration, reading.losses.scores, reading.when)
@@ -107,6 +131,10 @@ class PerformanceRules:
         watch = self._calibration.watch if self._calibration else None
         if alert == "calibration" and watch and not watch.can_fire(self._sensitivity).any():
             return {"score": "the reference's days differ so much that any rate of hits is normal"}
+        if alert == self.parts_alert and self._parts:
+            return self._parts.blind_spots(self._sensitivity)
+        if alert == self.parts_alert == "calibration":
+            return {"coverage": "the reference has no interval, which takes two quantiles"}
         return {}
 
 
