@@ -22,6 +22,7 @@ from monitor.engine.arrival import Arrival
 from monitor.engine.calls import Call, Job, run_here, run_patiently
 from monitor.engine.checks import check_runnable
 from monitor.engine.decoding import TopicDecoder
+from monitor.engine.first_states import FirstStates
 from monitor.engine.posted import POSTED_TOPIC, posted_decoders
 from monitor.engine.routes import side_of, subscriptions
 from monitor.engine.runner import Mode, ModelRunner, ModelUnavailable
@@ -113,9 +114,10 @@ class Engine:
         before, self._runners, self._now = self._runners, {}, now
         for warning in newly_shared({name: each.settings for name, each in before.items()}, config.models):
             log.warning(warning)
+        first_states = FirstStates(config.models.values())
         for name, settings in config.models.items():
             runner = before.pop(name, None) or ModelRunner(name, self._store, self._sink, self._mode)
-            runner.configure(settings, private[name])
+            runner.configure(settings, private[name], first_states)
             self._runners[name] = runner
         for runner in before.values():
             runner.close()
@@ -221,25 +223,29 @@ class Engine:
 
         `senders` adds the partitions of those who post events, by model and side.
         """
+        follow = partial(follow_sources, caught_up, senders or {}, moment)
+        # Every model has to see an outage, since that time does not count as silence.
+        is_out = any(not each or None in each.values() for each in caught_up.values())
         for runner in self._runners.values():
-            if runner.is_free and not runner.settings.spark:
-                follow = partial(
-                    follow_sources, caught_up, senders or {}, moment, is_behind=not runner.is_current
-                )
-                runner.use_here(follow, moment.wall)
+            if is_out or runner.rests_until <= moment.uptime:
+                runner.follow(follow, moment.wall)
 
     def advance(self, moment: Moment, seconds: float) -> None:
         """Let the models work in turns, for about that long at most."""
         self._now, deadline = moment.wall, time.monotonic() + seconds
         waiting = set(self._turns)
-        self._turns.extend(runner for runner in self._unhindered() if runner not in waiting)
+        awake = (each for each in self._unhindered() if each.rests_until <= moment.uptime)
+        is_starting = self.is_starting
+        self._turns.extend(
+            each for each in awake if each not in waiting and (each.has_work or not is_starting)
+        )
 
         def calls() -> Iterator[Call]:
             while self._turns and time.monotonic() < deadline:
                 runner = self._turns.popleft()
                 if runner.awaits_opening and not self._has_room_to_open():
                     continue
-                yield from self._collected(runner, partial(runner.next_work, moment))
+                yield from self._collected(runner, partial(runner.next_work, moment, len(self._runners)))
                 if runner.has_work:
                     self._turns.append(runner)
 

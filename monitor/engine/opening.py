@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from hashlib import file_digest
 
 import structlog
 
@@ -12,6 +11,7 @@ from monitor.config.model import ModelSettings
 from monitor.engine.incidents import keep_evidence
 from monitor.engine.views import alert_names
 from monitor.files.corpus import read_column
+from monitor.files.digest import content_digest
 from monitor.files.reference import read_reference
 from monitor.model.alerts import plain_cause
 from monitor.model.dispatcher import FAULT_ALERT
@@ -174,8 +174,7 @@ def _digest(settings: ModelSettings) -> str:
     if settings.reference is None:
         return ""
     try:
-        with settings.reference.open("rb") as file:
-            content = file_digest(file, "sha256").hexdigest()
+        content = content_digest(settings.reference)
     except OSError as error:
         raise InputError(f"cannot read the reference {settings.reference}: {error.strerror}") from None
     spelling = f"{settings.timestamp_format} {settings.files.model_dump(exclude_defaults=True)}"

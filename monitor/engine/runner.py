@@ -14,13 +14,15 @@ from monitor.config.model import ModelSettings
 from monitor.engine.arrival import Arrival, add_arrival
 from monitor.engine.backlog import Backlog
 from monitor.engine.calls import Call, Job
+from monitor.engine.first_states import FirstStates
 from monitor.engine.opening import open_model, update_reference
+from monitor.engine.rest import rest_for
 from monitor.engine.switched_off import REASON, SwitchedOff
 from monitor.engine.views import model_snapshot
 from monitor.events.batch import Events, Reject
 from monitor.events.records import Records
 from monitor.model.arrivals import usable_outcomes
-from monitor.model.monitor import STATE, ModelMonitor
+from monitor.model.monitor import ModelMonitor
 from monitor.reference.features import FeatureReader
 from monitor.reference.private import PrivateColumns
 from monitor.state.store import Space, StateError, Store
@@ -62,14 +64,26 @@ class ModelRunner:
         self._uncommitted = False
         self._overran = False
         self._saved_late = False
+        self._has_followed = False
+        self._is_shown = False
+        self.rests_until = 0
+        """The uptime before which it need not follow its sources or advance."""
         self.snapshot: ModelSnapshot | None = None
 
-    def configure(self, settings: ModelSettings, private: PrivateColumns, *, afresh: bool = False) -> None:
+    def configure(
+        self,
+        settings: ModelSettings,
+        private: PrivateColumns,
+        first_states: FirstStates | None = None,
+        *,
+        afresh: bool = False,
+    ) -> None:
         """It takes effect in `next_work`. A model or an analysis that is switched off is tried again."""
         model = self._model
         is_same = model is not None and self._call is None and not model.analyses.faults
         is_same = is_same and (self.settings, self.private.fingerprint) == (settings, private.fingerprint)
         self._setup = "afresh" if afresh else "reference" if is_same and self._setup != "open" else "open"
+        self._first_states, self.rests_until = first_states or FirstStates(()), 0
         self.settings: ModelSettings = settings
         self.private: PrivateColumns = private
         # Until the model is open again, its old reference says which fields may be stored.
@@ -145,6 +159,7 @@ class ModelRunner:
             rejects += (Reject(self.name, REASON, detail, record) for record in records)
             return
         model = self._model if self.is_current else None
+        self.rests_until = 0
         for arrival in arrivals:
             self._backlog.add(arrival)
         found: list[Reject] = []
@@ -169,7 +184,7 @@ class ModelRunner:
         if self._off is not None and self.is_off:
             self._off.count_dropped(events)
 
-    def next_work(self, moment: Moment) -> Call | None:
+    def next_work(self, moment: Moment, fleet_size: int = 1) -> Call | None:
         """A bounded piece: opening the model, taking in events that have waited, or closing steps."""
         if self._call is not None or self.awaits_commit:
             return None
@@ -178,12 +193,15 @@ class ModelRunner:
         if (model := self._model) is None:
             return None
         arrival = self._backlog.take() if self._backlog.waiting else None
+        may_rest = self._has_followed and self._mode == "threads"
 
         def advance() -> None:
             model.end_mutes(moment.wall)
             if arrival is not None:
                 add_arrival(model, arrival, moment)
             self._has_more = model.advance()
+            if may_rest and not self._has_more and not self._setup:
+                self.rests_until = moment.uptime + rest_for(model, fleet_size, moment)
 
         return self._start(advance)
 
@@ -195,13 +213,19 @@ class ModelRunner:
 
     def reopen_after(self, erase: Callable[[Space], None]) -> None:
         """Close the model, let `erase` change what it has committed, and open it again."""
-        self._setup, self._erase = "open", erase
+        self._setup, self._erase, self.rests_until = "open", erase, 0
 
     def use_here(self, function: Callable[[ModelMonitor], object], now: int) -> None:
         """For a quick change, on this thread. It is skipped unless there is a `model`."""
         if (model := self.model) is not None:
             self._start(lambda: function(model)).run()
             self.collect(now)
+
+    def follow(self, follow_sources: Callable[..., None], now: int) -> None:
+        if self.is_free and not self.settings.spark:
+            is_behind = not self.is_current
+            self.use_here(partial(follow_sources, is_behind=is_behind), now)
+            self._has_followed = not is_behind
 
     def submit(self, function: Callable[[ModelMonitor], T], job: Job[T]) -> Call:
         """Needs `is_free`. Neither a question's error nor a command's `InputError` switches the model off."""
@@ -222,7 +246,11 @@ class ModelRunner:
     def save(self) -> Call | None:
         if self._call is not None or self._model is None or self._saved_late:
             return None
-        return self._start(self._save)
+        if self._mode == "threads" and not self._uncommitted:
+            return None
+        rests_until, call = self.rests_until, self._start(self._save)
+        self.rests_until = rests_until
+        return call
 
     def stage(self) -> None:
         """After `save`, and just before the commit. A busy model is left out, and its events are stored."""
@@ -244,8 +272,10 @@ class ModelRunner:
         """After a commit. A busy model keeps its last one."""
         if self._call is None and self._off is not None:
             self.snapshot = self._off.snapshot()
-        if (model := self._model) is None or self._call is not None:
+        if (model := self._model) is None or self._call is not None or self._is_shown:
             return None
+        # Without threads, callers may also change the model directly.
+        self._is_shown = self._mode == "threads"
         self._call = Call(
             lambda: setattr(self, "snapshot", model_snapshot(model)), bool(model.settings.spark)
         )
@@ -298,6 +328,7 @@ class ModelRunner:
     def _start(self, function: Callable[[], object]) -> Call:
         # Spark's summaries have no backlog to wait in, so their model is never left out of a commit.
         self._uncommitted, self._call = True, Call(function, must_finish=bool(self.settings.spark))
+        self._has_followed, self._is_shown, self.rests_until = False, False, 0
         return self._call
 
     def _start_setup(self, now: int) -> Call:
@@ -333,23 +364,14 @@ class ModelRunner:
         if erase is not None:
             erase(space)
             changes.commit()
-        is_new = changes.get(space.prefix + STATE) is None
-        model = open_model(
-            self.name,
-            settings,
-            space,
-            self._emit(),
-            now,
-            backtest=self._mode == "backtest",
-            afresh=setup == "afresh",
-            private=private,
-        )
-        if changes is not self._changes:
+        opening = partial(open_model, self.name, settings, space, self._emit(), now, private=private)
+
+        def open_unless_given_up() -> ModelMonitor | None:
+            model = opening(backtest=self._mode == "backtest", afresh=setup == "afresh")
+            return model if changes is self._changes else None
+
+        if (model := self._first_states.open(settings, space, open_unless_given_up)) is None:
             return
-        if is_new and not model.reference_problem:
-            # It has read nothing yet, so it can go to disk now. A fleet's references would fill the memory.
-            model.save()
-            changes.commit()
         self._model = model
         if self._setup is None:
             self._features = model.features

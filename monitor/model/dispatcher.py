@@ -48,6 +48,9 @@ class Dispatcher:
                 self._receivers[hook].append(name)
             self._analyses[name], self._needs[name] = analysis, needs
 
+    def has(self, hook: Callable[..., object]) -> bool:
+        return bool(self._receivers[hook.__name__])
+
     def send(self, hook: Callable[Concatenate[Any, P], R], *args: P.args, **kwargs: P.kwargs) -> dict[str, R]:
         """Call a hook, such as `RowHooks.on_rows`, on each analysis that has it. Returns answers by name."""
         return {
