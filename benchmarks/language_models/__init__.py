@@ -1,0 +1,1 @@
+"""The judge, Q² and `probe`, against a real OpenAI-compatible server."""

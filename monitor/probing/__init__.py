@@ -1,0 +1,1 @@
+"""A fixed suite of prompts, put to a language model."""
