@@ -4,6 +4,7 @@ from ipaddress import ip_address
 
 from monitor.checking.findings import CheckOutput, as_list
 from monitor.common.errors import InputError
+from monitor.common.extras import OTLP_ADVICE, has_otlp
 from monitor.config.schema import Config
 from sinks.server.access import Access
 
@@ -12,6 +13,13 @@ def check_posting(report: CheckOutput, config: Config) -> None:
     server, (host, port) = config.server, config.listen
     report.heading("events over HTTP" + ", without Kafka" * (config.kafka is None))
     report.fact("post to", f"/api/v1/models/MODEL/predictions and /outcomes, at {host} port {port}")
+    presets = {
+        layout.preset for each in config.models.values() for layout in (each.predictions, each.outcomes)
+    }
+    if "opentelemetry" in presets:
+        report.fact("", "OTLP exporters post to /v1/traces and /v1/logs")
+        if not has_otlp():
+            report.warning(OTLP_ADVICE)
     if _is_loopback(host):
         report.fact("", "only this machine can reach that address; set `listen` to change it")
     elif server.certificate is None:

@@ -72,7 +72,8 @@ class Layout(Settings):
     """One side of one model. With nothing set, it is the default layout."""
 
     format: Literal["json", "avro", "protobuf", "json_schema"] = "json"
-    """How messages are encoded. All but `json` need `schema_registry` and the `registry` extra."""
+    """How messages are encoded. All but `json` need `schema_registry` and the `registry` extra, except under
+    the `opentelemetry` preset."""
     preset: Literal["cloudevents", "kserve", "debezium", "opentelemetry"] | None = None
     """A known envelope to open. It changes the default paths."""
     where: dict[OnePath, Annotated[list[str | None], BeforeValidator(_accepted)]] = Field(
@@ -134,7 +135,7 @@ class Layout(Settings):
 
     @property
     def needs_registry(self) -> bool:
-        return self.format != "json"
+        return self.format != "json" and self.preset != "opentelemetry"
 
     def places(self) -> dict[str, Any]:
         """Each field that the config gives a place."""
@@ -143,9 +144,12 @@ class Layout(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.preset in ("kserve", "opentelemetry") and (self.needs_registry or self.rows):
+        if self.preset == "kserve" and (self.needs_registry or self.rows):
+            raise ValueError("the kserve preset reads JSON and finds the rows itself; remove format and rows")
+        if self.preset == "opentelemetry" and (self.format not in ("json", "protobuf") or self.rows):
             raise ValueError(
-                f"the {self.preset} preset reads JSON and finds the rows itself; remove format and rows"
+                "the opentelemetry preset reads JSON or Protobuf and finds the rows itself; "
+                "remove format and rows"
             )
         if self.decimals and self.preset != "debezium":
             raise ValueError("decimals needs preset: debezium")

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError, ServiceError
 from monitor.common.units import SECOND
+from monitor.config.model import ModelSettings
 from monitor.daemon.posted.receipts import Receipt
 from monitor.daemon.posted.request import PostedRequest
 from monitor.engine.calls import Job
@@ -76,8 +77,8 @@ class Room:
 class EngineCalls:
     """A bounded queue of functions to run on a model, between the engine's turns.
 
-    Routes use `ask_model`, `change_model`, `post` and `room`; the rest is for the engine's thread. A slow
-    function holds up only its own model. It must not return anything that the model goes on changing.
+    Routes use `ask_model`, `change_model`, `post`, `room` and `models`; the rest is for the engine's thread.
+    A slow function holds up only its own model. It must not return anything that the model goes on changing.
     """
 
     def __init__(self) -> None:
@@ -89,10 +90,21 @@ class EngineCalls:
         self._open = False
         self._prepare_post: Callable[[PostedRequest], ModelWork[Receipt]] | None = None
         self._shares: dict[Room, int] = {}
+        self._models: Mapping[str, ModelSettings] = {}
         self.last_served = 0
         """The uptime at which a call was last run."""
         self.write_statuses: Counter[int] = Counter()
         """How the server has answered requests to write."""
+
+    @property
+    def models(self) -> Mapping[str, ModelSettings]:
+        """The settings in force, for a route that has to choose its models."""
+        self._check_open()
+        return self._models
+
+    @models.setter
+    def models(self, models: Mapping[str, ModelSettings]) -> None:
+        self._models = models
 
     async def ask_model(self, name: str, question: Callable[[ModelMonitor], T]) -> T:
         """Run a function that changes nothing. Whatever it raises is raised here."""
@@ -215,10 +227,13 @@ class EngineCalls:
             else:
                 self._started.append(each)
 
+    def _check_open(self) -> None:
+        if not self._open:
+            raise Unavailable("the monitor is starting or stopping; send the request again")
+
     async def _submit(self, call: _Call) -> Any:
         with self._changed:
-            if not self._open:
-                raise Unavailable("the monitor is starting or stopping; send the request again")
+            self._check_open()
             if len(self._waiting) >= MAX_WAITING_CALLS:
                 raise Overloaded("too many requests are waiting; send this one again")
             self._waiting.append(call)

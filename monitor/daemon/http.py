@@ -10,7 +10,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from monitor.common.errors import InputError, ServiceError
 from monitor.config.schema import Config
 from monitor.config.server import ServerSettings
-from monitor.daemon.api import events, incidents, periods, rebaseline
+from monitor.daemon.api import events, incidents, otlp, periods, rebaseline
 from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable
 from monitor.daemon.page import ask_engine
 from monitor.daemon.posted.request import TooManyLines
@@ -32,6 +32,7 @@ ROUTERS: tuple[APIRouter, ...] = (
     incidents.router,
     incidents.runbook_router,
     events.router,
+    otlp.router,
 )
 _STATUSES = {
     UnknownColumn: 404,
@@ -103,4 +104,4 @@ def _tokens(settings: ServerSettings) -> Iterator[tuple[str, Access]]:
 async def _explain(request: Request, error: Exception) -> Response:
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     headers = {"Retry-After": "1"} if status in (429, 503) else None
-    return error_response(request.scope["path"], status, str(error), headers)
+    return error_response(request.scope, status, str(error), headers)

@@ -50,6 +50,7 @@ class Session:
         self._connect(config, lambda: None)
         _warn_of_unsent_reviews(config)
         self.commit()
+        calls.models = config.models
         calls.open(self._posted.prepare)
 
     @property
@@ -106,7 +107,7 @@ class Session:
 
         def apply() -> None:
             ledger.engine.configure(config, read_clocks().wall)
-            ledger.config = config
+            ledger.config, self._calls.models = config, config.models
             _warn_of_unsent_reviews(config)
 
         if (config.kafka, config.daemon_topics) == (old.kafka, old.daemon_topics):

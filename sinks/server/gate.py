@@ -91,10 +91,10 @@ class Gate:
         except ClientDisconnect:
             return
         except HTTPException as error:
-            refusal = error_response(path, error.status_code, error.detail, error.headers)
+            refusal = error_response(scope, error.status_code, error.detail, error.headers)
         except Exception:
             log.exception("an HTTP request failed", path=path[:200])
-            refusal = error_response(path, 500, "internal server error")
+            refusal = error_response(scope, 500, "internal server error")
         if refusal and exchange.status is None:
             await refusal(scope, exchange.receive, exchange.send)
         if exchange.status and scope["method"] not in READING_METHODS and is_api(path):

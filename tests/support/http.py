@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 
 def call(url, path, body=None, token=None, method=None, headers=()):
-    """The response, with its `text`, and its `json` if it is that. A body that is not bytes goes as JSON."""
+    """The response, with its `body`, `text` and any `json`. A body that is not bytes goes as JSON."""
     headers = dict(headers)
     if token:
         headers["Authorization"] = f"Bearer {token}"
@@ -17,7 +17,8 @@ def call(url, path, body=None, token=None, method=None, headers=()):
     with closing(HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
         connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
         response = connection.getresponse()
-        response.text = response.read().decode()
+        response.body = response.read()
+        response.text = response.body.decode(errors="backslashreplace")
     if response.headers["Content-Type"] == "application/json":
         response.json = json.loads(response.text)
     return response

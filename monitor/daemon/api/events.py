@@ -64,8 +64,7 @@ async def post_outcomes(
 async def post(
     model: str, side: Side, request: Request, calls: EngineCalls, settings: Settings, sender: str, key: str
 ) -> Receipt:
-    if not settings.accept_events:
-        raise HTTPException(403, "this server takes no events; set server.accept_events and restart it")
+    check_accepting(settings)
     kind = request.headers.get("Content-Type", "").lower()
     if any(word in kind for word in _OTHER_TYPES):
         raise HTTPException(415, "events are posted as JSON or JSON Lines; `tidegauge send` converts tables")
@@ -83,11 +82,16 @@ async def post(
         )
 
 
+def check_accepting(settings: Settings) -> None:
+    if not settings.accept_events:
+        raise HTTPException(403, "this server takes no events; set server.accept_events and restart it")
+
+
 async def read_body(request: Request, room: Room) -> bytes:
     """Room is taken for the declared length at once, so that half-read bodies cannot crowd each other out."""
     encoding = request.headers.get("Content-Encoding", "identity").lower()
-    if encoding not in ("identity", "gzip"):
-        raise HTTPException(415, "the only Content-Encoding that is read is gzip")
+    if encoding not in ("identity", "gzip", "deflate"):
+        raise HTTPException(415, "the only values of Content-Encoding that are read are gzip and deflate")
     room.grow_to(int(request.headers.get("Content-Length", 0)))
     received = io.BytesIO()
     async for chunk in request.stream():
@@ -97,10 +101,21 @@ async def read_body(request: Request, room: Room) -> bytes:
         return received.getvalue()
     received.seek(0)
     try:
-        body = gzip.GzipFile(fileobj=received).read(MAX_BODY_BYTES + 1)
+        body = _unpacked(received, encoding)
     except (OSError, EOFError, zlib.error) as error:
-        raise HTTPException(400, f"the body is not valid gzip: {error}") from None
+        raise HTTPException(400, f"the body is not valid {encoding}: {error}") from None
     if len(body) > MAX_BODY_BYTES:
         raise body_too_large()
     room.grow_to(len(body))
+    return body
+
+
+def _unpacked(packed: io.BytesIO, encoding: str) -> bytes:
+    """It stops one byte past the limit."""
+    if encoding == "gzip":
+        return gzip.GzipFile(fileobj=packed).read(MAX_BODY_BYTES + 1)
+    stream = zlib.decompressobj()
+    body = stream.decompress(packed.read(), MAX_BODY_BYTES + 1)
+    if not stream.eof and len(body) <= MAX_BODY_BYTES:
+        raise EOFError("it is cut short")
     return body

@@ -57,6 +57,16 @@ class Documents:
             self._groups[choices] = group_rows([first_found(choices, each) for each in self.readable])
         return self._groups[choices]
 
+    def passing(self, fields: "FieldMap") -> Array:
+        """A mask of the readable documents that pass a layout's `where`."""
+        wanted = np.ones(len(self.records), bool)
+        for choices, accepted in fields.where:
+            groups, passing = self.groups(choices), np.zeros_like(wanted)
+            for value in groups.keys() & accepted:
+                passing[groups[value]] = True
+            wanted &= passing
+        return wanted
+
     def split(self, path: Path) -> tuple[Self, list[int]]:
         """A document for each row, and the records that hold an empty list."""
         rows, empty = list(self.refused), []

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from detectors.column import Array
-from monitor.common.values import canonical_text
+from monitor.common.values import Side, canonical_text
 from monitor.config.layout import Layout
 from monitor.events.batch import Decoded, Reject
 from monitor.events.formats.documents import Document
@@ -15,6 +15,7 @@ from monitor.events.mapping.assembly import assemble
 from monitor.events.mapping.default import DefaultRows
 from monitor.events.mapping.mapped import Documents, FieldMap, MappedRows, first_found
 from monitor.events.mapping.rows import MessageRows, group_rows
+from monitor.events.otlp.rows import is_evaluation
 from monitor.events.records import Records
 from monitor.events.subscription import Subscription
 
@@ -64,12 +65,7 @@ class Router:
         return self._route(rows, group_rows(rows.column("model")), wanted, refused, records, now)
 
     def route(self, documents: Documents, records: Records, now: int) -> Routed:
-        wanted = np.ones(len(documents.records), bool)
-        for choices, accepted in self._fields.where:
-            groups, passing = documents.groups(choices), np.zeros_like(wanted)
-            for value in accepted:
-                passing[groups.get(value, _NO_ROWS)] = True
-            wanted &= passing
+        wanted = documents.passing(self._fields)
         rows = MappedRows(documents.records, documents.readable, self._fields)
         named = documents.groups(self._fields.choices["model"])
         return self._route(rows, named, wanted, documents.refused, records, now)
@@ -109,6 +105,10 @@ class Router:
     ) -> None:
         if (to.model, to.side) in self._other_side:
             rows = self._own_side(to, rows, routed)
+        elif self.layout.preset == "opentelemetry" and isinstance(rows, MappedRows):
+            own = for_side(rows, to.side, to.fields)
+            routed.ignored.append(rows.records[~own])
+            rows = rows.take(own.nonzero()[0])
         if self.layout.preset == "debezium" and to.side == "outcomes":
             # A row is often inserted before its label is known.
             waiting = ~_has_any(rows, to.fields)
@@ -154,6 +154,12 @@ class Router:
             routed.refused.append(reject)
         else:
             routed.fallback_rejects.append((np.array([document.record]), lambda _: reject))
+
+
+def for_side(rows: MappedRows, side: Side, fields: Sequence[str]) -> Array:
+    """A mask of the OTLP rows for one side. A span is an outcome too if the layout finds one in it."""
+    evaluations = np.array([is_evaluation(each.body) for each in rows.documents], bool)
+    return ~evaluations if side == "predictions" else evaluations | _has_any(rows, fields)
 
 
 def _has_any(rows: MessageRows, fields: Sequence[str]) -> Array:

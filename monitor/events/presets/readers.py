@@ -4,6 +4,7 @@ from functools import partial
 from importlib import import_module
 
 from monitor.common.errors import InputError
+from monitor.common.extras import OTLP_ADVICE, has_otlp
 from monitor.config.layout import Layout, RegistrySettings
 from monitor.events.formats.documents import Document, DocumentReader, Opener, Parser, read_each
 from monitor.events.formats.json import parse_json
@@ -21,6 +22,8 @@ def make_reader(
     if layout.preset == "kserve":
         return KServeReader(space)
     if layout.preset == "opentelemetry":
+        if layout.format == "protobuf" and not has_otlp():
+            raise InputError(OTLP_ADVICE)
         return read_exports
     if registry is None or not layout.needs_registry:
         opener = _opener(layout, parse_json)

@@ -2,8 +2,11 @@ import json
 
 import pytest
 
+from monitor.common.errors import InputError
+from monitor.events.presets import opentelemetry, readers
 from tests.support.decoding import MICROS, decode, reasons, rows, wanting
 from tests.support.engine import START, Bench
+from tests.support.otlp import as_protobuf, attributes, evaluation, logs, said, span, traces
 
 PRESET = {"preset": "opentelemetry"}
 FIELDS = (
@@ -16,36 +19,6 @@ FIELDS = (
     "output_tokens",
     "error",
 )
-
-
-def encoded(value):
-    if isinstance(value, dict):
-        return {
-            "kvlistValue": {"values": [{"key": key, "value": encoded(each)} for key, each in value.items()]}
-        }
-    if isinstance(value, list):
-        return {"arrayValue": {"values": list(map(encoded, value))}}
-    kind = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}[type(value)]
-    return {kind: str(value) if kind == "intValue" else value}
-
-
-def attributes(values):
-    return encoded(values)["kvlistValue"]["values"]
-
-
-def said(role, *texts):
-    return [{"role": role, "parts": [{"type": "text", "content": text}]} for text in texts]
-
-
-def span(name="ab12", end=MICROS * 1000, own=(), **rest):
-    own = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "small"} | dict(own)
-    times = {"startTimeUnixNano": str(end - 1_500_000_000), "endTimeUnixNano": end}
-    return {"traceId": "ff", "spanId": name, "attributes": attributes(own)} | times | rest
-
-
-def traces(*spans):
-    resource = {"attributes": attributes({"service.name": "m"})}
-    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": list(spans)}]}]}
 
 
 def read(*messages, **layout):
@@ -83,7 +56,7 @@ def test_failures_are_read_from_the_status_or_the_error_type():
     ]  # fmt: skip
 
 
-def test_what_is_not_otlp_json_is_rejected_and_other_spans_are_ignored():
+def test_what_is_not_otlp_is_rejected_and_other_spans_are_ignored():
     huge = traces(span(own={"gen_ai.usage.input_tokens": 2**70}))
     decoded = read(
         b"\n\x8f\x01\x12", {"id": 1}, {"resourceSpans": 3}, [1], huge, traces({"spanId": "x"}), traces(span())
@@ -93,25 +66,17 @@ def test_what_is_not_otlp_json_is_rejected_and_other_spans_are_ignored():
         1,
         1,
     )
-    assert "otlp_json" in decoded.rejects[0].detail
+    assert "Protobuf" in decoded.rejects[0].detail
 
 
 @pytest.mark.parametrize("outcomes_topic", ["outcomes", "predictions"])
 def test_evaluations_join_their_spans_and_serving_is_on(tmp_path, outcomes_topic):
-    def evaluation(name, value):
-        own = {"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.value": value}
-        record = {"eventName": "gen_ai.evaluation.result", "spanId": "ab12", "attributes": attributes(own)}
-        return record | {"timeUnixNano": str((START + 9) * 10**9)}
-
-    logs = {
-        "resourceLogs": [
-            {"scopeLogs": [{"logRecords": [evaluation("relevance", 0.75), evaluation("tone", 3)]}]}
-        ]
-    }
+    time = (START + 9) * 10**9
+    judged = logs(evaluation("ab12", 0.75, time), evaluation("ab12", 3, time, "tone"))
     layouts = {"predictions": PRESET, "outcomes": PRESET | {"where": {"evaluation": "relevance"}}}
     bench = Bench(tmp_path, task="text", text={"metrics": []}, outcomes_topic=outcomes_topic, **layouts)
     answered = span(end=START * 10**9, own={"gen_ai.output.messages": said("assistant", "Yes")})
-    totals = bench.feed("predictions", [traces(answered)]).feed(outcomes_topic, [logs]).finish()
+    totals = bench.feed("predictions", [traces(answered)]).feed(outcomes_topic, [judged]).finish()
     assert (totals["metrics"], totals["serving"]["latency_p50"], totals["rejected"]) == (
         {"label_mean": 0.75},
         1.5,
@@ -134,16 +99,79 @@ def linked_evaluation(form):
     return {"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]}
 
 
+@pytest.mark.parametrize("encode", [dict, as_protobuf])
 @pytest.mark.parametrize("order", [list, reversed])
 @pytest.mark.parametrize("form", ["parent span", "response id", "span event", "child span"])
-def test_an_evaluation_joins_a_span_that_has_a_response_id(tmp_path, form, order):
+def test_an_evaluation_joins_a_span_that_has_a_response_id(tmp_path, form, order, encode):
     bench = Bench(tmp_path, task="text", text={"metrics": []}, predictions=PRESET, outcomes=PRESET)
     own = {"gen_ai.response.id": "r1", "gen_ai.output.messages": said("assistant", "Yes")}
     answered = traces(span(end=START * 10**9, own=own))
     for topic, messages in order(
         [("predictions", [answered, answered]), ("outcomes", [linked_evaluation(form)])]
     ):
-        bench.feed(topic, messages)
+        bench.feed(topic, list(map(encode, messages)))
     totals = bench.finish()
     assert totals["metrics"] == {"label_mean": 0.75}
     assert [totals[name] for name in ("predictions", "duplicates", "matched", "orphaned")] == [1, 1, 1, 0]
+
+
+def test_protobuf_and_json_give_equal_rows():
+    values = {
+        "s": "é",
+        "i": -(2**63),
+        "zero": 0,
+        "no": False,
+        "x": 0.1,
+        "b": b"\xff",
+        "n": [{"a": [1]}],
+        "e": "",
+    }
+    own = {"gen_ai.output.messages": said("assistant", "Yes")} | values
+    export = traces(span("AB12", own=own), span("cd34", status={"code": 2}), {"spanId": "ee"})
+    layout = {"features": "attributes", "fields": {"input_tokens": "trace_id"}}
+    found = rows(read(export, **layout))
+    assert rows(read(as_protobuf(export), **layout)) == found
+    assert rows(read(as_protobuf(export), format="protobuf", **layout)) == found
+    assert [(each["id"], each["error"]) for each in found] == [("ab12", False), ("cd34", True)]
+    assert (values | {"b": "/w=="}).items() <= found[0]["features"].items()
+
+
+def test_a_line_break_and_a_brace_may_begin_either_encoding():
+    bare = {"spanId": "ab12", "attributes": attributes({"gen_ai.request.model": "small"})}
+    exports = (as_protobuf(traces(bare | {"name": "x" * length})) for length in range(100))
+    braced = next(each for each in exports if each.startswith(b"\n{"))
+    assert len(rows(read(braced, b"\n" + json.dumps(traces(bare), indent=1).encode()))) == 2
+
+
+def test_logs_are_told_from_traces_whatever_they_hold():
+    plain = evaluation("ab12", 1)
+    rich = plain | {"body": {"stringValue": "é"}, "severityNumber": 9, "severityText": "INFO", "flags": 1}
+    exports = [logs(plain), logs(rich), logs(rich | {"traceId": "0a00" * 8}), logs({"severityNumber": 9})]
+    decoded = decode(list(map(as_protobuf, exports)), wanting("outcomes", PRESET))
+    assert ([each["label"] for each in rows(decoded, "outcomes")], decoded.ignored) == ([1, 1, 1], 1)
+
+
+def test_damaged_protobuf_costs_only_its_message():
+    whole = as_protobuf(traces(span(own={"gen_ai.output.messages": said("assistant", "Yes")})))
+    damaged = [whole[:place] + b"\xff" + whole[place + 1 :] for place in range(len(whole))]
+    assert rows(read(*damaged, whole))[-1]["record"] == len(damaged)
+    assert set(reasons(read(*(whole[:length] for length in range(1, len(whole)))))) == {"malformed"}
+    assert reasons(read(as_protobuf(traces(span(end=2**64 - 1))))) in (
+        ["bad_timestamp"],
+        ["future_timestamp"],
+    )
+
+
+def test_without_the_extra_protobuf_is_refused_with_the_way_out(monkeypatch):
+    for module in (opentelemetry, readers):
+        monkeypatch.setattr(module, "has_otlp", lambda: False)
+    decoded = read(as_protobuf(traces(span())), traces(span()))
+    assert "tidegauge[otlp]" in decoded.rejects[0].detail
+    assert len(rows(decoded)) == 1
+    with pytest.raises(InputError, match="otlp extra"):
+        read(format="protobuf")
+
+
+def test_evaluations_among_spans_are_no_faulty_predictions():
+    decoded = read(linked_evaluation("span event"), traces(span()))
+    assert (len(rows(decoded)), decoded.rejects, decoded.ignored) == (1, [], 1)

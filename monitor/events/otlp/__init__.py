@@ -1,0 +1,1 @@
+"""OpenTelemetry's protocol: its two encodings, and the conventions that describe calls to language models."""
