@@ -13,6 +13,7 @@ from monitor.common.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_
 from monitor.common.settings import ConfigPath, Duration, Secret, Text, TimeZone, TopicName, fold_case
 from monitor.common.units import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor.common.values import fold_name
+from monitor.common.vectors import feature_of
 from monitor.config.analyses.keys import AnalysisKeys
 from monitor.config.columns import Columns, check_columns
 from monitor.config.files import FileSettings
@@ -24,7 +25,7 @@ from monitor.tasks.keys import TaskKeys
 from monitor.tasks.registry import TASKS
 from sinks.prometheus.metrics import RESERVED_LABELS
 
-Kind = Annotated[Literal["numeric", "categorical"], BeforeValidator(fold_case)]
+Kind = Annotated[Literal["numeric", "categorical", "vector"], BeforeValidator(fold_case)]
 Span = Annotated[Duration, Field(ge=SECOND)]
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
     """Whether to keep the reference or learn a new one when another version takes over."""
     features: Annotated[dict[Text, Kind], Field(max_length=MAX_COLUMNS)] | None = None
     """The features to watch, each with its kind. By default they are those of the reference. The values of
-    other fields are not stored."""
+    other fields are not stored. A `vector` is an embedding of up to 4,096 dimensions."""
     private: tuple[Text, ...] = Field((), max_length=MAX_COLUMNS)
     """Features that are monitored, but whose values are never stored or shown. Changing this list resets
     everything but the model's counters."""
@@ -159,7 +160,19 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
         return [*(of_reference or ()), *(self.features or ()), *self.extra_features()]
 
     def is_private(self, column: str) -> bool:
-        return fold_name(column) in map(fold_name, self.private)
+        return any(fold_name(name) in map(fold_name, self.private) for name in self._names_of(column))
+
+    def never_alerts_on(self, column: str) -> bool:
+        return any(name in self.never_alert_on for name in self._names_of(column))
+
+    @property
+    def vector_features(self) -> list[str]:
+        """Those that are declared. Without `features`, the reference may bring others."""
+        return [name for name, kind in (self.features or {}).items() if kind == "vector"]
+
+    def _names_of(self, column: str) -> tuple[str, ...]:
+        """What is said of a vector also holds for the columns that describe it, such as its norm."""
+        return (column,) if column in (self.features or ()) else (column, feature_of(column))
 
     def closed_by(self, mark: Any) -> Any:
         """The end of the last step that a watermark closes, for one mark or an array of them."""
@@ -253,6 +266,7 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
             raise ValueError(
                 "private does not work with preset: kserve, whose requests wait on disk as they came"
             )
+        self._check_vectors()
         rules = self.data_quality
         if (
             checked := [name for name in (*rules.formats, *rules.ranges) if self.is_private(name)]
@@ -263,6 +277,16 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
         if self.spark and (reasons := list(unsupported(self))):
             raise ValueError("spark does not work with " + "; nor with ".join(reasons))
         return self
+
+    def _check_vectors(self) -> None:
+        rules = self.data_quality
+        for name in self.vector_features:
+            if clash := next((each for each in self.features or () if each != name == feature_of(each)), None):
+                raise ValueError(f"features: {clash} is a column of the vector {name}; choose another name")
+            if fold_name(name) in map(fold_name, self.segments):
+                raise ValueError(f"segments: {name} is a vector, and a segment needs categories")
+            if rules and fold_name(name) in map(fold_name, (*rules.formats, *rules.ranges)):
+                raise ValueError(f"data_quality: {name} is a vector, so it has no format or range")
 
     @staticmethod
     def keys_foreign_to(task: Any) -> tuple[str, ...]:

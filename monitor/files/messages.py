@@ -32,9 +32,10 @@ from monitor.files.outputs import find_roles
 from monitor.files.reference import event_fields
 from monitor.files.source import Source
 from monitor.files.table import Table
+from monitor.files.vectors import as_lists, holds_vectors
 
 # A "verbatim" column is text that is never changed, so version 1.0 stays "1.0". None means to infer the kind.
-_Kind = Literal["numeric", "categorical", "verbatim"] | None
+_Kind = Literal["numeric", "categorical", "vector", "verbatim"] | None
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 log = structlog.get_logger()
 
@@ -188,6 +189,8 @@ class _MessageWriter:
 
 
 def _reader(cells: Cells, kind: _Kind) -> Callable[[Cells], Array]:
+    if kind == "vector" or (kind is None and holds_vectors(cells)):
+        return as_lists
     if kind == "numeric" or (kind is None and cells.holds_numbers()):
         cells.checked_numbers()
         return partial(Cells.json_numbers, keep_codes=kind is None)

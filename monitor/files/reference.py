@@ -133,6 +133,8 @@ class _ReferenceReader:
         return times
 
     def _features(self) -> dict[str, Array]:
+        from monitor.files.vectors import holds_vectors, read_vectors
+
         declared = self.settings.features
         if declared is None and len(self.roles.features) > MAX_COLUMNS:
             raise InputError(
@@ -145,6 +147,12 @@ class _ReferenceReader:
                 columns = list_names(self.table.columns)
                 raise InputError(f"{self.table.path} lacks the feature {shown(name)}{fix}; {columns}")
             cells = self._cells(column)
+            if declared[name] == "vector" if declared is not None else holds_vectors(cells):
+                if self.settings.spark:
+                    self._warn("left out a vector, since spark does not work with vector features", column)
+                else:
+                    features[name] = read_vectors(self.table, column, self.settings.files)
+                continue
             if declared is not None:
                 numeric = declared[name] == "numeric"
             elif (

@@ -6,8 +6,10 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from monitor.common.vectors import looks_like_vectors
 
 ColumnKind = Literal["numeric", "categorical"]
+FeatureKind = Literal["numeric", "categorical", "vector"]
 
 
 class Rows(msgspec.Struct):
@@ -41,10 +43,12 @@ class ReferenceData(msgspec.Struct):
     labelled: Labelled | None
 
 
-def infer_kind(column: Array) -> ColumnKind:
+def infer_kind(column: Array) -> FeatureKind:
     """A column is numeric if most of its values are numbers, so one stray word does not decide it."""
     if column.dtype != object:
         return "numeric"
     present = [value for value in column.tolist() if value is not None and value == value]
     numbers = sum(type(value) in (int, float) or isinstance(value, np.number) for value in present)
-    return "numeric" if 2 * numbers > len(present) else "categorical"
+    if 2 * numbers > len(present):
+        return "numeric"
+    return "vector" if looks_like_vectors(present) else "categorical"

@@ -1,7 +1,7 @@
 """The half of a reference that needs no labels: what features and outputs normally look like."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Self
 
 import msgspec
@@ -15,10 +15,21 @@ from detectors.drift.summary import Summary
 from monitor.common.limits import MAX_COLUMNS
 from monitor.common.units import SECOND
 from monitor.common.values import fold_name, shorten_float32, to_categories, to_numbers
+from monitor.common.vectors import PARTS, STATUS, feature_of, with_parts
 from monitor.config.model import ModelSettings
-from monitor.reference.data import ColumnKind, Rows, infer_kind
+from monitor.reference.data import ColumnKind, FeatureKind, Rows, infer_kind
 from monitor.reference.rows import OUTPUT, RowFrame
+from monitor.reference.vectors import (
+    PART_KINDS,
+    VectorReference,
+    is_invalid,
+    is_measured,
+    narrow_rule,
+    status_bins,
+)
 from sinks.snapshot import ColumnView, Distribution, DriftView
+
+Vectors = Mapping[str, VectorReference]
 
 
 class BinnedRows(msgspec.Struct):
@@ -40,28 +51,33 @@ class BinnedRows(msgspec.Struct):
         return cls(summary, reduce(add_counts, counts) if counts else None)
 
 
-class DriftReference(msgspec.Struct):
+class DriftReference(msgspec.Struct, dict=True):
     grid: Grid
     rule: DriftRule
     outputs: list[str]
     rows: int
     shortens_float32: bool = False
     """False if the first release fitted it, on widened values that shortened ones would not equal."""
+    vectors: dict[str, VectorReference] = {}
+    """By vector feature. Each stands in the grid as four columns, of which the first has its name."""
 
     @classmethod
-    def fit(cls, rows: Rows, settings: ModelSettings) -> Self:
-        kinds = settings.features
-        if kinds is None:
-            kinds = {name: infer_kind(rows.features[name]) for name in list(rows.features)[:MAX_COLUMNS]}
+    def fit(cls, rows: Rows, settings: ModelSettings, known: Vectors | None = None) -> Self:
+        """`known` are the vector references by which the rows were measured, if they have been."""
+        rows, vectors = measure_vectors(rows, settings, known)
+        kinds: dict[str, ColumnKind] = {}
+        for name, kind in _feature_kinds(rows, settings, vectors).items():
+            kinds |= {name + part: own for part, own in PART_KINDS.items()} if kind == "vector" else {name: kind}
         raw = pick(rows.features, kinds, len(rows)) | rows.outputs
-        kinds = kinds | {
+        kinds |= {
             name: "categorical" if column.dtype == object else "numeric"
             for name, column in rows.outputs.items()
         }
         columns = {name: _convert(raw[name], kind, shorten=True)[0] for name, kind in kinds.items()}
         outputs = _watched_outputs(rows.outputs, settings)
-        rule = DriftRule.fit(columns, rows.times, rows.weights, settings.timezone, outputs)
-        return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows), True)
+        rule = DriftRule.fit(columns, rows.times, rows.weights, settings.timezone, outputs, status_bins(vectors))
+        narrow_rule(rule, vectors)
+        return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows), True, vectors)
 
     def has_current_rule(self, settings: ModelSettings) -> bool:
         """False if the rule was stored by the first release, or for another `threshold`."""
@@ -69,14 +85,32 @@ class DriftReference(msgspec.Struct):
 
     def with_current_rule(self, rows: Rows, settings: ModelSettings) -> Self:
         """Refit the rule on the same rows. The grid and the bins stay, so stored summaries stay true."""
-        raw = pick(rows.features, dict.fromkeys(self.features), len(rows)) | rows.outputs
+        raw = self.raw_features(rows.features, len(rows)) | rows.outputs
         outputs, bins = _watched_outputs(self.outputs, settings), self.rule.column_bins
         rule = DriftRule.fit(self.convert(raw)[0], rows.times, rows.weights, settings.timezone, outputs, bins)
+        narrow_rule(rule, self.vectors)
         return msgspec.structs.replace(self, rule=rule)
+
+    @cached_property
+    def kinds(self) -> dict[str, FeatureKind]:
+        """The features, as a config would declare them."""
+        hidden = {*self.outputs, *(name + part for name in self.vectors for part in PARTS)}
+        kinds = self.grid.kinds.items()
+        return {name: "vector" if name in self.vectors else own for name, own in kinds if name not in hidden}
 
     @property
     def features(self) -> list[str]:
-        return [name for name in self.grid.kinds if name not in self.outputs]
+        return list(self.kinds)
+
+    @property
+    def scalar_kinds(self) -> dict[str, ColumnKind]:
+        """The features that are no vectors."""
+        return {name: kind for name, kind in self.kinds.items() if kind != "vector"}
+
+    @property
+    def width(self) -> int:
+        """How many values a row holds."""
+        return len(self.grid.axes) + sum(each.dimensions for each in self.vectors.values() if each.space)
 
     def alert_on(self, column: str) -> str:
         """The alert that a column's drift raises."""
@@ -85,21 +119,36 @@ class DriftReference(msgspec.Struct):
     def blind_spots(self, settings: ModelSettings) -> dict[str, dict[str, str]]:
         """By alert, then by column: why it cannot fire."""
         spots: dict[str, dict[str, str]] = {}
-        for column, why in self.rule.blind_spots(settings.sensitivity).items():
-            if column not in settings.never_alert_on:
+        found = self.rule.blind_spots(settings.sensitivity)
+        for name, vector in self.vectors.items():
+            found.pop(name + STATUS, None)
+            found |= {name: vector.problem} if vector.problem else {}
+        for column, why in found.items():
+            if not settings.never_alerts_on(column):
                 spots.setdefault(self.alert_on(column), {})[column] = why
         return spots
 
     def raw_columns(self, frame: RowFrame) -> dict[str, Array]:
         """The frame's values as they came, for each of the reference's columns."""
         outputs = {name: frame.column_or_missing(OUTPUT + name) for name in self.outputs}
-        return pick(frame.features, dict.fromkeys(self.features), len(frame)) | outputs
+        return self.raw_features(frame.features, len(frame)) | outputs
+
+    def raw_features(self, features: Mapping[str, Array], count: int) -> dict[str, Array]:
+        """The same of the features alone. Each vector is replaced by its four columns."""
+        raw = pick(features, self.kinds, count)
+        for name, vector in self.vectors.items():
+            if is_measured(features, name):
+                raw |= {column: features[column] for column in with_parts([name])}
+            else:
+                raw |= {name + part: column for part, column in vector.measure(raw[name]).items()}
+        return raw
 
     def convert(self, raw: Mapping[str, Array]) -> tuple[dict[str, Column], dict[str, Array]]:
         """Each column in its kind, and masks of the values that were invalid for it."""
         converted = {
             name: _convert(raw[name], kind, self.shortens_float32) for name, kind in self.grid.kinds.items()
         }
+        converted |= {name: (converted[name][0], is_invalid(raw[name + STATUS])) for name in self.vectors}
         return (
             {name: column for name, (column, _) in converted.items()},
             {name: invalid for name, (_, invalid) in converted.items() if invalid.any()},
@@ -114,6 +163,33 @@ class DriftReference(msgspec.Struct):
             for name, shares in self.grid.distributions(summary).items()
         }
         return DriftView(start / SECOND, end / SECOND, int(summary.count), columns)
+
+
+def measure_vectors(
+    rows: Rows, settings: ModelSettings, known: Vectors | None = None
+) -> tuple[Rows, dict[str, VectorReference]]:
+    """The rows with each vector replaced by its four columns, and the references that measured them."""
+    known = {name: each for name, each in (known or {}).items() if is_measured(rows.features, name)}
+    names = [name for name, kind in _feature_kinds(rows, settings, known).items() if kind == "vector"]
+    features, vectors = dict(rows.features), {}
+    for name, column in pick(rows.features, dict.fromkeys(names), len(rows)).items():
+        if name in known:
+            vectors[name] = known[name]
+            continue
+        vectors[name], parts = VectorReference.fit(column, rows)
+        # The stream may have spelled its name in another letter case.
+        features = {other: each for other, each in features.items() if each is not column or other == name}
+        features |= {name + part: each for part, each in parts.items()}
+    return msgspec.structs.replace(rows, features=features), vectors
+
+
+def _feature_kinds(rows: Rows, settings: ModelSettings, vectors: Vectors) -> Mapping[str, FeatureKind]:
+    if settings.features is not None:
+        return settings.features
+    names = [name for name in rows.features if name in vectors or feature_of(name) not in vectors]
+    return {
+        name: "vector" if name in vectors else infer_kind(rows.features[name]) for name in names[:MAX_COLUMNS]
+    }
 
 
 def pick(columns: Mapping[str, Array], names: Mapping[str, object], count: int) -> dict[str, Array]:

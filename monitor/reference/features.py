@@ -8,16 +8,19 @@ from operator import itemgetter
 from typing import Any, overload
 
 import numpy as np
+import structlog
 from xxhash import xxh3_64_intdigest
 
 from detectors.column import Array
 from monitor.common.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
 from monitor.common.values import fold_name, to_categories
+from monitor.common.vectors import length_of, pack, parse, too_long, unpack
 from monitor.config.model import ModelSettings
 from monitor.events.uniform import UniformFeatures
 from monitor.reference.rows import FEATURE, UNWATCHED, RowFrame
 from monitor.state.frame import boxed
 
+log = structlog.get_logger()
 MAX_VALUE_LENGTH = 512
 MAX_LENGTH_FOR_A_FORMAT = 16_384
 # Stands for a value that is not kept. A fraction is a measurement, so it is not counted as distinct.
@@ -67,7 +70,7 @@ class FeatureTable(Sequence[dict[str, Any]]):
     def _row(self, row: int) -> dict[str, Any]:
         values = ((name, column.item(row)) for name, column in self.watched.items())
         return {
-            name: int(value) if type(value) is float and _is_exact_integer(value) else value
+            name: int(value) if type(value) is float and _is_exact_integer(value) else unpack(value)
             for name, value in values
             if value is not None and value == value
         }
@@ -81,6 +84,8 @@ class FeatureReader:
         self._with_format = set(
             map(fold_name, settings.data_quality.formats if settings.data_quality else ())
         )
+        self._declared = {fold_name(name): kind for name, kind in (settings.features or {}).items()}
+        self._too_long: set[str] = set()
         self.expect(of_reference)
 
     def expect(self, of_reference: Sequence[str] | None) -> None:
@@ -138,15 +143,27 @@ class FeatureReader:
         return _transposed([blank | row for row in rows], names)
 
     def _shortened(self, name: str, column: Array) -> Array:
-        """Long text is cut. A list or an object is invalid whatever it holds, so it is emptied."""
+        """Long text is cut. Vectors are packed. Other lists and objects are invalid, so they are emptied."""
         if column.dtype != object:
             return column
-        values = column.tolist()
+        values, kind = column.tolist(), self._declared.get(fold_name(name))
+        if kind == "vector":
+            return self._packed(name, [parse(each) if type(each) is str else each for each in values], MAX_VALUE_LENGTH)
         limit = MAX_LENGTH_FOR_A_FORMAT if fold_name(name) in self._with_format else MAX_VALUE_LENGTH
         with suppress(TypeError):
             if max(map(str.__len__, filter(None, values)), default=0) <= limit:
                 return column
+        if kind is None and self.expects(name) and list in set(map(type, values)):
+            return self._packed(name, values, limit)
         return boxed([_short_value(value, limit) for value in values])
+
+    def _packed(self, name: str, values: list[Any], limit: int) -> Array:
+        packed = [pack(each) if type(each) is list else _short_value(each, limit) for each in values]
+        length = next((length_of(each) for each in packed if type(each) is dict), 0)
+        if length and name not in self._too_long and len(self._too_long) < MAX_COLUMNS:
+            self._too_long.add(name)
+            log.error(f"a feature is refused, since it holds {too_long(length)}", column=name)
+        return boxed(packed)
 
     def _admitted_of(self, columns: dict[str, Array], rows: int) -> dict[str, Array]:
         if self._admitted.issuperset(columns):

@@ -2,19 +2,22 @@
 
 import math
 import re
-from hashlib import blake2b
+from hashlib import blake2b, shake_256
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from detectors.column import Array
 from monitor.common.values import fold_name, to_categories, to_numbers
+from monitor.common.vectors import MAX_DIMENSIONS, lengths, pack, stack
 from monitor.config.model import ModelSettings
 from monitor.reference.data import ReferenceData
 from monitor.reference.features import FeatureTable
 from monitor.state.frame import boxed
 
 _PSEUDONYM_BYTES = 5
+_TURNS = 3
 # Any number that is no share, and no part of a name or a pseudonym.
 _NUMBER = re.compile(r"(?<![\w#.,])-?\d+(,\d{3})*(\.\d+)?(e[+-]?\d+)?(?![\w%]|[.,]\d)")
 
@@ -27,7 +30,8 @@ def hide_numbers(words: str) -> str:
 class PrivateColumns:
     """A category becomes a keyed hash, and a number is multiplied by a factor that comes from the key.
 
-    Equal values stay equal, and numbers keep their order and sign, which is all that the scores need.
+    A vector is also turned about the origin. Equal values stay equal, numbers keep their order and sign, and
+    vectors their angles, which is all that the scores need.
     """
 
     def __init__(self, settings: ModelSettings, key: bytes) -> None:
@@ -68,6 +72,14 @@ class PrivateColumns:
         factor = math.exp(1 + 6 * int.from_bytes(self._hash(name, "")) / 256**_PSEUDONYM_BYTES)
         if column.dtype != object and not is_categorical:
             return column * factor
+        if (sizes := lengths(column)).any():
+            hidden = column.copy()
+            hidden[sizes == 0] = self._stand_ins(name, column[sizes == 0])
+            for size in set(sizes.tolist()) - {0}:
+                if size <= MAX_DIMENSIONS:
+                    turned = self._turned(name, stack(column[sizes == size], size)) * factor
+                    hidden[sizes == size] = boxed(list(map(pack, turned)))
+            return hidden
         categories, nested = to_categories(column)
         pseudonyms = ["#" + self._hash(name, category).hex() for category in categories.names]
         hidden = boxed([*pseudonyms, None])[categories.codes]
@@ -78,6 +90,16 @@ class PrivateColumns:
                 if number == number and not isinstance(column[row], bool):
                     hidden[row] = repr(number) if isinstance(column[row], str) else number
         return hidden
+
+    def _turned(self, name: str, vectors: Array) -> Array:
+        """A rotation that comes from the key: rounds of flipped signs and a cosine transform."""
+        from scipy.fft import dct
+
+        stream = shake_256(self._key + name.encode()).digest(_TURNS * vectors.shape[1])
+        turned: Array = vectors.astype(float)
+        for flips in np.frombuffer(stream, np.uint8).reshape(_TURNS, -1) % 2:
+            turned = dct(np.where(flips, -turned, turned), norm="ortho")
+        return turned
 
     def _hash(self, name: str, text: str) -> bytes:
         return blake2b(f"{name}\0{text}".encode(), key=self._key, digest_size=_PSEUDONYM_BYTES).digest()

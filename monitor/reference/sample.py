@@ -10,12 +10,25 @@ from monitor.state.frame import Frame
 F = TypeVar("F", bound=Frame)
 SAMPLE_ROWS = 200
 _ROWS_TO_LEARN_FROM = 30_000
+_VECTOR_BYTES_A_ROW = 2_048
 
 
 def sample_size(settings: ModelSettings, *, learning: bool) -> int:
     """A reference that is learned from few windows needs more rows from each."""
     windows = -(-settings.learn_for // settings.window)
     return max(SAMPLE_ROWS, _ROWS_TO_LEARN_FROM // windows) if learning else SAMPLE_ROWS
+
+
+def within_vector_budget(sample: F, size: int) -> F:
+    """The first rows of a sample, where `size` rows would hold over 512 dimensions each.
+
+    The row that passes the budget is kept, so that no row with a higher key can come in later.
+    """
+    columns = [each.tolist() for each in sample.columns.values() if each.dtype == object]
+    held = [[len(v) if type(v) is bytes else 0 for v in each] for each in columns if bytes in map(type, each)]
+    if not held:
+        return sample
+    return sample.take(slice(np.sum(held, 0).cumsum().searchsorted(size * _VECTOR_BYTES_A_ROW) + 1))
 
 
 def merge_sample(sample: F | None, rows: F, size: int) -> F:

@@ -10,7 +10,7 @@ from monitor.common.errors import InputError
 from monitor.common.units import BEFORE_TIME
 from monitor.config.model import ModelSettings
 from monitor.reference.data import Labelled, ReferenceData, Rows
-from monitor.reference.drift import DriftReference
+from monitor.reference.drift import DriftReference, Vectors, measure_vectors
 from monitor.reference.performance import PerformanceReference
 from monitor.state.store import Space
 
@@ -100,7 +100,8 @@ class References:
         if "inputs" in stale:
             new.version = self.state.versions
             if (rows := data.rows if data else self.rows(old)) is not None:
-                self.fit_inputs(new, rows)
+                before = self._load(old.version, "inputs", DriftReference)
+                self.fit_inputs(new, rows, before.vectors if before else None)
         if "baseline" in stale:
             new.baseline = self.state.versions
             if pairs := (data and data.labelled) or self.pairs(old):
@@ -131,8 +132,10 @@ class References:
         """The rows behind `baseline`, likewise."""
         return self._load(reference.baseline, "pairs", Labelled)
 
-    def fit_inputs(self, reference: ReferenceVersion, rows: Rows) -> DriftReference:
-        inputs = DriftReference.fit(rows, self._settings)
+    def fit_inputs(self, reference: ReferenceVersion, rows: Rows, known: Vectors | None = None) -> DriftReference:
+        """`known` are the vector references by which the rows were measured, if they have been."""
+        rows, vectors = measure_vectors(rows, self._settings, known)
+        inputs = DriftReference.fit(rows, self._settings, vectors)
         kept, times, weights, keys = _stored_rows(rows, len(rows), len(rows.features) + len(rows.outputs))
         features, outputs = (
             {name: column[kept] for name, column in part.items()} for part in (rows.features, rows.outputs)

@@ -12,12 +12,14 @@ from detectors.column import Array, Column
 from monitor.common.units import DAY, END_OF_TIME, HOUR
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import Alerts
+from monitor.model.drift.vectors import as_features, columns_for_breaks, ratios_by_feature
 from monitor.model.pages import LatestBreak
 from monitor.reference.data import Rows
-from monitor.reference.drift import DriftReference, pick
+from monitor.reference.drift import DriftReference, Vectors
+from monitor.reference.vectors import VectorReference
 from monitor.state.store import Space
 
-_RULE, _BASELINE, _STATE = b"rule", b"baseline", b"state"
+_RULE, _BASELINE, _STATE, _VECTORS = b"rule", b"baseline", b"state", b"vectors"
 _ONSET_ERROR = 6 * HOUR
 
 
@@ -35,6 +37,7 @@ class StoredWatch:
         self._used = False
         self._next_look: int | None = None
         self._ratios: dict[str, float] | None = None
+        self._vectors = space.load(_VECTORS, dict[str, VectorReference]) or {}
         rule, baseline = space.load(_RULE, BreakRule), space.load(_BASELINE, Baseline)
         if rule and baseline:
             self._start(rule, baseline, space.load(_STATE, WatchState))
@@ -44,9 +47,19 @@ class StoredWatch:
         return self._watch is not None
 
     def fit(
-        self, columns: Mapping[str, Column], times: Array | None, outputs: Collection[str], *, relate: bool
+        self,
+        columns: Mapping[str, Column],
+        times: Array | None,
+        outputs: Collection[str],
+        *,
+        relate: bool,
+        vectors: Vectors | None = None,
     ) -> None:
         self.clear()
+        if vectors:
+            self._vectors = {name: each.without_space() for name, each in vectors.items()}
+            self._space.save(_VECTORS, self._vectors)
+            columns = columns_for_breaks(columns, vectors)
         if max(map(len, columns.values()), default=0):
             rule, baseline = BreakRule.fit(columns, times, outputs, relate=relate)
             self._space.save(_RULE, rule)
@@ -55,13 +68,14 @@ class StoredWatch:
 
     def clear(self) -> None:
         self._watch = self._ratios = self._next_look = None
-        for key in (_RULE, _BASELINE, _STATE):
+        self._vectors = {}
+        for key in (_RULE, _BASELINE, _STATE, _VECTORS):
             self._space.delete(key)
 
     def add(self, times: Array, keys: Array, columns: Mapping[str, Column]) -> None:
         if self._watch:
             self._used = True
-            self._watch.add(times, keys, columns)
+            self._watch.add(times, keys, columns_for_breaks(columns, self._vectors))
             self._next_look = self._watch.state.waiting.next_look()
 
     def advance(self, until: int) -> list[Change]:
@@ -73,13 +87,13 @@ class StoredWatch:
         self._used, self._ratios = True, None
         changes = self._watch.advance(until)
         self._next_look = self._watch.state.waiting.next_look()
-        return changes
+        return [Change(time, self._as_features(causes)) for time, causes in changes]
 
     def next_look(self) -> int | None:
         return self._next_look
 
     def causes(self) -> list[Cause]:
-        return self._watch.causes() if self._watch else []
+        return self._as_features(self._watch.causes()) if self._watch else []
 
     def causes_until(self, until: int) -> list[Cause]:
         """Advance, and return the breaks that stand, with any that began and ended on the way."""
@@ -89,7 +103,8 @@ class StoredWatch:
 
     def ratios(self) -> dict[str, float]:
         if self._ratios is None:
-            self._ratios = self._watch.ratios() if self._watch else {}
+            ratios = self._watch.ratios() if self._watch else {}
+            self._ratios = ratios_by_feature(ratios, self._vectors, self._settings.never_alert_on)
         return self._ratios
 
     def save(self) -> None:
@@ -99,6 +114,9 @@ class StoredWatch:
             if self._watch.baseline_changed:
                 self._space.save(_BASELINE, self._watch.baseline)
             self._watch.baseline_changed = self._used = False
+
+    def _as_features(self, causes: list[Cause]) -> list[Cause]:
+        return as_features(causes, self._vectors, self._settings.never_alert_on)
 
     def _start(self, rule: BreakRule, baseline: Baseline, state: WatchState | None) -> None:
         settings, self._ratios = self._settings, None
@@ -123,7 +141,8 @@ class Breaks:
 
     def fit(self, inputs: DriftReference, rows: Rows | None) -> None:
         if rows is not None:
-            self.watch.fit(reference_columns(inputs, rows), rows.times, inputs.outputs, relate=True)
+            columns = reference_columns(inputs, rows)
+            self.watch.fit(columns, rows.times, inputs.outputs, relate=True, vectors=inputs.vectors)
 
     def add(self, times: Array, keys: Array, columns: Mapping[str, Column], complete_until: int) -> None:
         """The caller must `close` up to `complete_until` before the next `save`."""
@@ -168,8 +187,7 @@ class Breaks:
 
 
 def reference_columns(inputs: DriftReference, rows: Rows) -> dict[str, Column]:
-    raw = pick(rows.features, dict.fromkeys(inputs.features), len(rows)) | rows.outputs
-    return inputs.convert(raw)[0]
+    return inputs.convert(inputs.raw_features(rows.features, len(rows)) | rows.outputs)[0]
 
 
 def first_of_each(causes: Iterable[Cause]) -> list[Cause]:

@@ -15,7 +15,7 @@ def breaches(settings: ModelSettings, scores: Mapping[str, Mapping[str, float]],
     causes = {}
     for name, own in scores.items():
         for threshold in thresholds:
-            watched = name in threshold.columns if threshold.columns else name not in settings.never_alert_on
+            watched = name in threshold.columns if threshold.columns else not settings.never_alerts_on(name)
             if watched and (breach := threshold.breach(own.get(str(threshold.score)))):
                 causes[name] = plain_cause(name, breach, time, critical=threshold.severity == "critical")
     return list(causes.values())

@@ -26,10 +26,11 @@ from monitor.model.drift.breaks import Breaks
 from monitor.model.drift.history import History, Window
 from monitor.model.drift.thresholds import breaches
 from monitor.model.drift.totals import RowTotals
+from monitor.model.drift.vectors import as_features, ratios_by_feature
 from monitor.reference.drift import BinnedRows, DriftReference
 from monitor.reference.features import FeatureReader
 from monitor.reference.rows import RowFrame
-from monitor.reference.sample import merge_sample, sample_size
+from monitor.reference.sample import merge_sample, sample_size, within_vector_budget
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import runs
 from monitor.state.store import Space
@@ -230,9 +231,10 @@ class DriftTracker:
             size = sample_size(settings, learning=self.inputs is None)
             state.window = Window(start, start + settings.window, size)
         state.window.count += count
-        state.window.sample = merge_sample(
-            state.window.sample, self.features.for_sample(rows), state.window.sample_size
-        )
+        sample = merge_sample(state.window.sample, self.features.for_sample(rows), state.window.sample_size)
+        if self.inputs is None or self.inputs.vectors:
+            sample = within_vector_budget(sample, state.window.sample_size)
+        state.window.sample = sample
 
     def _add_first_rows(self, frame: RowFrame) -> int:
         """Add as many as can be read in one go, and return their number."""
@@ -305,7 +307,7 @@ class DriftTracker:
         causes = self.inputs.rule.update(evidence, counts, start, end, settings.sensitivity)
         self._ratios = None
         self.breaks.close(end)
-        self._alert(causes, start, end)
+        self._alert(as_features(causes, self.inputs.vectors, settings.never_alert_on), start, end)
 
     def _next_look(self) -> int:
         """The end of the step in which the broken columns may next change, though no more rows come."""
@@ -321,9 +323,8 @@ class DriftTracker:
     def _evidence(self, *, outputs: bool) -> dict[str, float]:
         if self._ratios is None:
             inputs, evidence = self.inputs, self._state.peek.evidence
-            self._ratios = (
-                inputs.rule.ratios(evidence, self._settings.sensitivity) if inputs and evidence else {}
-            )
+            ratios = inputs.rule.ratios(evidence, self._settings.sensitivity) if inputs and evidence else {}
+            self._ratios = ratios_by_feature(ratios, inputs.vectors if inputs else (), self._settings.never_alert_on)
         broken = self.breaks.watch.ratios()
         return {
             name: max(ratio, broken.get(name, 0.0))
