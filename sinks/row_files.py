@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
@@ -59,6 +60,9 @@ def _array(values: list[Any]) -> "pa.Array":
     exact = all(abs(value) <= 2**53 for value in values if type(value) is int)
     if kinds == {bool} or (kinds and kinds <= {int, float} and exact):
         return pa.array(values)
+    if kinds == {list} and all(type(each[0]) is float for each in values if each) and any(values):
+        with suppress(pa.ArrowException):
+            return pa.array(values, pa.list_(pa.float64()))
     return pa.array([None if value is None else _text(value) for value in values], pa.string())
 
 

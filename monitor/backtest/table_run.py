@@ -133,14 +133,14 @@ class TableRun:
             for key, value, remark, enabled in draft.keys.values()
             if enabled and key not in ("task", "columns") and (key, value) not in _USUAL
         ]
-        for kind in ("numeric", "categorical"):
+        for kind in ("numeric", "categorical", "vector"):
             if names := [name for name, own in draft.feature_kinds.items() if own == kind]:
                 more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
                 lines.append(f"{kind} features: {', '.join(names[:_NAMES_SHOWN])}{more}")
         remarks = [
             f"{name} is {feature.kind or 'left out'}: {feature.remark}"
             for name, feature in draft.features.items()
-            if feature.remark
+            if feature.remark and feature.kind != "vector"
         ]
         more_remarks = [f"The saved config remarks on {len(remarks) - _NAMES_SHOWN:,} more columns."]
         return [

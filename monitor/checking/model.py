@@ -13,6 +13,7 @@ from monitor.checking.findings import CheckOutput, as_count, as_list, as_pairs, 
 from monitor.common.errors import InputError
 from monitor.common.units import HOUR, format_duration
 from monitor.common.values import Side, fold_name, to_categories, to_numbers
+from monitor.common.vectors import MAX_DIMENSIONS, lengths, pack, parse, too_long, usual_length, with_parts
 from monitor.config.model import ModelSettings
 from monitor.events.batch import Decoded, Events
 from monitor.events.errors import shown
@@ -26,6 +27,7 @@ from monitor.model.performance.rules import ALERTS, PerformanceRules
 from monitor.reference.data import ReferenceData, Rows
 from monitor.reference.drift import DriftReference
 from monitor.reference.performance import PerformanceReference
+from monitor.state.frame import boxed
 from sinks import blind_spots
 
 _SCORED_OUTCOMES = 20
@@ -112,14 +114,18 @@ class ModelCheck:
         span = "no timestamps" if times is None else f"{as_time(times.min())} to {as_time(times.max())}"
         labelled = len(data.labelled.outcomes) if data.labelled else 0
         report.fact("reference", f"{as_count(len(rows), 'row')}, {labelled:,} labelled, {span}")
+        vectors = {name: length for name, each in rows.features.items() if (length := usual_length(each))}
+        others = {name: each for name, each in rows.features.items() if name not in vectors}
         for label, is_text in (("numeric", False), ("categorical", True)):
-            if names := [name for name, each in rows.features.items() if (each.dtype == object) == is_text]:
+            if names := [name for name, each in others.items() if (each.dtype == object) == is_text]:
                 report.fact(label, as_list(names))
+        if vectors:
+            report.fact("vector", as_list(f"{name} ({size:,} dimensions)" for name, size in vectors.items()))
         report.fact("outputs", as_list(rows.outputs) or "none")
         self._blind_spots(data)
         if not labelled and settings.has_outcomes:
             report.warning("the reference has no labelled rows to compare performance with")
-        known = set(map(fold_name, rows.features | rows.outputs))
+        known = set(map(fold_name, [*others, *with_parts(vectors), *rows.outputs]))
         watched = chain.from_iterable(threshold.columns or () for threshold in settings.thresholds)
         for key, named in (("never_alert_on", settings.never_alert_on), ("thresholds", watched)):
             if unknown := [name for name in named if fold_name(name) not in known]:
@@ -198,8 +204,27 @@ class ModelCheck:
             else:
                 self.report.fact("not watched", as_list(extra))
         for name, key in found.items():
-            if reference and key is not None:
+            if key is None:
+                continue
+            dimensions = usual_length(reference.features[name]) if reference else 0
+            if dimensions or name in self.settings.vector_features:
+                self._vectors(name, [row.get(key) for row in events.features], dimensions)
+            elif reference:
                 self._values(name, [row.get(key) for row in events.features], reference.features[name])
+
+    def _vectors(self, name: str, values: list[Any], dimensions: int) -> None:
+        """`dimensions` are the reference's, or 0 if it is to be learned."""
+        is_declared = name in self.settings.vector_features
+        given = [each for each in values if each not in (None, "", [])]
+        packed = boxed([pack(parse(each) if is_declared and type(each) is str else each) for each in given])
+        if (usual := usual_length(packed)) > MAX_DIMENSIONS:
+            self.report.error(f"{name} holds {too_long(usual)}")
+        elif usual and dimensions and usual != dimensions:
+            self.report.error(f"{name} has {usual:,} dimensions, and the reference's have {dimensions:,}")
+        elif (strange := lengths(packed) != max(usual, 2)).any():
+            example = shown(given[int(strange.argmax())])
+            text = f"{name}: {strange.sum():,} values, such as {example}, are not vectors of the usual length"
+            self.report.fault(text, int(strange.sum()), len(given))
 
     def _values(self, name: str, values: list[Any], reference: Array) -> None:
         if reference.dtype == object:

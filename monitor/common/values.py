@@ -94,7 +94,7 @@ def to_categories(values: Sequence[Any] | Array) -> tuple[Categories, Array]:
     types = set(map(type, listed))
     if not (types <= {str, int, type(None)} or types <= {str, bool, type(None)}):
         # Spelled out one by one, because 1 and True are equal as dictionary keys, and a list is none.
-        invalid = np.fromiter((isinstance(value, list | dict) for value in listed), bool, len(listed))
+        invalid = np.fromiter((isinstance(value, list | dict | bytes) for value in listed), bool, len(listed))
         listed = [canonical_text(value) for value in listed]
     spellings = Categories.of(listed)
     merged = Categories.of(map(_category_name, spellings.names))

@@ -107,6 +107,8 @@ def lengths(column: Array) -> Array:
 
 def usual_length(column: Array) -> int:
     """The commonest, or 0 if the column holds no vector."""
+    if column.dtype != object:
+        return 0
     counts = np.bincount(lengths(column), minlength=2)
     return int(counts[1:].argmax()) + 1 if counts[1:].any() else 0
 

@@ -281,7 +281,9 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
     def _check_vectors(self) -> None:
         rules = self.data_quality
         for name in self.vector_features:
-            if clash := next((each for each in self.features or () if each != name == feature_of(each)), None):
+            if clash := next(
+                (each for each in self.features or () if each != name == feature_of(each)), None
+            ):
                 raise ValueError(f"features: {clash} is a column of the vector {name}; choose another name")
             if fold_name(name) in map(fold_name, self.segments):
                 raise ValueError(f"segments: {name} is a vector, and a segment needs categories")

@@ -23,7 +23,7 @@ from monitor.files.outputs import find_roles
 from monitor.files.reference import event_fields, events_per_hour, to_reference
 from monitor.files.table import Table
 from monitor.files.usual_names import hinted_field
-from monitor.reference.data import ColumnKind
+from monitor.reference.data import FeatureKind
 from monitor.tasks.interface import Task
 from monitor.tasks.registry import TASKS
 from monitor.tasks.sample import Suggestion, commonest
@@ -88,7 +88,7 @@ class Draft:
             self.keys.setdefault(each.key, each)
 
     @property
-    def feature_kinds(self) -> dict[str, ColumnKind]:
+    def feature_kinds(self) -> dict[str, FeatureKind]:
         return {name: feature.kind for name, feature in self.features.items() if feature.kind}
 
     @property

@@ -8,12 +8,14 @@ import numpy as np
 from detectors.column import Array
 from monitor.common.limits import MAX_COLUMN_NAME_LENGTH
 from monitor.common.units import DAY
+from monitor.common.vectors import MAX_DIMENSIONS, too_long
 from monitor.config.model import ModelSettings
 from monitor.drafting.recognition import flag, holds_dates
 from monitor.files.cells import Cells
 from monitor.files.table import Table
 from monitor.files.usual_names import CLASS_COLUMN, hinted_field, plain_name, usual_field, words
-from monitor.reference.data import ColumnKind
+from monitor.files.vectors import ABBREVIATED, holds_vectors, is_abbreviated, length_in
+from monitor.reference.data import ColumnKind, FeatureKind
 
 ID_WORDS = {"id", "uuid", "guid", "key"}
 PERIODS = {"reference", "analysis", "current"}
@@ -28,7 +30,7 @@ _SEASONAL_SHARE = 0.4
 
 @dataclass(frozen=True)
 class Feature:
-    kind: ColumnKind | None
+    kind: FeatureKind | None
     """None for a column that is left out."""
     remark: str = ""
     """Why it is left out, or what the user should check."""
@@ -39,6 +41,10 @@ def draft_feature(
 ) -> Feature:
     """`filled` holds the fields that already have a column."""
     cells = Cells(table, column, settings.files)
+    if len(name) <= MAX_COLUMN_NAME_LENGTH and not usual_field(name) and holds_vectors(cells):
+        if (length := length_in(cells)) > MAX_DIMENSIONS:
+            return Feature(None, f"it holds {too_long(length)}")
+        return Feature("vector", f"{length:,} dimensions")
     if reason := _why_unusable(table, name, column, cells, settings, filled):
         return Feature(None, reason)
     is_band = cells.holds_amounts() and len(cells.column.unique()) <= _MOST_BANDS
@@ -68,6 +74,8 @@ def _why_unusable(
 ) -> str | None:
     if not cells.present:
         return "it has no values"
+    if is_abbreviated(cells):
+        return ABBREVIATED
     if cells.is_nested or cells.holds_json:
         return "it holds lists or objects"
     if len(name) > MAX_COLUMN_NAME_LENGTH:

@@ -9,7 +9,7 @@ import numpy as np
 from detectors.column import Array
 from monitor.common.values import to_numbers
 
-Part = Literal["numeric", "categorical", "feature", "output", "label"]
+Part = Literal["numeric", "categorical", "vector", "feature", "output", "label"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from monitor.common.clock import read_clocks
 from monitor.common.errors import InputError
 from monitor.common.units import DAY, MINUTE, SECOND
 from monitor.common.values import fold_name
+from monitor.common.vectors import pack
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
 from monitor.drill.recording import Recording, record
@@ -24,6 +25,7 @@ from monitor.engine.engine import Engine
 from monitor.events.records import Records
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.data import infer_kind
+from monitor.state.frame import boxed
 from monitor.state.store import Store
 from sinks.results import Result
 
@@ -57,7 +59,7 @@ class Rehearsal:
         self._fitted, self._scratch = folder / "fitted", folder / "scratch"
         with self._engine(config, []) as (engine, store):
             inputs = engine.models[self.name].drift.inputs
-            self._features = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else None
+            self._features = inputs.kinds if inputs else None
             engine.save()
             store.commit()
             store.copy_to(self._fitted)
@@ -67,7 +69,9 @@ class Rehearsal:
         sent = dict.fromkeys(name for row in recording.predictions.features[:1000] for name in row)
         known = self._features if self._features is not None else settings.features
         if known is None:
-            kinds: dict[str, str] = {name: infer_kind(recording.feature(name)) for name in sent}
+            kinds: dict[str, str] = {
+                name: infer_kind(boxed(list(map(pack, recording.feature(name))))) for name in sent
+            }
         else:
             folded = {fold_name(name): kind for name, kind in known.items()}
             kinds = {name: folded[fold_name(name)] for name in sent if fold_name(name) in folded}

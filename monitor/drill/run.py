@@ -10,6 +10,7 @@ from monitor.common.units import DAY, HOUR, format_duration, format_time
 from monitor.drill.kinds import KINDS
 from monitor.drill.rehearsal import Notice, Rehearsal, pages, sightings
 from monitor.drill.trials import Trial
+from monitor.drill.vector_kinds import VECTOR_KINDS
 from sinks.results import Result
 
 
@@ -39,7 +40,7 @@ def run_drill(rehearsal: Rehearsal, seed: int) -> Iterator[Result]:
             "warnings": sum(not notice.critical for notice in notices),
             "pages": list(map(_fields, pages(notices))),
         }
-    wishes = planner.every_break(KINDS)
+    wishes = planner.every_break(KINDS + VECTOR_KINDS)
     # Features are judged one by one, so as many are broken together as it takes to need few replays.
     at_once = math.ceil(1.5 * len(wishes) / max(periods - 4, 1))
     while wishes:

@@ -8,6 +8,7 @@ import numpy as np
 from detectors.column import Array
 from monitor.common.units import DAY, HOUR
 from monitor.common.values import to_numbers
+from monitor.common.vectors import parse
 from monitor.drill.kinds import Kind, Target
 from monitor.drill.recording import Change, Recording
 from monitor.state.frame import boxed
@@ -52,9 +53,11 @@ class Planner:
     def __init__(
         self, recording: Recording, kinds: Mapping[str, str], task: Task, earliest: int, seed: int
     ) -> None:
-        """`kinds` says which features are numeric or categorical. No break begins before `earliest`."""
+        """`kinds` gives the kind of each feature. No break begins before `earliest`."""
         self._recording = recording
-        self._kinds = {name: kind for name, kind in kinds.items() if kind in ("numeric", "categorical")}
+        self._kinds = {
+            name: kind for name, kind in kinds.items() if kind in ("numeric", "categorical", "vector")
+        }
         self._task = task
         self._random = np.random.default_rng(seed)
         self._earliest = earliest
@@ -126,6 +129,8 @@ class Planner:
 
     def _target(self, name: str, rows: Array) -> Target:
         values = self._recording.feature(name)
+        if self._kinds[name] == "vector":
+            values = boxed([parse(each) if type(each) is str else each for each in values.tolist()])
         numeric = self._kinds[name] == "numeric"
         return Target(name, to_numbers(values)[0] if numeric else values, rows, False, self._random)
 

@@ -55,7 +55,9 @@ def read_vectors(table: Table, name: str, settings: FileSettings, most: int = MA
     given = cells.has_values() & np.fromiter((each is not None for each in vectors), bool, len(vectors))
     own, usual = lengths(vectors), usual_length(vectors)
     if usual > most:
-        raise InputError(f"{table.where(int((own == usual).argmax()))}: column {name} holds {too_long(usual)}")
+        raise InputError(
+            f"{table.where(int((own == usual).argmax()))}: column {name} holds {too_long(usual)}"
+        )
     if not given.any():
         raise InputError(f"{table.path}: column {name} holds no vector")
     bad = given & (own < LEAST_DIMENSIONS)

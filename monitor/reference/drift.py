@@ -67,7 +67,9 @@ class DriftReference(msgspec.Struct, dict=True):
         rows, vectors = measure_vectors(rows, settings, known)
         kinds: dict[str, ColumnKind] = {}
         for name, kind in _feature_kinds(rows, settings, vectors).items():
-            kinds |= {name + part: own for part, own in PART_KINDS.items()} if kind == "vector" else {name: kind}
+            kinds |= (
+                {name + part: own for part, own in PART_KINDS.items()} if kind == "vector" else {name: kind}
+            )
         raw = pick(rows.features, kinds, len(rows)) | rows.outputs
         kinds |= {
             name: "categorical" if column.dtype == object else "numeric"
@@ -75,7 +77,9 @@ class DriftReference(msgspec.Struct, dict=True):
         }
         columns = {name: _convert(raw[name], kind, shorten=True)[0] for name, kind in kinds.items()}
         outputs = _watched_outputs(rows.outputs, settings)
-        rule = DriftRule.fit(columns, rows.times, rows.weights, settings.timezone, outputs, status_bins(vectors))
+        rule = DriftRule.fit(
+            columns, rows.times, rows.weights, settings.timezone, outputs, status_bins(vectors)
+        )
         narrow_rule(rule, vectors)
         return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows), True, vectors)
 

@@ -148,7 +148,9 @@ class FeatureReader:
             return column
         values, kind = column.tolist(), self._declared.get(fold_name(name))
         if kind == "vector":
-            return self._packed(name, [parse(each) if type(each) is str else each for each in values], MAX_VALUE_LENGTH)
+            return self._packed(
+                name, [parse(each) if type(each) is str else each for each in values], MAX_VALUE_LENGTH
+            )
         limit = MAX_LENGTH_FOR_A_FORMAT if fold_name(name) in self._with_format else MAX_VALUE_LENGTH
         with suppress(TypeError):
             if max(map(str.__len__, filter(None, values)), default=0) <= limit:

@@ -35,7 +35,12 @@ from monitor.state.frame import Frame, boxed
 USABLE = "usable"
 ZEROS, OTHER_NORM, UNREADABLE = FAULTS = ("all zeros", "another norm", "not a vector")
 """A vector of another length has a status such as `768 dimensions`."""
-PART_KINDS: dict[str, ColumnKind] = {"": "numeric", TOPIC: "categorical", NORM: "numeric", STATUS: "categorical"}
+PART_KINDS: dict[str, ColumnKind] = {
+    "": "numeric",
+    TOPIC: "categorical",
+    NORM: "numeric",
+    STATUS: "categorical",
+}
 
 _MOST_ANCHORS, _MOST_ANCHOR_VALUES = 1_024, 1 << 20
 _BLOCKS = 20
@@ -115,8 +120,10 @@ class VectorReference(msgspec.Struct, frozen=True):
         status = np.where(is_present(column), UNREADABLE, np.array(None))
         status[own > 0] = [f"{length} dimensions" for length in own[own > 0].tolist()]
         for rows, units, norms in self._chunks(column, own):
-            status[rows] = np.where(norms > 0, USABLE, ZEROS)
-            rows, units, norm[rows[norms > 0]] = rows[norms > 0], units[norms > 0], norms[norms > 0]
+            usable = norms > 0
+            status[rows] = np.where(usable, USABLE, ZEROS)
+            rows, units = rows[usable], units[usable]
+            norm[rows] = norms[usable]
             if self.space is not None and len(self.space.anchors):
                 cosines = units @ self.space.directions.T
                 if blocks is not None:

@@ -132,7 +132,9 @@ class References:
         """The rows behind `baseline`, likewise."""
         return self._load(reference.baseline, "pairs", Labelled)
 
-    def fit_inputs(self, reference: ReferenceVersion, rows: Rows, known: Vectors | None = None) -> DriftReference:
+    def fit_inputs(
+        self, reference: ReferenceVersion, rows: Rows, known: Vectors | None = None
+    ) -> DriftReference:
         """`known` are the vector references by which the rows were measured, if they have been."""
         rows, vectors = measure_vectors(rows, self._settings, known)
         inputs = DriftReference.fit(rows, self._settings, vectors)

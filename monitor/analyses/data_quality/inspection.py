@@ -13,6 +13,7 @@ from detectors.text.patterns import compile_pattern
 from monitor.analyses.data_quality.profile import BOOLEAN, NESTED, NUMBER, NUMERIC_TEXT, TEXT, Profile
 from monitor.analyses.data_quality.state import Finding, Learned
 from monitor.common.values import canonical_text, fold_name, to_categories, to_numbers
+from monitor.common.vectors import STATUS, with_parts
 from monitor.config.analyses.data_quality import DataQuality, Range
 from monitor.model.analysis import WindowRows
 from monitor.reference.drift import DriftReference, pick
@@ -72,11 +73,15 @@ class ReferenceRules:
         self._inputs = inputs
         self._learned = learned
         self._names = list(profile.columns)
-        self._features = dict.fromkeys(inputs.features)
-        self._frame_names = {FEATURE + name for name in self._features}
+        self._features = inputs.scalar_kinds
+        self._frame_names = {FEATURE + name for name in inputs.features}
+        # `input_drift` names what is wrong with a vector. All that is checked here is that it is there.
+        unchecked = set(with_parts(inputs.vectors))
+        self._missing_in = {name: name for name in self._names if name not in unchecked}
+        self._missing_in |= {name + STATUS: name for name in inputs.vectors}
         named = (*self._names, *settings.required, *settings.formats, *settings.ranges)
         self._expected = set(map(fold_name, named))
-        declared = set(map(fold_name, settings.ranges))
+        declared = set(map(fold_name, (*settings.ranges, *unchecked)))
         self.ranged = {
             name
             for name, margin in zip(self._names, profile.margin.tolist(), strict=True)
@@ -86,7 +91,7 @@ class ReferenceRules:
         self._unseen_places = {
             name: (place, len(axis.names) + 1)
             for place, (name, axis) in enumerate(inputs.grid.axes.items())
-            if isinstance(axis, CategoricalAxis) and "distinct" not in self._skip
+            if isinstance(axis, CategoricalAxis) and "distinct" not in self._skip and name not in unchecked
         }
         if learned.extremes is None:
             learned.extremes = np.array([profile.least, profile.most])
@@ -151,7 +156,8 @@ class ReferenceRules:
         if "vanished_columns" not in self._skip:
             missing = np.isnan(values)
             for place in np.flatnonzero(missing.any(axis=1)).tolist():
-                yield ("vanished_columns", self._names[place], ""), missing[place]
+                if name := self._missing_in.get(self._names[place]):
+                    yield ("vanished_columns", name, ""), missing[place]
 
     def _wrong_kinds(self, rows: WindowRows) -> Marked:
         """Outputs are left out: the task has already read them."""

@@ -73,5 +73,5 @@ class Fits:
             # The features came from a file, and the labels from the stream.
             first = int(times.min())
             rows = self._model.sampled_rows(first - first % settings.window, int(times.max()) + 1)
-        features = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else {}
+        features = inputs.scalar_kinds if inputs else {}
         return Regressor.fit(labelled, rows, features)

@@ -60,11 +60,11 @@ class MultivariateAnalysis(Analysis, RowHooks):
         self._state = Stored(space, _STATE, MultivariateState, MultivariateState)
         self._rule = space.load(_RULE, RelationRule)
         self._blocks = SummaryTable(space.child("history"), Blocks, self.settings.window, Blocks.merge)
-        self._kinds: dict[str, str] = {}
+        self._kinds: Mapping[str, str] = {}
         model.alerts.add_gauge(ALERT, self._evidence)
 
     def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
-        self._kinds = {name: inputs.grid.kinds[name] for name in inputs.features} if inputs else {}
+        self._kinds = inputs.scalar_kinds if inputs else {}
         wanted = (reference.version, self.settings.window) if reference and inputs else None
         if wanted == self._state.value.fitted_for:
             return

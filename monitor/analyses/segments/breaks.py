@@ -93,7 +93,8 @@ class SegmentBreaks:
             rows = self._sliced.rows_of(segment)
         if rows is not None:
             # A retrained version relates to the features in its own way, and a segment has few rows to fit.
-            watch.fit(reference_columns(inputs, rows), rows.times, inputs.outputs, relate=False)
+            columns = reference_columns(inputs, rows)
+            watch.fit(columns, rows.times, inputs.outputs, relate=False, vectors=inputs.vectors)
 
     def _open(self, segment: Segment) -> StoredWatch:
         space = self._space.child(xxh3_64_hexdigest(repr(segment).encode()))

@@ -17,6 +17,7 @@ from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
 from monitor.common.merging import merge_by_key
 from monitor.common.units import format_time
 from monitor.model.drift.history import Window
+from monitor.model.drift.vectors import as_features, muted_with_parts
 from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.drift import BinnedRows, DriftReference
@@ -209,5 +210,7 @@ class SegmentDrift:
             muted.update(name for name in rule.names if self._model.alerts.is_muted(name, window.end))
             state.evidence = state.evidence or rule.start()
             period = window.start, window.end
+            vectors = self.whole.vectors if self.whole else {}
+            muted = muted_with_parts(muted, vectors)
             drift = rule.update(state.evidence, state.counts, *period, self._settings.sensitivity, muted)
-            state.causes = [*self.breaks.causes(segment, window.end), *drift]
+            state.causes = [*self.breaks.causes(segment, window.end), *as_features(drift, vectors, muted)]

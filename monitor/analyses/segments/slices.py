@@ -56,13 +56,13 @@ class SlicedReference:
         self.commonest = {column: self._commonest(values) for column, values in self._values.items()}
 
     def fit_inputs(self, whole: DriftReference) -> dict[Segment, DriftReference]:
-        fits = {}
+        # A segment's vectors are measured against the whole reference, so it needs no anchors of its own.
+        fits, vectors = {}, {name: each.without_space() for name, each in whole.vectors.items()}
         for segment, mask in self._masks():
             if mask.sum() >= MIN_ROWS:
-                kinds = {name: whole.grid.kinds[name] for name in whole.features}
-                kinds = {name: kind for name, kind in kinds.items() if not is_same(name, segment[0])}
-                own = self._take(mask)
-                fits[segment] = DriftReference.fit(own, self._settings.model_copy(update={"features": kinds}))
+                kinds = {name: kind for name, kind in whole.kinds.items() if not is_same(name, segment[0])}
+                settings = self._settings.model_copy(update={"features": kinds})
+                fits[segment] = DriftReference.fit(self._take(mask), settings, vectors)
         return fits
 
     def fit_baselines(self) -> dict[Segment, PerformanceReference]:

@@ -18,7 +18,7 @@ from monitor.reference.rows import RowFrame
 from sinks.figures import Spread
 from sinks.snapshot import Distribution, DriftView
 
-_SAMPLED_VALUES = 500_000
+_SAMPLED_VALUES, _SAMPLED_VECTOR_VALUES = 500_000, 4_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +114,8 @@ def _count(
                 f"the others came while reference {version} was not in use."
             )
         return Counted(grid, part.summary, part.extremes), note
-    samples = read_samples(model, start, end, _SAMPLED_VALUES // max(1, len(grid.axes)), by_traffic=True)
+    limit = min(_SAMPLED_VALUES // max(1, len(grid.axes)), _SAMPLED_VECTOR_VALUES // max(1, inputs.width))
+    samples = read_samples(model, start, end, limit, by_traffic=True)
     frame = RowFrame.concat([sample for _, sample in samples] or [RowFrame(np.empty(0, np.int64), {})])
     columns = inputs.convert(inputs.raw_columns(frame))[0]
     located = grid.locate(columns)

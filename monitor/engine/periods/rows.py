@@ -7,6 +7,7 @@ import numpy as np
 
 from detectors.column import Array
 from monitor.common.units import SECOND, format_time
+from monitor.common.vectors import unpack
 from monitor.engine.periods.spans import whole_windows
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.performance import LABEL
@@ -25,7 +26,7 @@ def sampled_rows(
 ) -> SampledRows:
     """All the sampled rows of the period, or `limit` of them, spread evenly over its windows."""
     start, end = whole_windows(model, (start, end))
-    columns = len(model.drift.inputs.grid.axes) if model.drift.inputs else 1
+    columns = model.drift.inputs.width if model.drift.inputs else 1
     samples = read_samples(model, start, end, min(limit, max(1, _MOST_VALUES // max(1, columns))))
     return as_rows(model, start, end, samples)
 
@@ -112,7 +113,7 @@ def _outcomes(model: ModelMonitor, starts: list[int], keys: Array) -> Iterator[t
 
 def _plain(column: Array) -> list[Any]:
     """Numbers are stored as floats. A column of whole ones is given as integers."""
-    values = [None if value != value else value for value in column.tolist()]
+    values = [None if value != value else unpack(value) for value in column.tolist()]
     floats = [value for value in values if isinstance(value, float)]
     if all(value.is_integer() and abs(value) < 2**53 for value in floats):
         return [int(value) if isinstance(value, float) else value for value in values]

@@ -324,7 +324,9 @@ class DriftTracker:
         if self._ratios is None:
             inputs, evidence = self.inputs, self._state.peek.evidence
             ratios = inputs.rule.ratios(evidence, self._settings.sensitivity) if inputs and evidence else {}
-            self._ratios = ratios_by_feature(ratios, inputs.vectors if inputs else (), self._settings.never_alert_on)
+            self._ratios = ratios_by_feature(
+                ratios, inputs.vectors if inputs else (), self._settings.never_alert_on
+            )
         broken = self.breaks.watch.ratios()
         return {
             name: max(ratio, broken.get(name, 0.0))

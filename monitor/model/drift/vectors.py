@@ -27,7 +27,9 @@ _STATUSES = {
     _MISSING: ("are missing", "a failed lookup or a renamed field"),
 }
 _FAULT = "\0"
-_SHARE = re.compile(r"(?P<share>\S+) of values (?P<words>.*), (?P<normal>normally [^;]*)(; this looks like .*)?")
+_SHARE = re.compile(
+    r"(?P<share>\S+) of values (?P<words>.*), (?P<normal>normally [^;]*)(; this looks like .*)?"
+)
 _MEDIANS = re.compile(r"the median is (?P<now>\S+), normally (?P<normal>[^;]*);.*")
 _REPEATS = re.compile(r"are [-\d][^ ]*|equal .*|repeat .*")
 
@@ -51,7 +53,9 @@ def columns_for_breaks(columns: Mapping[str, Column], vectors: Collection[str]) 
     return watched
 
 
-def as_features(causes: Iterable[Cause], vectors: Mapping[str, VectorReference], silenced: Collection[str]) -> list[Cause]:
+def as_features(
+    causes: Iterable[Cause], vectors: Mapping[str, VectorReference], silenced: Collection[str]
+) -> list[Cause]:
     """With at most one cause for each vector. Those of other columns pass unchanged."""
     if not vectors:
         return list(causes)
@@ -123,4 +127,6 @@ def _reworded(sentence: str, part: str, fault: str, vector: VectorReference, bro
         many = "norms" if part else "distances from the reference"
         is_bound = value.startswith(("above", "below", "at most", "between"))
         words = f"have a {measure} {value}" if is_bound else f"have {many} that {words}"
-    return f"{match['share']} of vectors {words}, {match['normal']}" + (cause and f"; this looks like {cause}")
+    return f"{match['share']} of vectors {words}, {match['normal']}" + (
+        cause and f"; this looks like {cause}"
+    )
