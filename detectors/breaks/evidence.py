@@ -5,6 +5,7 @@ would give.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -61,6 +62,7 @@ AFTER_LEAP = SIGNS.tolist().index(Sign.BEYOND)
 """This test starts only with a leap. Weather too leaves its range, but by degrees."""
 
 
+@cache
 def tests_of(*signs: Sign) -> Array:
     """A mask of shape (tests, 1)."""
     return np.isin(SIGNS, signs)[:, None]
@@ -107,4 +109,7 @@ class Weights:
 
 def count_signs(signs: Array, firsts: list[int]) -> Array:
     """The sums of `find_signs` over each look's rows."""
-    return np.add.reduceat(signs, firsts, dtype=np.int16)
+    by_row = signs.view(np.uint8).transpose(1, 2, 3, 0)
+    # A look nearly always has under 256 rows, and sums that need no conversion are far quicker.
+    kind = np.uint8 if max(np.diff([*firsts, len(signs)])) < 256 else np.int16
+    return np.add.reduceat(by_row, firsts, 3, kind).transpose(3, 0, 1, 2).astype(np.int16, order="C")

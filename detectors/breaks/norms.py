@@ -85,16 +85,19 @@ class Norms:
 
     def share_of(self, values: Array) -> Array:
         """How common each value has been in its column."""
-        entries = _entries(values)
+        entries = _entries(values).T  # A search is quicker where it stays in one column.
         places = self._known.searchsorted(entries)
         shares: Array = self._shares[places] * (self._known[places] == entries)
-        return shares
+        return shares.T
 
-    def has_other_spelling(self, values: Array) -> Array:
-        """Whether each category's block of spellings holds a known one."""
-        first = values // SPELLINGS * SPELLINGS
-        places = self._known.searchsorted(_entries(first))
-        return (self._known[places] < _entries(first + SPELLINGS)) & ~self.numeric
+    def has_other_spelling(self, values: Array, among: Array) -> Array:
+        """Those of the categories in a mask whose block of spellings holds a known one."""
+        found: Array = among & ~self.numeric
+        if found.any():
+            first, column = values[found] // SPELLINGS * SPELLINGS, found.nonzero()[1] << 32
+            places = self._known.searchsorted(first.view(np.uint32) + column)
+            found[found] = self._known[places] < (first + SPELLINGS).view(np.uint32) + column
+        return found
 
 
 def precision(values: Array) -> Array:
@@ -103,8 +106,12 @@ def precision(values: Array) -> Array:
     >>> precision(np.array([[2000, 120, 7, 0.25, 1 / 3]], np.float32))
     array([[ 0,  2,  3,  5, 10]])
     """
-    places: Array = ((np.rint(values * _POWERS) / _POWERS).astype(np.float32) != values).sum(0)
-    return places
+    columns = np.ascontiguousarray(values.T)
+    rounded = columns.astype(float) * _POWERS
+    np.rint(rounded, out=rounded)
+    rounded /= _POWERS
+    places: Array = (rounded.astype(np.float32) != columns).view(np.uint8).sum(0, dtype=np.uint8)
+    return places.T.astype(int)
 
 
 def quantiles(values: Array, levels: list[float]) -> Array:
@@ -113,7 +120,10 @@ def quantiles(values: Array, levels: list[float]) -> Array:
         return np.full((len(levels), values.shape[1]), np.nan, np.float32)
     last = np.maximum((~np.isnan(values)).sum(0) - 1, 0)
     places = np.rint(np.array(levels)[:, None] * last).astype(int)
-    return np.take_along_axis(np.sort(values, axis=0), places, axis=0)
+    ordered = np.array(values.T, order="C")
+    ordered.sort()
+    found: Array = ordered[np.arange(len(ordered)), places]
+    return found
 
 
 def _entries(values: Array) -> Array:

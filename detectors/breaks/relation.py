@@ -78,7 +78,8 @@ def _cuts(values: Array) -> Array:
 
 
 def _bins(values: Array, cuts: Array) -> Array:
-    return np.where(np.isnan(values), _BINS - 1, (values[:, :, None] >= cuts).sum(2))
+    bins = np.array([own.searchsorted(column, "right") for own, column in zip(cuts, values.T, strict=True)])
+    return np.where(np.isnan(values), _BINS - 1, bins.T)
 
 
 def _cells(bins: Array, pairs: Array) -> Array:

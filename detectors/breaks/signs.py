@@ -71,6 +71,8 @@ def find_signs(rows: Measured, norms: Norms) -> Array:
     They say whether the sign shows, whether the row could have shown it, and whether it shows in a value
     that none of the last few rows had.
     """
+    # With each column's values side by side in memory, a comparison with its norm is several times quicker.
+    rows = Measured(*(np.asfortranarray(getattr(rows, name)) for name in Measured.__slots__))
     x, fresh = rows.values, rows.jumps != 0
     missing, nonzero = np.isnan(x), x != 0
     share = norms.share_of(x)
@@ -81,10 +83,10 @@ def find_signs(rows: Measured, norms: Norms) -> Array:
     residuals = rows.residuals - norms.residual
     finer = places - np.maximum(norms.finest_precision, WHOLE)
 
-    found = np.empty((len(x), 3, len(Sign), x.shape[1]), bool)
+    found = np.empty((3, len(Sign), *x.shape[::-1]), bool).transpose(3, 0, 1, 2)
     shows, asked = found[:, 0], found[:, 1]
     shows[:, Sign.MISSING] = missing
-    shows[:, Sign.RESPELLED] = unseen & norms.has_other_spelling(x)
+    shows[:, Sign.RESPELLED] = norms.has_other_spelling(x, unseen)
     # A value that creeps across zero, as a temperature does, has no usual value for its mirror image.
     mirrored = (-x >= norms.low) & (-x <= norms.most + width) | (x == -1)
     shows[:, Sign.WRONG_SIGN] = mirrored & ((x < 0) & (norms.least >= 0) | (x > 0) & (norms.most <= 0))

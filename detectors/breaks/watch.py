@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _RECENT_ROWS = 64
 _MOST_NAMES, _LONGEST_NAME = 4_000, 60
 _LEAST_CALM, _MOST_CALM = 20 * MINUTE, 6 * HOUR
 _MUCH_DENSER = 4
+_FEW_LOOKS = 4
 _STRENGTH = 1000.0  # above that of any drift, so that breaks are listed first
 _RELATIONS = tests_of(Sign.REVERSED, Sign.OVER, Sign.UNDER)
 
@@ -184,7 +186,8 @@ class BreakWatch:
             ]
 
         seen, evidence = state.recent + rows, state.evidence
-        for look, (gain, now) in enumerate(zip(gains, looks.times, strict=True)):
+        for look in range(self._pass_calm_looks(looks, gains, leaps, today), len(gains)):
+            gain, now = gains[look], looks.times[look]
             calm = evidence == 0
             state.onsets[calm] = looks.rows.times[looks.edges[look]]
             gain[AFTER_LEAP] *= leaps[look] | ~calm[AFTER_LEAP]
@@ -202,6 +205,29 @@ class BreakWatch:
                     yield Change(now, self.causes())
             np.maximum(today.peaks, evidence, out=today.peaks)
         state.recent = seen[-_RECENT_ROWS - LOOK_BACK :]
+
+    def _pass_calm_looks(self, looks: Looks, gains: Array, leaps: Array, today: Day) -> int:
+        """Take at once the first looks in which nothing is broken or fires, and return their number."""
+        state = self.state
+        if state.breaks or len(gains) < _FEW_LOOKS:
+            return 0
+        path = np.empty((len(gains) + 1, *state.evidence.shape))
+        path[0], path[1:] = state.evidence, gains
+        leaping = leaps.any() or state.evidence[AFTER_LEAP].any()
+        path[1:, AFTER_LEAP] *= leaping
+        for look, (before, after) in enumerate(pairwise(path)):
+            if leaping:
+                after[AFTER_LEAP] *= leaps[look] | (before[AFTER_LEAP] != 0)
+            after += before
+            np.maximum(after, 0, out=after)
+        firing = (path[1:] >= self._needed).any((1, 2))
+        if count := int(firing.argmax()) if firing.any() else len(gains):
+            calm = path[count - 1 :: -1] == 0
+            starts = looks.rows.times[looks.edges[count - 1 :: -1]]
+            np.copyto(state.onsets, starts[calm.argmax(0)], where=calm.any(0))
+            np.maximum(today.peaks, path[1 : count + 1].max(0), out=today.peaks)
+            state.evidence[:] = path[count]
+        return count
 
     def _end_breaks(self, gain: Array, now: int, rows: int) -> None:
         state, needed, features = self.state, self._needed, ~self.rule.outputs

@@ -33,7 +33,7 @@ def replay(
         show_progress(
             backtest.run(), backtest.files.values(), "Replaying", shown=not (as_json and sys.stdout.isatty())
         )
-        snapshot = backtest.final_snapshot()
+        snapshot = backtest.snapshot() if as_json and report is None else backtest.final_snapshot()
     # First, since printing ends the command if its reader has left.
     write_report(report, snapshot)
     if isinstance(sink, Tables):
