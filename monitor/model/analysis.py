@@ -86,6 +86,10 @@ class ArrivalHooks:
         """A small value for each prediction, which its pairs carry in `tags`, under the analysis's name."""
         return None
 
+    def outcome_chances(self, events: Events) -> Array | None:
+        """For an analysis that asks for the outcomes itself: each prediction's chance of getting one."""
+        return None
+
     def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
         """`kept` is false for duplicates. Late predictions never reach the rows' lane.
 

@@ -153,6 +153,9 @@ class ModelMonitor:
             is_open = self.join.deadline(times) > self.state.join.settled
             frame = PairFrame(times, about | {"payload": boxed(outputs.payloads)})
             self.performance.count_predictions(_where(frame, kept & is_open))
+            for chances in self.analyses.send(ArrivalHooks.outcome_chances, events).values():
+                if chances is not None:
+                    self.performance.count_chances(times[kept & is_open], chances[kept & is_open])
         self._take_pairs(joined, events, digests)
         if events.aliases and self.settings.has_outcomes and self.settings.outcomes.preset == "opentelemetry":
             self._join_by_alias(events, kept, outputs.payloads)

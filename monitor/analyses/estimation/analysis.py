@@ -135,7 +135,7 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
             return method.describe(event, self._compared_since(min(since, cohort.start)))
 
         settings = self.settings
-        awaited = cohort.predictions * (1 if self.model.cohorts.fills_missing else settings.expected_coverage)
+        awaited = cohort.expected_labels(settings) or 1
         period, coverage = (cohort.start, cohort.end), max(cohort.labelled, 1) / awaited
         causes = method.rule.update(evidence, comparison, coverage, period, settings.sensitivity, describe)
         causes = tuple(cause for cause in causes if cause.column not in settings.never_alert_on)

@@ -90,6 +90,12 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
         if not review.show_cases:
             self._state.shown = []
 
+    def outcome_chances(self, events: Events) -> Array | None:
+        """A window's random cases vary in number, so its cohort must wait for those that it really has."""
+        if self._review.other_outcomes:
+            return None
+        return in_sample(_hashes(events.ids), self._review.random_share) * self._review.answered
+
     def on_predictions(self, events: Events, kept: Array, late: Array) -> None:
         hashes = _hashes(events.ids)
         is_random = in_sample(hashes, self._review.random_share)

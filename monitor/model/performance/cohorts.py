@@ -1,5 +1,6 @@
 """Cohorts: the predictions of one window, with the outcomes that have come for them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -41,6 +42,15 @@ class Cohort(msgspec.Struct):
     delays: Array | None = None
     matures_by: int | None = None
     """Set once it has enough outcomes, where the task waits for the rest."""
+    chances: dict[float, int] = {}
+    """The predictions whose chance of an outcome is known, counted by that chance."""
+
+    def expected_labels(self, settings: ModelSettings) -> float:
+        """A prediction whose chance is not known counts as `expected_coverage`."""
+        if settings.missing_outcome == "negative":
+            return self.predictions
+        others = (self.predictions - sum(self.chances.values())) * settings.expected_coverage
+        return others + math.fsum(chance * count for chance, count in self.chances.items())
 
 
 class CohortContents(msgspec.Struct, Generic[S]):

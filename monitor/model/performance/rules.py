@@ -67,8 +67,9 @@ class PerformanceRules:
             return None
         # Some outcomes give no loss, such as a label where texts are judged by their references. They
         # are not awaited, so a segment can await no more labels than its whole cohort does.
-        expected = max(expected_labels(predictions, self._settings), scored)
-        awaited = max(expected_labels(cohort.predictions, self._settings) - cohort.labelled, 0)
+        in_cohort = cohort.expected_labels(self._settings)
+        expected = max(in_cohort * (predictions / max(cohort.predictions, 1)), scored)
+        awaited = max(in_cohort - cohort.labelled, 0)
         coverage = max(scored, expected - awaited) / expected
         weight = _HOLIDAY_WEIGHT if self._holidays.includes((cohort.start + cohort.end) // 2) else 1.0
         losses = Losses(values, counts, summary.calibration() if self._calibration else None, pairs)
@@ -136,7 +137,3 @@ class PerformanceRules:
         if alert == self.parts_alert == "calibration":
             return {"coverage": "the reference has no interval, which takes two quantiles"}
         return {}
-
-
-def expected_labels(predictions: int, settings: ModelSettings) -> float:
-    return predictions * (1 if settings.missing_outcome == "negative" else settings.expected_coverage)

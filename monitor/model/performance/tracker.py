@@ -81,6 +81,15 @@ class PerformanceTracker:
                 added = added_by_assuming(task, predictions.take(starts == start))
                 self.cohorts.add(cohort, added, self._sample_size())
 
+    def count_chances(self, times: Array, chances: Array) -> None:
+        """After `count_predictions`, for the same predictions. Counts add up exactly, in any batches."""
+        starts = times - times % self._settings.window
+        for chance in np.unique(chances).tolist():
+            for start, count in totals_by(starts[chances == chance]).items():
+                cohort = self.cohorts.table[start]
+                cohort.chances[chance] = cohort.chances.get(chance, 0) + count
+                self._touch(cohort)
+
     def expect(self, start: int, predictions: int, threshold: float) -> Cohort:
         """`threshold` is for a cohort that is new."""
         cohort = self.cohorts.table.get(start)
@@ -184,7 +193,7 @@ class PerformanceTracker:
 
     def _is_covered(self, cohort: Cohort, share: float) -> bool:
         # The small allowance keeps 9 of 10 at 90%, whatever the rounding.
-        return cohort.labelled >= max(1, share * self._settings.expected_coverage * cohort.predictions - 1e-9)
+        return cohort.labelled >= max(1, share * cohort.expected_labels(self._settings) - 1e-9)
 
     def _schedule_if_covered(self, cohort: Cohort) -> None:
         if (

@@ -7,7 +7,6 @@ import msgspec
 from monitor.common.units import DAY
 from monitor.config.model import ModelSettings
 from monitor.model.performance.cohorts import Cohort, Cohorts
-from monitor.model.performance.rules import expected_labels
 
 _FEW_LABELS = 10
 _COVERAGE = 0.9
@@ -26,12 +25,12 @@ class Turns(msgspec.Struct):
         A cohort that expects only a few labels matures by luck. If errors are labelled first,
         only the bad ones would be seen. So it waits until it and those before it have 90% of their labels.
         """
-        if cohort.start < self.pages or expected_labels(cohort.predictions, settings) >= _FEW_LABELS:
+        if cohort.start < self.pages or cohort.expected_labels(settings) >= _FEW_LABELS:
             yield cohort
         waiting: list[Cohort] = []
         expected = awaited = 0.0
         for each in _walk(cohorts, self.pages, cohort.end):
-            labels = expected_labels(each.predictions, settings)
+            labels = each.expected_labels(settings)
             if each.mature:
                 expected += labels
                 waiting += [each] if labels < _FEW_LABELS else []
@@ -55,7 +54,7 @@ class Turns(msgspec.Struct):
         if cohort.start < self.trend:
             yield cohort
         for each in _walk(cohorts, self.trend, self.pages):
-            complete = each.labelled >= expected_labels(each.predictions, settings)
+            complete = each.labelled >= each.expected_labels(settings)
             if each.mature and not complete and each.end + DAY > self.pages:
                 return
             self.trend = each.end

@@ -102,6 +102,22 @@ def test_only_the_random_part_feeds_the_figures_and_the_coverage_follows(bench):
     assert bench(review | {"answered": 0.5}).model.settings.expected_coverage == 0.025
 
 
+def test_a_small_cohort_matures_when_its_own_cases_are_answered(bench):
+    review = {"random_share": 0.1, "worst_per_window": 0}
+    events = [prediction(n, n * 18, score=0.9) for n in range(41 * 200)]
+    cases = sent(bench(review).play(events), "random")
+    sizes = np.bincount(np.array(cases) // 200)
+    assert 8 <= (sizes[:40] < 18).sum() <= 16, "about 30% have under 90% of the 20 that are usual"
+    # The largest cohort has 18 answers, which would be 90% of the usual number, but not of its own.
+    unanswered = [n for n in cases if n // 200 == sizes.argmax()][18:]
+    labels = [outcome(n, n * 18 + 60, label=1) for n in cases if n not in unanswered]
+    for seed in (None, 1):
+        run = bench(review).play(events, labels, seed=seed, restarts=2)
+        cohorts = list(run.model.performance.cohorts.between())[:40]
+        assert not any(cohort.expired for cohort in cohorts)
+        assert [hour for hour, cohort in enumerate(cohorts) if not cohort.mature] == [sizes.argmax()]
+
+
 def test_ordinary_outcomes_can_count_beside_the_random_part(bench):
     first = bench({"other_outcomes": True}).play(EVENTS)
     first.finish()
