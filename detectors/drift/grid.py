@@ -19,6 +19,8 @@ __all__ = ["Grid", "Located", "Summary"]
 
 Axis: TypeAlias = NumericAxis | CategoricalAxis
 Distribution: TypeAlias = tuple[tuple[str, ...], tuple[float, ...], tuple[float, ...]]
+# A larger reference is summarised column by column, since summarising makes two copies of its values.
+_VALUES_AT_ONCE = 2_000_000
 _NUMERIC_SCORES = ("psi", "kl", "js", "ks", "ks_p", "wasserstein")
 _CATEGORICAL_SCORES = ("psi", "kl", "js", "chi2", "chi2_p", "unseen_share")
 
@@ -47,7 +49,14 @@ class Grid(msgspec.Struct, frozen=True, dict=True):
         unfilled = cls(
             {name: _fit_axis(column, weights) for name, column in columns.items()}, Summary.merge([])
         )
-        return cls(unfilled.axes, unfilled.summarise(unfilled.locate(columns), weights))
+        if sum(map(len, columns.values())) <= _VALUES_AT_ONCE:
+            return cls(unfilled.axes, unfilled.summarise(unfilled.locate(columns), weights))
+        parts = []
+        for (name, axis), start in zip(unfilled.axes.items(), unfilled._cells.starts.tolist(), strict=False):
+            single = cls({name: axis}, unfilled.reference)
+            part = single.summarise(single.locate({name: columns[name]}), weights)
+            parts.append((part.cells + start, part.counts, part.offsets))
+        return cls(unfilled.axes, Summary(part.count, *map(np.concatenate, zip(*parts, strict=True))))
 
     @cached_property
     def kinds(self) -> dict[str, Literal["numeric", "categorical"]]:

@@ -8,8 +8,10 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from detectors.drift.summary import run_starts
 
 QUANTILES = 1024
+_DECILES = np.arange(1, 10) / 10
 _TIE_SHARE = 1 / (4 * QUANTILES)
 _GAP_EDGES = 768
 _EDGES_PER_GAP = 64
@@ -35,12 +37,22 @@ class NumericAxis(msgspec.Struct, frozen=True, dict=True, tag="numeric"):
         """`values` are the reference's, without the missing ones."""
         if not len(values):
             return cls(np.zeros(1), np.empty(0), 0.0, 0.0, 0.0)
-        deciles = np.quantile(values, np.arange(1, 10) / 10, method="inverted_cdf", weights=weights)
+        if weights is None:
+            ordered = np.sort(values)
+            starts = run_starts(ordered)
+            distinct, counts = ordered[starts], np.diff(starts, append=len(values))
+            mass, deciles = counts, ordered[_decile_places(len(values))]
+        else:
+            distinct, rows, counts = np.unique(values, return_inverse=True, return_counts=True)
+            mass = np.bincount(rows, weights)
+            deciles = np.quantile(values, _DECILES, method="inverted_cdf", weights=weights)
         median = float(deciles[4])
         centred = values - median
         variance = np.average((centred - np.average(centred, weights=weights)) ** 2, weights=weights)
-        common = _common(values, weights)
-        edges = np.union1d(_fine_edges(values, weights), [*deciles, *common, *np.nextafter(common, -np.inf)])
+        # In a tiny reference, one row may be a tenth.
+        common = distinct[(10 * mass >= mass.sum()) & (counts > 1)].tolist()
+        fine = _fine_edges(distinct, mass, len(values))
+        edges = np.union1d(fine, [*deciles, *common, *np.nextafter(common, -np.inf)])
         return cls(edges, np.unique(deciles), size, median, float(np.sqrt(variance)), common)
 
     @cached_property
@@ -86,25 +98,22 @@ def _plain_labels(edges: Array) -> tuple[str, ...]:
     return (f"≤ {texts[0]}", *between, f"> {texts[-1]}", "missing")
 
 
-def _common(values: Array, weights: Array | None) -> list[float]:
-    distinct, rows = np.unique(values, return_inverse=True)
-    mass = np.bincount(rows, weights)
-    # In a tiny reference, one row may be a tenth.
-    return list(distinct[(10 * mass >= mass.sum()) & (np.bincount(rows) > 1)].tolist())
+def _decile_places(count: int) -> Array:
+    """In sorted values, as `np.quantile` takes them with `inverted_cdf`."""
+    places: Array = np.ceil(count * _DECILES - 1).clip(min=0).astype(int)
+    return places
 
 
 def _whole_digits(value: float) -> int:
     return len(str(int(abs(value))))
 
 
-def _fine_edges(values: Array, weights: Array | None) -> Array:
+def _fine_edges(distinct: Array, mass: Array, rows: int) -> Array:
     """Quantiles bound the error of KS. Wasserstein also needs narrow cells in long tails and in gaps."""
-    distinct, rows = np.unique(values, return_inverse=True)
-    mass = np.bincount(rows, weights)
     upto = mass.cumsum() / mass.sum()
     chosen = tied = np.arange(len(distinct))
     if len(distinct) > QUANTILES:
-        tail = np.geomspace(1 / len(values), _TAIL_SHARE, _TAIL_EDGES)
+        tail = np.geomspace(1 / rows, _TAIL_SHARE, _TAIL_EDGES)
         levels = np.concatenate([np.linspace(0, 1, QUANTILES + 1), tail, 1 - tail])
         chosen = np.unique(upto.searchsorted(levels).clip(max=len(distinct) - 1))
         tied = chosen[mass[chosen] > _TIE_SHARE * mass.sum()]

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -30,7 +33,10 @@ _LOCALIZED_NUMBER = "^({}|{}|{})$".format(
     r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?",
 )
 _AMOUNT = r"^(-?\p{Sc} ?-?\d[\d., ]*|-?\d[\d., ]*(%|\p{Sc}))$"
+_PADDED = r"\.\d\d0$"
 _SET_DECIMAL = 'set files.decimal to the file\'s decimal mark, "," or "."'
+_INSTANT = pa.timestamp("us", "UTC")
+_YEAR_2100 = 4_102_444_800_000_000
 _PADDING = " \t\r\n\0\xa0\u3000"
 
 
@@ -42,7 +48,7 @@ class Cells:
         self._untyped = name in table.untyped
         self.column = table.columns[name]
         if self._untyped:
-            self.column = _without(pc.utf8_trim(self.column, _PADDING), ["", *(settings.missing or ())])
+            self.column = _without(_trimmed(self.column), ["", *(settings.missing or ())])
 
     @property
     def is_text(self) -> bool:
@@ -64,7 +70,7 @@ class Cells:
 
     def has_values(self) -> Array:
         """A mask of the rows that are not missing."""
-        return _mask((self._without_missing() if self._untyped else self.column).is_valid()) & ~(
+        return _mask((self._without_missing(self.column) if self._untyped else self.column).is_valid()) & ~(
             np.isnan(_floats(self.column)) if _is_numeric(self.column) else np.False_
         )
 
@@ -83,7 +89,13 @@ class Cells:
         """Whether most values are numbers, in any country's notation. One stray word does not decide it."""
         if not self.is_text:
             return False
-        counts = pc.value_counts(self.column.drop_null()[:: max(1, self.present // 100_000)])
+        some = self.column.drop_null()[:: max(1, self.present // 100_000)]
+        with suppress(pa.ArrowInvalid):
+            # Arrow is slow to fail on a whole column of words, so the first values are tried alone.
+            _floats(some[:10])
+            if 2 * np.isfinite(_floats(some)).sum() > len(some):
+                return True
+        counts = pc.value_counts(some)
         text, count = pc.utf8_normalize(counts.field(0), "NFKC"), counts.field(1).to_numpy()
         numbers = count[_matches(text, f"{_NUMBER}|{_LOCALIZED_NUMBER}|{_AMOUNT}")].sum()
         return bool(2 * numbers > count[~_matches(text, _NO_NUMBER)].sum())
@@ -156,18 +168,32 @@ class Cells:
 
         A program that pads 1.4 to 1.400 would also have written 529.000.
         """
-        if (np.abs(values) >= 1000).any() or not (padded := _matches(self.column, r"\.\d\d0$")).any():
+        if (np.abs(values) >= 1000).any():
             return
+        if not _matches(self.column.filter(pc.ends_with(self.column, "0")), _PADDED).any():
+            return
+        padded = _matches(self.column, _PADDED)
         whole = _matches(self.column, r"^-?[1-9]\d{0,2}$")
         grouped = _matches(self.column, r"^(0|-?[1-9]\d{0,2}\.\d{3})$")
         if whole.any() and (whole | grouped | np.isnan(values)).all():
             raise InputError(f"{self._table.cell(self._name, int(padded.argmax()))}; {_SET_DECIMAL}")
 
+    def instants(self) -> Array | None:
+        """Microseconds since 1970, quickly, if every cell is ISO 8601 with an offset. Otherwise None."""
+        if not self.is_text or self.column.null_count:
+            return None
+        try:
+            self.column[:10].cast(_INSTANT)
+            micros: Array = np.array(self.column.cast(_INSTANT).cast(pa.int64()))
+        except pa.ArrowInvalid:
+            return None
+        return micros if ((micros >= 0) & (micros < _YEAR_2100)).all() else None
+
     def is_whole_floats(self) -> bool:
         """Every value is like 3.0, as pandas writes a column of integers that has a gap."""
         if not self._untyped:
             return False
-        distinct = self._without_missing().unique().drop_null()
+        distinct = self._without_missing(self._distinct).drop_null()
         return len(distinct) > 0 and bool(_matches(distinct, r"^-?(0|[1-9]\d*)[.,]0$").all())
 
     def has_leading_zeros(self) -> bool:
@@ -177,7 +203,8 @@ class Cells:
     def possible_missing_words(self) -> list[str]:
         if not self._untyped or self._settings.missing is not None:
             return []
-        return [word for word in _MAYBE_MISSING if pc.index(self.column, word).as_py() >= 0]
+        found = pc.is_in(pa.array(_MAYBE_MISSING), self._distinct).to_pylist()
+        return list(compress(_MAYBE_MISSING, found))
 
     def texts(self, whole_floats: bool = False) -> Array:
         """Canonical text, with None for what is missing. `whole_floats` reads 3.0 as 3."""
@@ -185,10 +212,12 @@ class Cells:
             return self.mapped(self.column, lambda value: canonical_text(value) or None)
 
         def canonical_value(text: str) -> str | None:
+            if text in _MISSING and self._settings.missing is None:
+                return None
             text = re.sub(r"^(-?\d+)[.,]0$", r"\1", text) if whole_floats else text
             return canonical_text(unicodedata.normalize("NFC", text))
 
-        return self.mapped(self._without_missing(), canonical_value)
+        return self.mapped(self.column, canonical_value)
 
     def verbatim(self, field: str) -> Array:
         """One of the `VERBATIM` fields. An empty cell is an empty `text`, and otherwise no value."""
@@ -212,8 +241,12 @@ class Cells:
         values[bad] = self.column.filter(bad).to_numpy(zero_copy_only=False)
         return values
 
-    def _without_missing(self) -> Any:
-        return _without(self.column, _MISSING) if self._settings.missing is None else self.column
+    @cached_property
+    def _distinct(self) -> Any:
+        return self.column.unique()
+
+    def _without_missing(self, column: Any) -> Any:
+        return _without(column, _MISSING) if self._settings.missing is None else column
 
     @staticmethod
     def mapped(column: Any, function: Callable[[Any], Any]) -> Array:
@@ -232,7 +265,15 @@ def _parse_structured(text: str | None, objects: bool) -> Any:
 
 
 def _without(column: Any, words: Sequence[str]) -> Any:
-    return pc.if_else(pc.is_in(column, pa.array(words, pa.string())), None, column)
+    found = pc.is_in(column, pa.array(words, pa.string()))
+    return pc.if_else(found, None, column) if found.true_count else column
+
+
+def _trimmed(column: Any) -> Any:
+    data = column.buffers()[-1]
+    # As signed bytes, all padding is a space or below. Most columns hold none, which is quick to see.
+    is_bare = data is not None and np.frombuffer(data, np.int8).min(initial=127) > ord(" ")
+    return column if is_bare and column.type == pa.string() else pc.utf8_trim(column, _PADDING)
 
 
 def _is_numeric(column: Any) -> bool:

@@ -15,6 +15,7 @@ from monitor.events.errors import shown
 from monitor.files.arrow_types import as_text
 from monitor.files.delimited import BadRow
 
+_WORTH_RELEASING_BYTES = 2 << 20
 log = structlog.get_logger()
 
 
@@ -37,10 +38,15 @@ class Table:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """A column that a part lacks is null there. One whose parts differ in type becomes untyped text."""
+        """A column that a part lacks is null there. One whose parts differ in type becomes untyped text.
+
+        The parts are emptied on the way, so that a large table is not in memory twice.
+        """
         columns, untyped = {}, set[str]().union(*(part.untyped for part in parts))
         for name in dict.fromkeys(name for part in parts for name in part.columns):
-            pieces = [part.columns[name] if name in part.columns else pa.nulls(len(part)) for part in parts]
+            pieces = [
+                part.columns.pop(name) if name in part.columns else pa.nulls(len(part)) for part in parts
+            ]
             types = {piece.type for piece in pieces} - {pa.null()} or {pa.null()}
             if types == {pa.int64(), pa.float64()}:
                 types = {pa.float64()}
@@ -49,9 +55,16 @@ class Table:
                 pieces, types = [as_text(piece.to_pylist()) for piece in pieces], {pa.string()}
             common = types.pop()
             columns[name] = pa.concat_arrays([piece.cast(common, safe=False) for piece in pieces])
+            del pieces
+            release_memory(columns[name].nbytes)
         lines = np.concatenate([part.lines for part in parts])
         bad_rows = [row for part in parts for row in part.bad_rows]
         return cls(parts[0].path, lines, columns, untyped, bad_rows, parts[0].unit, parts[0].categorical)
+
+    def release(self, name: str) -> None:
+        """Give up a column's values, which must not be read again. Its name stays, for messages."""
+        size, self.columns[name] = self.columns[name].nbytes, None
+        release_memory(size)
 
     def take(self, rows: Array) -> Self:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
@@ -78,3 +91,9 @@ class Table:
             if 2 * count > present:
                 raise InputError(message)
             log.warning("left out bad values", first=message)
+
+
+def release_memory(freed_bytes: int) -> None:
+    """Arrow keeps freed memory for itself, where numpy cannot use it."""
+    if freed_bytes > _WORTH_RELEASING_BYTES:
+        pa.default_memory_pool().release_unused()

@@ -1,0 +1,61 @@
+"""What a large fleet and a large reference cost, beside another checkout. Needs Linux, Java and Maven."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.fleet import daemons, large_reference
+from benchmarks.speed.traffic import reference
+from monitor.kafka.local_broker import LocalBroker
+from tests.support.programs import free_port
+
+PARTS = ("shared", "distinct", "reference")
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--checkout", type=click.Path(exists=True), help="Measure another checkout too.")
+@click.option("--models", default=300, help="The models that share a reference.")
+@click.option("--distinct", default=30, help="The models that have a reference each.")
+def main(parts, checkout, models, distinct):
+    checkouts = {"this": Path(__file__).parents[2]} | (
+        {"other": Path(checkout).resolve()} if checkout else {}
+    )
+    parts, rows = parts or PARTS, reference(20)
+    with tempfile.TemporaryDirectory() as scratch, LocalBroker(Path(scratch, "kafka"), free_port()) as broker:
+        folder = Path(scratch)
+        for topic in daemons.TOPICS:
+            broker.create_topic(topic, daemons.PARTITIONS)
+
+        def fleets(references):
+            for name, path in checkouts.items():
+                yield name, daemons.fleet(folder / name, path, broker.address, references)
+
+        for spelling, path in large_reference.write(folder).items() if "reference" in parts else ():
+            for name, daemon in fleets([path]):
+                _show(name, f"a million rows of {spelling}", daemons.first_start(daemon))
+        if "distinct" in parts:
+            paths = [folder / f"own{number}.csv" for number in range(distinct)]
+            for number, path in enumerate(paths):
+                rows.drop(index=number).to_csv(path, index=False)
+            for name, daemon in fleets(paths):
+                _show(name, f"{distinct} distinct references", daemons.first_start(daemon))
+        if "shared" in parts:
+            rows.to_csv(path := folder / "shared.csv", index=False)
+            events = daemons.send_traffic(broker.address, models)
+            for name, daemon in fleets([path] * models):
+                for stage, figures in daemons.whole_life(daemon, events):
+                    _show(name, f"{models} models, {stage}", figures)
+
+
+def _show(checkout, case, figures):
+    print(
+        f"{checkout}: {case}:",
+        ", ".join(f"{key} {round(value, 2):g}" for key, value in figures.items()),
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    main()

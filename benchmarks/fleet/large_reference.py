@@ -1,0 +1,21 @@
+"""A daemon's first start on a reference of a million rows."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from benchmarks.speed.traffic import stamps, table
+
+ROWS = 1_000_000
+_FOUR_WEEKS_MS = 28 * 86_400_000
+
+
+def write(folder):
+    """20 features, a score, a label and a time, as CSV and as Parquet."""
+    times = stamps(np.arange(-ROWS, 0) * (_FOUR_WEEKS_MS // ROWS))
+    rows = pa.Table.from_pandas(table(ROWS, 20, seed=0).assign(timestamp=times), preserve_index=False)
+    paths = {"CSV": folder / "large.csv", "Parquet": folder / "large.parquet"}
+    pyarrow.csv.write_csv(rows, paths["CSV"], pyarrow.csv.WriteOptions(quoting_style="none"))
+    pyarrow.parquet.write_table(rows, paths["Parquet"])
+    return paths
