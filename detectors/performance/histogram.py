@@ -1,6 +1,7 @@
 """A histogram that needs no edges in advance and does not depend on the order of its values."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import msgspec
@@ -15,7 +16,7 @@ _HALF = int(np.float64(0.5).view(np.int64))
 _TINY = int(np.float64(2.0**-32).view(np.int64))
 
 
-class Histogram(msgspec.Struct, frozen=True):
+class Histogram(msgspec.Struct, frozen=True, dict=True):
     """Counts of real values: exact up to `MAX_CELLS` distinct ones, then to a common relative precision.
 
     Values share a cell when their keys agree but for the last `level` bits, and `level` is the least at which
@@ -44,9 +45,16 @@ class Histogram(msgspec.Struct, frozen=True):
 
     def occupied(self) -> tuple[Array, Array]:
         """Distinct values in ascending order and their counts, where the first row of those is positive."""
+        return self._occupied
+
+    @cached_property
+    def _occupied(self) -> tuple[Array, Array]:
+        """Several rules and reports read each cohort."""
         compact = self._compacted(MAX_CELLS)
         kept = compact.counts[0] > 0
-        return compact.values[kept], compact.counts[:, kept]
+        values, counts = compact.values[kept], compact.counts.compress(kept, 1)
+        values.flags.writeable = counts.flags.writeable = False
+        return values, counts
 
     @staticmethod
     def _keys(values: Array) -> Array:

@@ -1,8 +1,8 @@
 """Rows as named columns of equal length, in a form that can be cut, joined and stored."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import Any, Self
+from itertools import chain, pairwise
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -35,15 +35,54 @@ class Frame(msgspec.Struct):
         """A column that some frames lack is NaN in their rows."""
         if len(frames) == 1:
             return frames[0]
-        names = dict.fromkeys(name for frame in frames for name in frame.columns)
+        tables = [frame.columns for frame in frames]
+        names = dict.fromkeys(chain.from_iterable(tables))
+        if any(len(table) < len(names) for table in tables):
+            tables = [{name: frame.column_or_missing(name) for name in names} for frame in frames]
         return cls(
             np.concatenate([frame.times for frame in frames]),
-            {name: np.concatenate([frame.column_or_missing(name) for frame in frames]) for name in names},
+            {name: np.concatenate([table[name] for table in tables]) for name in names},
         )
 
     def column_or_missing(self, name: str) -> Array:
         column = self.columns.get(name)
         return np.full(len(self), np.nan) if column is None else column
+
+
+F = TypeVar("F", bound=Frame)
+
+
+class Gathered(Generic[F]):
+    """Stretches of frames, which are cut out and joined only when they are needed. Most hold a few rows."""
+
+    def __init__(self) -> None:
+        self._parts: list[tuple[F, list[int]]] = []
+        """Each frame, with the starts and stops of its stretches in turn."""
+
+    def __bool__(self) -> bool:
+        return bool(self._parts)
+
+    def add(self, frame: F, rows: slice | None = None) -> None:
+        start, stop = (0, len(frame)) if rows is None else (rows.start, rows.stop)
+        if not self._parts or self._parts[-1][0] is not frame:
+            self._parts.append((frame, [start, stop]))
+        elif (edges := self._parts[-1][1])[-1] == start:
+            edges[-1] = stop
+        else:
+            edges += start, stop
+
+    def joined(self) -> F:
+        frames = [frame.take(_rows_within(edges)) for frame, edges in self._parts]
+        return frames[0].concat(frames)
+
+
+def _rows_within(edges: list[int]) -> slice | Array:
+    if len(edges) == 2:
+        return slice(*edges)
+    starts, stops = np.array(edges).reshape(-1, 2).T
+    ends = (stops - starts).cumsum()
+    rows: Array = np.arange(ends[-1]) + (stops - ends).repeat(stops - starts)
+    return rows
 
 
 class FrameColumn:

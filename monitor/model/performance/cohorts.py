@@ -15,6 +15,7 @@ from monitor.model.context import Context
 from monitor.model.pairs import PairFrame
 from monitor.reference.data import Labelled
 from monitor.reference.sample import merge_sample
+from monitor.state.frame import Gathered
 from monitor.state.rollups import Rollups
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
@@ -138,7 +139,7 @@ class Cohorts:
             self.table.between,
             self._totals_of,
         )
-        self._gathered: dict[int, list[PairFrame]] = {}
+        self._gathered: dict[int, Gathered[PairFrame]] = {}
         self._gathered_pairs = 0
         self.task_at = tasks_by_threshold(context.settings, context.task)
         self.fills_missing = context.settings.missing_outcome == "negative"
@@ -152,11 +153,13 @@ class Cohorts:
     def at(self, start: int) -> Cohort:
         return self.table[start]
 
-    def gather(self, cohort: Cohort, pairs: PairFrame, sample_size: int) -> None:
-        if cohort.start not in self._gathered and cohort.start not in self._contents:
-            self._contents[cohort.start] = CohortContents(sample_size)
-        self._gathered_pairs += len(pairs)
-        self._gathered.setdefault(cohort.start, []).append(pairs)
+    def gather(self, cohort: Cohort, pairs: PairFrame, rows: slice, sample_size: int) -> None:
+        if cohort.start not in self._gathered:
+            self._gathered[cohort.start] = Gathered()
+            if cohort.start not in self._contents:
+                self._contents[cohort.start] = CohortContents(sample_size)
+        self._gathered_pairs += rows.stop - rows.start
+        self._gathered[cohort.start].add(pairs, rows)
 
     def add(self, cohort: Cohort, added: CohortAddition[Any], sample_size: int) -> None:
         contents = self._contents.get(cohort.start) or CohortContents(sample_size)
@@ -183,7 +186,7 @@ class Cohorts:
         contents = self._contents.get(cohort.start)
         if contents is not None and (gathered := self._gathered.pop(cohort.start, None)):
             task, answering = self.task_at(cohort.threshold), contents.unanswered is not None
-            added = added_by_pairs(task, PairFrame.concat(gathered), answering=answering)
+            added = added_by_pairs(task, gathered.joined(), answering=answering)
             self.add(cohort, added, contents.sample_size)
         return contents
 

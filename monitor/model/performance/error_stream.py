@@ -10,7 +10,7 @@ from monitor.common.units import format_time
 from monitor.model.context import Context
 from monitor.model.pairs import PairFrame
 from monitor.reference.performance import LossScale
-from monitor.state.frame import Frame, runs
+from monitor.state.frame import Frame, Gathered, runs
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.tasks.interface import Task
@@ -42,7 +42,7 @@ class ErrorStream:
             self._detectors[name] = (
                 restore(name, saved.state) if saved and unchanged else create(name, settings)
             )
-        self._pairs: list[PairFrame] = []
+        self._pairs: Gathered[PairFrame] = Gathered()
 
     def rescale(self, scale: LossScale | None) -> None:
         """Detectors whose input depends on the scale start again."""
@@ -52,15 +52,15 @@ class ErrorStream:
             if self._needs_scale(detector):
                 self._detectors[name] = create(name, self._context.settings.detectors[name])
 
-    def add(self, pairs: PairFrame) -> None:
+    def add(self, pairs: PairFrame, rows: slice | None = None) -> None:
         """A column `loss` may stand in for the payloads and outcomes."""
         if self._detectors:
-            self._pairs.append(pairs)
+            self._pairs.add(pairs, rows)
 
     def flush(self) -> None:
         if not self._pairs:
             return
-        pairs, self._pairs = _first_outcomes(PairFrame.concat(self._pairs)), []
+        pairs, self._pairs = _first_outcomes(self._pairs.joined()), Gathered()
         losses = pairs["loss"] if "loss" in pairs.columns else losses_of(self._context.task, pairs)
         errors = Frame(pairs.times, {"loss": losses}).take(~np.isnan(losses))
         scaled = self._ready_to_scale(errors)  # This takes the state, so the detectors are saved too.

@@ -109,20 +109,21 @@ class PerformanceTracker:
 
     def add(self, pairs: PairFrame) -> None:
         pairs, steps, starts = by_step_and_cohort(pairs, self._settings)
-        labelled = np.append(0, np.cumsum(pairs.weight * pairs.first))
+        labelled = np.append(0, np.cumsum(pairs.weight * pairs.first, dtype=np.int64))
         whole_steps = {part.start: part for part in runs(steps)}
+        analyses = self._context.analyses
         for part in runs(steps, starts):
             if part.start in whole_steps:
-                self._begin_step(int(steps[part.start]))
+                self._begin_step(steps.item(part.start))
                 if not self.cohorts.fills_missing:
-                    self._errors.add(pairs.take(whole_steps[part.start]))
-            cohort = self.cohorts.table.get(int(starts[part.start]))
+                    self._errors.add(pairs, whole_steps[part.start])
+            cohort = self.cohorts.table.get(starts.item(part.start))
             if cohort is None or cohort.expired:
                 continue
-            own = pairs.take(part)
-            cohort.labelled += int(labelled[part.stop] - labelled[part.start])
-            self.cohorts.gather(cohort, own, self._sample_size())
-            self._context.analyses.send(PairHooks.on_pairs, cohort, own)
+            cohort.labelled += labelled.item(part.stop) - labelled.item(part.start)
+            self.cohorts.gather(cohort, pairs, part, self._sample_size())
+            if analyses.has(PairHooks.on_pairs):
+                analyses.send(PairHooks.on_pairs, cohort, pairs.take(part))
             self._touch(cohort)
             self._schedule_if_covered(cohort)
         self._errors.flush()
