@@ -9,16 +9,19 @@ import pyarrow as pa
 
 from detectors.column import Array
 from monitor.common.errors import InputError
-from monitor.config.columns import Columns
-from monitor.drafting.draft import reading_settings
+from monitor.config.columns import Columns, named_columns
+from monitor.drafting.draft import chosen_abilities, reading_settings
 from monitor.drafting.features import ID_WORDS
+from monitor.drafting.groups import GroupRecogniser
 from monitor.drafting.recognition import flag, recognise_columns
 from monitor.drafting.timing import NO_TIME
 from monitor.events.times import to_micros
 from monitor.files.cells import Cells
+from monitor.files.gathering import read_labels, with_json_labels
 from monitor.files.names import LABEL_TIME, Roles, find_column, list_names
 from monitor.files.table import Table
 from monitor.files.usual_names import words
+from monitor.tasks.interface import Abilities
 from monitor.tasks.registry import TASKS
 
 _OUTCOME_FIELDS = {field for task in TASKS.values() for field in task.outcome_fields} - {"labels"}
@@ -31,16 +34,22 @@ def read_ids(cells: Cells) -> Array:
 class LabelTable:
     def __init__(self, labels: Table, predictions: Table, chosen: Mapping[str, Any]) -> None:
         self._settings, given = reading_settings(chosen), dict(chosen.get("columns") or {})
-        wanted = ("id", LABEL_TIME, *_OUTCOME_FIELDS)
+        groups = GroupRecogniser(predictions, self._settings, given, chosen_abilities(chosen))
+        several = groups.multilabel(labels) or {}
+        if listed := several.get("labels"):
+            given = {field: name for field, name in given.items() if field != "label"} | {"labels": listed}
+        wanted = ("id", LABEL_TIME, *(["labels"] if listed else _OUTCOME_FIELDS))
         own = {field: name for field, name in given.items() if field in wanted}
-        for field, name in own.items():
-            if field != "id" and name is not None and find_column(labels.columns, str(name)) is None:
+        for name in named_columns(own | {"id": None}):
+            if find_column(labels.columns, str(name)) is None:
                 raise InputError(f"{labels.path} has no column {name!r}; {list_names(labels.columns)}")
-        roles = Roles.of(labels.columns, _OUTCOME_FIELDS, (), recognise_columns(labels, self._settings, own))
+        # The table has no outputs, so none of its columns may be taken for scores or quantiles.
+        columns = recognise_columns(labels, self._settings, own, Abilities())
+        roles = Roles.of(labels.columns, _OUTCOME_FIELDS, (), columns)
         self._id, label_id = _id_columns(labels, predictions, given.get("id") or roles.fields.get("id"))
         found = {field: column for field, column in roles.fields.items() if field in wanted[1:]}
         rest = [column for column in roles.features.values() if column != label_id]
-        if not found.keys() & _OUTCOME_FIELDS:
+        if not listed and not found.keys() & _OUTCOME_FIELDS:
             if len(rest) != 1:
                 raise InputError(
                     f"{labels.path}: name the label with {flag('label')}; {list_names(labels.columns)}"
@@ -51,7 +60,14 @@ class LabelTable:
             labels = _renamed(labels, column, LABEL_TIME)
             found[LABEL_TIME] = LABEL_TIME
         self._ids = read_ids(Cells(labels, label_id, self._settings.files))
-        self._table, self._found = labels.select(found.values()), found
+        if (column := found.get("labels")) and (scores := several.get("scores")):
+            files, scored = self._settings.files, groups.scored_labels(scores)
+            # Every row here is an outcome, so an empty cell can only say that no label applies.
+            lists = read_labels(labels, column, files, scored, sign=label_id)
+            labels = with_json_labels(labels, column, lists)
+        self._values = [name for field, name in found.items() if field != LABEL_TIME]
+        self._values += roles.groups.get("labels", {}).values()
+        self._table, self._found = labels.select([*found.values(), *self._values]), found
         named = {"id": self._id} | found
         self.columns: Columns = given | {field: column for field, column in named.items() if column != field}
         """The model's `columns`, for the joined table."""
@@ -87,11 +103,7 @@ class LabelTable:
         taken = (
             set() if reference is None else set(read_ids(Cells(reference, self._id, self._settings.files)))
         )
-        values = [
-            Cells(self._table, name, self._settings.files)
-            for field, name in self._found.items()
-            if field != LABEL_TIME
-        ]
+        values = [Cells(self._table, name, self._settings.files) for name in self._values]
         wanted = np.array([name in predicted or name not in taken for name in self._ids])
         rows = np.flatnonzero(wanted & np.any([cells.has_values() for cells in values], axis=0))
         # A label that has no prediction comes last, and is counted as an orphan.

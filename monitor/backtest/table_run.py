@@ -126,7 +126,8 @@ class TableRun:
         roles = self.wide.roles
         order = ("id", "timestamp", *settings.task_type.prediction_fields, *settings.task_type.outcome_fields)
         fields = {field: roles.fields[field] for field in order if field in roles.fields} | roles.fields
-        columns: dict[str, Any] = fields | ({"scores": list(roles.classes.values())} if roles.classes else {})
+        groups = ({"scores": roles.classes} if roles.classes else {}) | roles.groups
+        columns: dict[str, Any] = fields | {field: _some(group) for field, group in groups.items()}
         lines.append("columns: " + ", ".join(f"{field} = {to_yaml(name)}" for field, name in columns.items()))
         lines += [
             f"{key}: {to_yaml(value)}" + (f" ({remark})" if remark else "")
@@ -149,3 +150,8 @@ class TableRun:
             *more_remarks[: len(remarks) > _NAMES_SHOWN],
             *self.wide.notes,
         ]
+
+
+def _some(group: Mapping[str, str]) -> list[str]:
+    names = list(group.values())
+    return names if len(names) <= _NAMES_SHOWN else [*names[:3], f"and {len(names) - 3:,} more"]

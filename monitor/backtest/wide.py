@@ -19,7 +19,10 @@ from monitor.drafting.recognition import flag, holds_dates
 from monitor.drafting.timing import NO_TIME, label_keys, read_times
 from monitor.events.errors import shown
 from monitor.files.cells import Cells
+from monitor.files.gathering import gather, with_json_labels
 from monitor.files.names import LABEL_TIME
+from monitor.files.outputs import find_roles
+from monitor.files.reference import event_fields
 from monitor.files.table import Table
 from monitor.tasks.sample import Suggestion, commonest
 
@@ -56,7 +59,7 @@ class WideTable:
             labels = LabelTable(request.outcomes, table, chosen)
             table, chosen = labels.joined_to(table), {**chosen, "columns": labels.columns}
         self.draft = draft = Draft(table, chosen, request.name, request.reference)
-        table, times = self._sorted(self._own_model(table))
+        table, times = self._sorted(self._with_plain_labels(self._own_model(table)))
 
         if request.reference is None:
             early, why = reference_rows(table, times, draft.settings, request.reference_until)
@@ -65,7 +68,7 @@ class WideTable:
             table, times = table.take(rows), None if times is None else times[rows]
             self.notes.append(f"The reference is {why}. The figures cover the other {len(table):,} rows.")
         else:
-            self.reference = self._own_model(request.reference)
+            self.reference = self._with_plain_labels(self._own_model(request.reference))
         times = self._row_times(table) if times is None else times
         draft.fit_window(times[times != NO_TIME], _MOST_STEPS)
 
@@ -99,6 +102,15 @@ class WideTable:
                 f"one with --name, or give {flag('model', 'none')} if that column is a feature"
             )
         return table.take(np.flatnonzero(texts == self._request.name))
+
+    def _with_plain_labels(self, table: Table) -> Table:
+        settings = self.draft.settings
+        if not settings.abilities.predicts_labels or not (
+            column := self.draft.roles(table).fields.get("labels")
+        ):
+            return table
+        split, roles = find_roles(table, event_fields(settings), settings.features or (), settings.columns)
+        return with_json_labels(table, column, gather(split, roles, settings, ["labels"])["labels"])
 
     def _sorted(self, table: Table) -> tuple[Table, Array | None]:
         if (times := read_times(table, self.draft, "timestamp")) is None:
@@ -157,15 +169,19 @@ class WideTable:
                 "Ids recur at other times, as a customer's would, so each row counts by itself."
             )
             return numbered
+        horizons = self._cells(table, "horizon") if self.draft.settings.abilities.predicts_quantiles else None
+        if horizons and len(set(zip(keys, horizons.texts(), strict=True))) > len(set(keys)):
+            self.notes.append("One id has several horizons, so each row counts by itself.")
+            return numbered
         return ids
 
     def _outcomes(self, table: Table, ids: Array, times: Array, labels: LabelTable | None) -> Table | None:
         draft, settings = self.draft, self.draft.settings
-        fields = draft.roles(table).fields
+        roles = draft.roles(table)
         present = [
-            Cells(table, fields[name], settings.files).has_values()
+            Cells(table, column, settings.files).has_values()
             for name in settings.task_type.outcome_fields
-            if name in fields
+            for column in roles.columns_of(name)
         ]
         labelled = np.any(present, axis=0) if present else np.zeros(len(table), bool)
         label_times = None if self.clock else read_times(table, draft, LABEL_TIME)
@@ -192,7 +208,7 @@ class WideTable:
         rows = rows[times[rows].argsort(kind="stable")]
         roles = draft.roles(table)
         wanted = (*settings.task_type.outcome_fields, *settings.extra_fields("outcomes"))
-        table = table.select(column for name, column in roles.fields.items() if name in wanted)
+        table = table.select(column for name in wanted for column in roles.columns_of(name))
         return _for_engine(table.take(rows), ids[rows], times[rows], None)
 
     def _used(self, table: Table) -> Table:
@@ -203,6 +219,7 @@ class WideTable:
         features = [column for name, column in roles.features.items() if name in wanted]
         dropped = {"id", "model", LABEL_TIME, *(["timestamp"] if _ADDED["id"] in table.columns else [])}
         fields = [column for name, column in roles.fields.items() if name not in dropped]
+        fields += [column for group in roles.groups.values() for column in group.values()]
         return table.select([*fields, *roles.classes.values(), *features, *_ADDED.values()])
 
 

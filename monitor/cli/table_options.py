@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from monitor.common.errors import InputError
+from monitor.config.columns import GROUPED_FIELDS
 from monitor.config.load import parse_value
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,8 +26,8 @@ _OPTIONS = [
     *(click.option(f"--{key.replace('_', '-')}", metavar="COLUMN", help=_COLUMNS[key]) for key in _COLUMNS),
     click.option(
         "--column", "columns", multiple=True, metavar="FIELD=COLUMN",
-        help="The column of any other field, as in version=build or scores.cat=p1. Every column option "
-        "takes none, to say that the table has no such column.",
+        help="The column of any other field, as in version=build, scores.cat=p1 or quantiles.0.9=upper. "
+        "Every column option takes none, to say that the table has no such column.",
     ),
     click.option("--positive-label", metavar="LABEL", help="The class that a binary model looks for."),
     click.option("--threshold", type=float, help="A score from here up predicts the positive class."),
@@ -57,8 +58,9 @@ def chosen_keys(options: dict[str, Any]) -> dict[str, Any]:
     }
     columns = {field: given.pop(field) for field in _COLUMNS if field in given}
     for field, name in _pairs(given.pop("columns", ()), "--column"):
-        if field.startswith("scores."):
-            columns.setdefault("scores", {})[field.removeprefix("scores.")] = name
+        group, dot, key = field.partition(".")
+        if dot and group in ("scores", *GROUPED_FIELDS):
+            columns.setdefault(group, {})[key] = name
         else:
             columns[field] = name
     columns = {field: None if name == "none" else name for field, name in columns.items()}

@@ -24,13 +24,14 @@ from monitor.files.reference import event_fields, events_per_hour, to_reference
 from monitor.files.table import Table
 from monitor.files.usual_names import hinted_field
 from monitor.reference.data import FeatureKind
-from monitor.tasks.interface import Task
+from monitor.tasks.interface import Abilities, Task
 from monitor.tasks.registry import TASKS
 from monitor.tasks.sample import Suggestion, commonest
 
 # Each window, and the events that it should hold. One under an hour is only for heavy traffic.
 _WINDOWS = {5 * MINUTE: 5000, 15 * MINUTE: 5000, HOUR: 100, 3 * HOUR: 100, 6 * HOUR: 100, DAY: 100}
 _WEEK = 7 * DAY
+_LABELS = ("label", "labels")
 _READING_KEYS = ("timezone", "timestamp_format", "files", "features", "positive_label")
 
 
@@ -39,6 +40,10 @@ def reading_settings(chosen: Mapping[str, Any]) -> ModelSettings:
     keys = {key: value for key, value in chosen.items() if key in _READING_KEYS}
     task = next(name for name, task in TASKS.items() if "positive_label" in task.shared_keys)
     return _config("model", {"task": task} | keys).models["model"]
+
+
+def chosen_abilities(chosen: Mapping[str, Any]) -> Abilities | None:
+    return _chosen_task(chosen["task"]).abilities if chosen.get("task") else None
 
 
 class Draft:
@@ -50,18 +55,19 @@ class Draft:
         """`chosen` holds keys of a model's config. If `table` has no labels, `reference` may."""
         reading = reading_settings(chosen)
         given = _spelled_as_in(table, reference, chosen.get("columns") or {})
-        columns = recognise_columns(table, reading, given)
+        task = chosen_abilities(chosen)
+        columns = recognise_columns(table, reading, given, task)
         sample = TableSample(table, reading, columns)
         self.name = name or _name_of(sample)
-        if reference is not None and not sample.has("label"):
+        if reference is not None and not any(map(sample.has, _LABELS)):
             # Labels also tell what the outputs are, and they make an estimate of performance possible.
-            found = recognise_columns(reference, reading, given)
-            if (labelled := TableSample(reference, reading, found)).has("label"):
+            found = recognise_columns(reference, reading, given, task)
+            if any(map((labelled := TableSample(reference, reading, found)).has, _LABELS)):
                 own = {
-                    field: place for field, place in found.items() if field in ("label", "score", "scores")
+                    field: place for field, place in found.items() if field in (*_LABELS, "score", "scores")
                 }
-                columns = recognise_columns(table, reading, given | own)
-                sample = labelled if any(task.recognise(labelled) for task in TASKS.values()) else sample
+                columns = recognise_columns(table, reading, given | own, task)
+                sample = labelled if any(each.recognise(labelled) for each in TASKS.values()) else sample
         self.keys: dict[str, Suggestion] = {}
         """The model's keys but `features` and `reference`, in the order in which they are written."""
         self.features: dict[str, Feature] = {}
@@ -75,6 +81,9 @@ class Draft:
         columns = {field: place for field, place in columns.items() if field in known or field in given}
         if "score" not in given and "score" not in known and "prediction" not in columns:
             columns |= _prediction_back(sample, known)
+        if kind.abilities.predicts_labels or kind.abilities.predicts_quantiles:
+            usual = Roles.of([*table.columns, *(reference.columns if reference else ())], known)
+            columns = {f: place for f, place in columns.items() if place is None or place != usual.place(f)}
         if columns:
             self.keys["columns"] = Suggestion("columns", columns)
         own = {key: value for key, value in chosen.items() if key not in ("task", "columns", "features")}
@@ -141,8 +150,11 @@ class Draft:
         filled = {*roles.fields, *later.fields, *(["score"] if roles.classes else [])}
         # A field that the task lacks needs no column.
         filled |= {"score", "prediction", "label"} - set(fields_of(settings))
+        decisions = _decision_columns(roles) if settings.abilities.predicts_labels else set()
         for name, column in roles.features.items():
-            if find_column(later.features, name) is None:
+            if name in decisions:
+                yield name, Feature(None, "it is named like a label's prediction")
+            elif find_column(later.features, name) is None:
                 advice = (
                     "" if "label" in roles.fields else f"; if it is the label, give {flag('label', name)}"
                 )
@@ -152,6 +164,12 @@ class Draft:
         for name in later.features:
             if find_column(roles.features, name) is None:
                 yield name, Feature(None, "the reference lacks it")
+
+
+def _decision_columns(roles: Roles) -> set[str]:
+    """Those that would hold a 0 or 1 for each label, which `threshold` gives again from the scores."""
+    patterns = ("pred_{}", "y_pred_{}", "predicted_{}", "prediction_{}", "{}_pred", "{}_predicted")
+    return {pattern.format(label) for pattern in patterns for label in roles.classes}
 
 
 def _config(name: str, keys: dict[str, Any]) -> Config:
@@ -164,7 +182,7 @@ def _spelled_as_in(table: Table, reference: Table | None, given: Any) -> Columns
         raise InputError("columns must map each field to a column's name, as in {score: p}")
 
     def spelled(field: str, name: Any) -> str:
-        names = [*table.columns, *(reference.columns if reference is not None and field == "label" else ())]
+        names = [*table.columns, *(reference.columns if reference is not None and field in _LABELS else ())]
         if (found := find_column(names, str(name))) is None:
             raise InputError(
                 f"{table.path} has no column {shown(name)} for the {field}; {list_names(table.columns)}"

@@ -1,7 +1,7 @@
 """Which columns of a table hold its ids, times, outputs and labels, judged by their names and values."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from monitor.common.errors import InputError
 from monitor.common.units import DAY
 from monitor.config.columns import COMMON_FIELDS, Columns, named_columns
 from monitor.config.model import ModelSettings
+from monitor.drafting.groups import GroupRecogniser
 from monitor.events.errors import shown
 from monitor.events.times import to_micros
 from monitor.files.cells import Cells
@@ -17,6 +18,7 @@ from monitor.files.names import Roles, find_column, is_unnamed
 from monitor.files.outputs import split_column
 from monitor.files.table import Table
 from monitor.files.usual_names import CLASS_COLUMN, USUAL_NAMES, plain_name, words
+from monitor.tasks.interface import Abilities
 from monitor.tasks.registry import TASKS
 from monitor.tasks.sample import commonest
 
@@ -51,9 +53,19 @@ def all_fields() -> list[str]:
     return [field for field in fields if field not in ("labels", "quantiles", "horizon")]
 
 
-def recognise_columns(table: Table, settings: ModelSettings, given: Columns) -> Columns:
-    """`given`, and the columns that have another name than their field. Raises `InputError` if unsure."""
-    return _Recogniser(table, settings, given).run()
+def recognise_columns(
+    table: Table, settings: ModelSettings, given: Columns, task: Abilities | None = None
+) -> Columns:
+    """`given`, and the columns that have another name than their field. Raises `InputError` if unsure.
+
+    `task` is that of the task which the user chose, if any.
+    """
+    groups = GroupRecogniser(table, settings, given, task)
+    if found := groups.forecast():
+        return _Recogniser(table, settings, found).run(("label",))
+    if found := groups.multilabel():
+        return _Recogniser(table, settings, found).run(())
+    return _Recogniser(table, settings, given).run(("label", "prediction", "score"))
 
 
 def holds_dates(table: Table, name: str, settings: ModelSettings) -> bool:
@@ -71,14 +83,16 @@ class _Recogniser:
         self._table, self._settings = table, settings
         self._found: Columns = dict(given)
 
-    def run(self) -> Columns:
-        for field in ("model", "version", "label", "prediction"):
+    def run(self, wanted: Collection[str]) -> Columns:
+        """`wanted` are the label and the outputs that are still to be looked for."""
+        for field in ("model", "version", *(field for field in wanted if field != "score")):
             self._by_name(field, lambda _: True)
         self._by_name("id", self._is_unique)
         self._by_name("label_timestamp", self._holds_times)
         self._by_name("timestamp", self._holds_times)
         self._only_time_column()
-        self._scores()
+        if "score" in wanted:
+            self._scores()
         return self._found
 
     def _roles(self) -> Roles:

@@ -22,10 +22,11 @@ class TableSample:
         self._files = settings.files
 
     def _cells(self, field: str) -> Cells | None:
-        return Cells(self.table, self.roles.fields[field], self._files) if self.has(field) else None
+        column = self.roles.fields.get(field)
+        return None if column is None else Cells(self.table, column, self._files)
 
     def has(self, field: str) -> bool:
-        return field in self.roles.fields
+        return field in self.roles.fields or field in self.roles.groups
 
     def texts(self, field: str) -> Array:
         cells = self._cells(field)

@@ -19,6 +19,7 @@ from monitor.events.mapping.paths import parse_path
 from monitor.events.mapping.rows import group_rows
 from monitor.files.cells import Cells
 from monitor.files.formats import read_tables
+from monitor.files.gathering import gather
 from monitor.files.names import (
     ENVELOPE,
     LABEL_TIME,
@@ -93,7 +94,7 @@ class _MessageWriter:
         self.mapped = self._layout != Layout()
         task = settings.create_task()
         self._fields = event_fields(settings)
-        self._outputs = task.prediction_fields
+        self._outputs = task.output_fields
         own = (
             task.prediction_fields if side == "predictions" else task.outcome_fields
         ) + settings.extra_fields(side)
@@ -110,7 +111,7 @@ class _MessageWriter:
         else:
             table, roles = find_roles(table, self._fields, self._declared, self.settings.columns)
             message = self._default(table, roles)
-            if self._side == "outcomes" and (roles.classes or roles.fields.keys() & self._outputs):
+            if self._side == "outcomes" and any(map(roles.place, self._outputs)):
                 return self._labelled_rows(table, message)
         return table.lines, list(map(_encode, _objects(message, len(table))))
 
@@ -122,10 +123,11 @@ class _MessageWriter:
         return table.lines[rows], [_encode(objects[row]) for row in rows]
 
     def _default(self, table: Table, roles: Roles) -> dict[str, list[Any]]:
-        message = {
+        gathered = gather(table, roles, self.settings, self._own)
+        message = gathered | {
             name: self._field(table, column, name)
             for name, column in roles.fields.items()
-            if name in ENVELOPE or name in self._own
+            if (name in ENVELOPE or name in self._own) and name not in gathered
         }
         if self._side == "outcomes" and (column := roles.fields.get(LABEL_TIME)):
             labelled, predicted = (

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from monitor.config.columns import Columns
+from monitor.config.columns import GROUPED_FIELDS, Columns, named_columns
 from monitor.events.errors import shown
+from monitor.files.groups import Group, usual_group
 from monitor.tasks.interface import Abilities
 
 ENVELOPE = ("id", "timestamp", "model", "version")
@@ -29,6 +30,17 @@ class Roles:
     fields: dict[str, str]
     classes: dict[str, str]
     features: dict[str, str]
+    groups: dict[str, Group]
+    """The fields that have a column for each quantile or for each label."""
+
+    def place(self, field: str) -> str | Group | None:
+        """As `columns` would give it."""
+        return (
+            self.fields.get(field) or (self.classes if field == "scores" else self.groups.get(field)) or None
+        )
+
+    def columns_of(self, field: str) -> list[str]:
+        return named_columns({field: self.place(field)})
 
     @classmethod
     def of(
@@ -54,6 +66,9 @@ class Roles:
         ]
         fields |= _find_all(rest, dict(zip(usual, usual, strict=True)))
         rest = [name for name in rest if name not in fields.values() and not is_unnamed(name)]
+        groups = _find_groups(rest, [field for field in usual if field not in fields], declared, mapping)
+        grouped = {name for group in groups.values() for name in group.values()}
+        rest = [name for name in rest if name not in grouped]
         nested = {
             name.removeprefix(_FEATURE_PREFIX): name for name in rest if name.startswith(_FEATURE_PREFIX)
         }
@@ -69,11 +84,28 @@ class Roles:
             if "scores" in task_fields and name not in chosen and (match := _CLASS.fullmatch(name.strip()))
         }
         taken = set(classes.values())
+        if "horizon" in fields and "horizon" in declared:  # A forecaster often takes it as an input too.
+            features.setdefault("horizon", fields["horizon"])
         return cls(
             fields,
             classes,
             {chosen.get(name, name): column for name, column in features.items() if column not in taken},
+            groups,
         )
+
+
+def _find_groups(
+    columns: Collection[str], unplaced: Collection[str], declared: Collection[str], mapping: Columns
+) -> dict[str, Group]:
+    groups = {}
+    for field in GROUPED_FIELDS:
+        group = _find_all(columns, named) if isinstance(named := mapping.get(field), dict) else {}
+        if not group and field in unplaced:
+            features = set(map(normalize_name, declared))
+            group = usual_group(field, [name for name in columns if normalize_name(name) not in features])
+        if group:
+            groups[field] = group
+    return groups
 
 
 def find_column(columns: Collection[str], name: str) -> str | None:
@@ -105,4 +137,4 @@ def is_unnamed(name: str) -> bool:
 
 
 def is_numeric_field(name: str, abilities: Abilities) -> bool:
-    return name.startswith("score") or (abilities.predicts_number and name in ("prediction", "label"))
+    return name.startswith("score") or (abilities.has_numeric_label and name in ("prediction", "label"))

@@ -106,8 +106,7 @@ class _ReferenceReader:
 
     def _warn_of_absent_columns(self) -> None:
         for field, name in self.settings.columns.items():
-            found = field in self.roles.fields or (field == "scores" and self.roles.classes)
-            if name is not None and not found and field in (*self.fields, "timestamp"):
+            if name is not None and not self.roles.place(field) and field in (*self.fields, "timestamp"):
                 self._warn(f"the reference lacks the column that columns.{field} names", str(name))
 
     def _times(self) -> Array | None:
@@ -178,9 +177,16 @@ class _ReferenceReader:
         return texts
 
     def _outputs(self, times: Array | None) -> tuple[dict[str, Array], Labelled | None]:
+        from monitor.files.gathering import gather
+
+        gathered = gather(self.table, self.roles, self.settings, self.fields)
         columns = {name: self.roles.fields[name] for name in self.fields if name in self.roles.fields}
+        columns |= {name: self.roles.columns_of(name)[0] for name in gathered}
         columns |= {CLASS_PREFIX + name: column for name, column in self.roles.classes.items()}
-        raw = {name: self._field(name, column) for name, column in columns.items()}
+        raw = {
+            name: boxed(gathered[name]) if name in gathered else self._field(name, column)
+            for name, column in columns.items()
+        }
         fields, _ = self.task.read_table(raw)
         read = self.task.read_predictions(fields)
         traffic = self._traffic(fields, times) if raw and self.task.reads_traffic else {}
@@ -202,7 +208,7 @@ class _ReferenceReader:
         if not outputs:
             names = [
                 f"{CLASS_PREFIX}CLASS" if name == "scores" else name
-                for name in self.task.prediction_fields[: 1 if self.task.reads_traffic else None]
+                for name in self.task.output_fields[: 1 if self.task.reads_traffic else None]
             ]
             self._warn("the model's output is absent, so it has no reference", " or ".join(names))
             return outputs, None
