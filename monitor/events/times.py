@@ -16,13 +16,14 @@ import numpy as np
 
 from detectors.column import Array
 from monitor.events.errors import shown
+from monitor.events.uniform_times import read_uniform_times
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _END = 253_402_300_800_000_000  # the year 10000
 _UNREADABLE = -1
 _QUARTER_HOUR = 900_000_000
 # Values are read in chunks, so that one unusual value slows only its own chunk.
-_CHUNK = 512
+_CHUNK = 1024
 # An epoch below each bound is in seconds, milliseconds or microseconds; above them, in nanoseconds.
 _UNIT_BOUNDS = (10**11, 10**14, 10**17)
 _NUMBER = re.compile(r"\d{1,20}(\.\d{0,20})?([eE]\+?\d{1,2})?", re.ASCII)
@@ -131,6 +132,8 @@ def _read_column(values: Sequence[Any], zone: ZoneInfo) -> Array | None:
     """Read values that are all epoch numbers or all ISO 8601 just as `_read` would, but faster. Else None."""
     if type(values[0]) in (int, float):
         return _read_epochs(values)
+    if (micros := read_uniform_times(values)) is not None:
+        return micros
     try:
         moments = list(map(datetime.fromisoformat, values))
     except (ValueError, TypeError):

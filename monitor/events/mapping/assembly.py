@@ -57,13 +57,11 @@ class _Checks:
 
     def ids(self) -> list[Any]:
         values = self.rows.column("id")
-        try:
-            lengths = set(map(str.__len__, values))
+        if set(map(type, values)) == {str}:
+            lengths = set(map(len, values))
             # `canonical_text` changes no text longer than "false", so longer ids are used as they are.
             if min(lengths) > len("false") and max(lengths) <= MAX_ID_LENGTH:
                 return values
-        except TypeError:
-            pass
         ids = [text if text and len(text) <= MAX_ID_LENGTH else None for text in map(canonical_text, values)]
         if self.wanted.needs_id and None in ids:
             for row in (row for row, text in enumerate(ids) if text is None):
@@ -115,8 +113,8 @@ class _Checks:
     def features(self) -> Sequence[Any]:
         if self.wanted.side == "outcomes":
             return [{}] * len(self.rows.records)
-        if isinstance(self.rows, DefaultRows) and self.rows.shape:
-            return self.rows.uniform_features(self.rows.shape)
+        if isinstance(self.rows, DefaultRows) and self.rows.features:
+            return self.rows.uniform_features(self.rows.features)
         values = self.rows.column("features")
         if set(map(type, values)) == {dict} and max(map(len, values)) <= MAX_FEATURES:
             return values

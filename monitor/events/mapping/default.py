@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -16,10 +15,12 @@ from monitor.events.limits import MAX_MESSAGE_BYTES
 from monitor.events.mapping.paths import key_path
 from monitor.events.mapping.rows import IDENTITY, pick
 from monitor.events.records import Records
-from monitor.events.uniform import Shape, UniformFeatures
+from monitor.events.uniform import FeatureColumns, Shape, UniformFeatures, flat_fields
 
 _MIN_ROWS_FOR_SHAPE = 100
 _LONGEST_PAUSE = 100
+# Messages become columns a few at a time, while their values are still in the processor's cache.
+_VALUES_AT_ONCE = 4_000
 
 
 def _storable(depth: int) -> Any:
@@ -41,23 +42,29 @@ _only_features = msgspec.json.Decoder(_Features).decode
 @dataclass(slots=True)
 class DefaultRows:
     records: Array
-    structs: list[Any]
-    attributes: dict[str, str]
+    columns: dict[str, list[Any]]
     values: Sequence[bytes | None]
-    shape: Shape | None = None
-    """Set when all messages have the same features, which are then structs rather than dicts."""
+    features: dict[str, Array] | None = None
+    """Set when all messages have the same features, which are then not among the `columns`."""
 
     def take(self, rows: Array) -> Self:
-        return replace(self, records=self.records[rows], structs=pick(self.structs, rows))
+        if len(rows) == len(self.records):
+            return self
+        return replace(
+            self,
+            records=self.records[rows],
+            columns={name: pick(column, rows) for name, column in self.columns.items()},
+            features=self.features and {name: column[rows] for name, column in self.features.items()},
+        )
 
     def column(self, field: str) -> list[Any]:
-        return list(map(attrgetter(self.attributes[field]), self.structs))
+        if field == "features" and self.features:
+            return [True] * len(self.records)  # Only their presence is asked for in this way.
+        return self.columns[field].copy()
 
-    def uniform_features(self, shape: Shape) -> UniformFeatures:
-        def reread(row: int) -> dict[str, Any]:
-            return _only_features(self.values[self.records[row]] or b"").features
-
-        return UniformFeatures(shape, self.column("features"), reread)
+    def uniform_features(self, columns: dict[str, Array]) -> UniformFeatures:
+        values, records = self.values, self.records
+        return UniformFeatures(columns, lambda row: _only_features(values[records[row]] or b"").features)
 
     def explain(self, field: str, row: int) -> str:
         try:
@@ -86,11 +93,8 @@ class DefaultReader:
         if max(map(len, filter(None, values)), default=0) > MAX_MESSAGE_BYTES:
             offered = [value if len(value or b"") <= MAX_MESSAGE_BYTES else None for value in values]
         if self._uniform is not None:
-            shape, decode = self._uniform
             try:
-                rows = DefaultRows(
-                    np.arange(len(values)), list(map(decode, offered)), self._attributes, values, shape
-                )
+                rows = self._read_uniform(values, offered, *self._uniform)
             except (ValueError, TypeError, RecursionError):
                 # Back off: each failure doubles the number of batches before a shape is tried again.
                 self._uniform = None
@@ -101,6 +105,18 @@ class DefaultReader:
         rows, refused = self._read_any(records, offered)
         self._look_for_shape(rows)
         return rows, refused
+
+    def _read_uniform(
+        self, values: Sequence[Any], offered: Sequence[Any], shape: Shape, decode: Callable[[Any], Any]
+    ) -> DefaultRows:
+        columns: dict[str, list[Any]] = {name: [] for name in self._attributes if name != "features"}
+        features, width = FeatureColumns(shape), len(self._attributes)
+        size = max(16, _VALUES_AT_ONCE // (width + len(shape.numeric)))
+        for start in range(0, len(offered), size):
+            fields = flat_fields(map(decode, offered[start : start + size]))
+            for place, name in enumerate(self._attributes):
+                (features.add if name == "features" else columns[name].extend)(fields[place::width])
+        return DefaultRows(np.arange(len(values)), columns, values, features.finish(len(values)))
 
     def _event_struct(self, shape: Shape | None = None) -> Any:
         value = _storable(4)
@@ -114,7 +130,7 @@ class DefaultReader:
     def _look_for_shape(self, rows: DefaultRows) -> None:
         if self._batches_to_wait:
             self._batches_to_wait -= 1
-        elif "features" in self._attributes and len(rows.structs) >= _MIN_ROWS_FOR_SHAPE:
+        elif "features" in self._attributes and len(rows.records) >= _MIN_ROWS_FOR_SHAPE:
             shape = Shape.of(rows.column("features"))
             if shape is not None:
                 self._uniform = shape, msgspec.json.Decoder(self._event_struct(shape)).decode
@@ -141,7 +157,9 @@ class DefaultReader:
                 refused[-1].refuse(refusal)
             skipped.append(record)
         kept = np.delete(np.arange(len(values)), skipped) if skipped else np.arange(len(values))
-        return DefaultRows(kept, structs, self._attributes, values), refused
+        fields, width = flat_fields(structs), len(self._attributes)
+        columns = {name: fields[place::width] for place, name in enumerate(self._attributes)}
+        return DefaultRows(kept, columns, values), refused
 
     def _read_with_general_parser(self, value: bytes) -> Any:
         check_size(value)
