@@ -1,8 +1,9 @@
 """What the join remembers of each id, in generations of event time that are dropped whole."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
+from operator import not_
 from typing import Any, TypeAlias
 
 import msgspec
@@ -10,6 +11,7 @@ import numpy as np
 
 from detectors.column import Array
 from monitor.common.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
+from monitor.state.frame import boxed
 from monitor.state.store import Space
 
 StoredPrediction: TypeAlias = tuple[str, int, Any, int, Any]
@@ -21,6 +23,7 @@ Entry: TypeAlias = tuple[list[StoredPrediction], list[StoredOutcome]]
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Entry).decode
 _serial_key = struct.Struct(">I").pack
+_DIGEST_BYTES = 16
 
 
 class Generation(msgspec.Struct, order=True):
@@ -65,14 +68,13 @@ class Entries:
             self._space.drop(_serial_key(serial), _serial_key(serial + 1))
 
     def save(self) -> None:
-        keys, values = list(self.changed), list(map(_encode, self.changed.values()))
-        if keys:
+        if self.changed:
+            keys = np.frombuffer(b"".join(self.changed), f"V{len(self._prefix(0)) + _DIGEST_BYTES}")
+            values = boxed(list(map(_encode, self.changed.values())))
             # RocksDB inserts keys twice as fast in order. The serial and four bytes of the digest decide it.
-            letters = np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -1)
-            order = np.argsort(letters[:, -20:-12].copy().view(">u8").ravel().astype(np.uint64)).tolist()
-            self._space.store.put_unread(
-                zip(map(keys.__getitem__, order), map(values.__getitem__, order), strict=True)
-            )
+            leading = keys.view(np.uint8).reshape(len(keys), -1)[:, -20:-12].copy().view(">u8")
+            order = np.argsort(leading.ravel().astype(np.uint64))
+            self._space.store.put_unread(keys[order].tolist(), values[order].tolist())
         self.changed = {}
 
     def _by_generation(
@@ -85,25 +87,26 @@ class Entries:
 
     def _load(self, digests: Sequence[bytes], start: int) -> list[bytes]:
         home = self._generation(start)
-        prefix = self._prefix(home.serial)
-        keys = [prefix + digest for digest in digests]
+        own_prefix = self._prefix(home.serial)
+        keys = [own_prefix + digest for digest in digests]
         changed = self.changed
-        unfound: Sequence[int] = range(len(keys))
+        unfound = keys
         ahead: list[tuple[bytes, bytes]] = []
         for generation in self._state.generations:
             if generation.end <= start - self._reach or generation.start >= home.end + self._reach:
                 continue
             if generation is home:
-                unfound = self._read({row: keys[row] for row in unfound}, keys)
+                unfound = self._read(keys, keys)
                 continue
             prefix = self._prefix(generation.serial)
-            candidates = {row: prefix + digests[row] for row in unfound}
-            absent = self._read(candidates, candidates if generation > home else keys)
-            found = [(keys[row], key) for row, key in candidates.items() if key in changed]
+            own_keys = unfound
+            others = [prefix + key[-_DIGEST_BYTES:] for key in own_keys]
+            absent = self._read(others, others if generation > home else own_keys)
+            found = compress(zip(own_keys, others, strict=True), map(changed.__contains__, others))
             if generation > home:
                 ahead += found
             else:
-                changed.update((own, changed[older]) for own, older in found)
+                changed.update([(own, changed[older]) for own, older in found])
                 unfound = absent
         for own, newer in ahead:
             if changed.setdefault(own, changed[newer]) is not changed[newer]:
@@ -111,17 +114,16 @@ class Entries:
                 changed[own] = changed[newer]
         return keys
 
-    def _read(self, keys: dict[int, bytes], into: Mapping[int, bytes] | Sequence[bytes]) -> list[int]:
-        """Bring the rows' stored entries into `changed`, under `into`. Returns the rows that have none."""
-        changed, absent = self.changed, []
-        on_disk = [row for row, key in keys.items() if key not in changed]
-        values = self._space.store.get_committed([keys[row] for row in on_disk])
-        for row, value in zip(on_disk, values, strict=True):
-            if value is None:
-                absent.append(row)
-            else:
-                changed[into[row]] = _decode(value)
-        return absent
+    def _read(self, keys: list[bytes], into: list[bytes]) -> list[bytes]:
+        """Bring each key's stored entry into `changed`, under its like in `into`.
+
+        Returns those of `into` whose key has no entry.
+        """
+        on_disk = list(map(not_, map(self.changed.__contains__, keys)))
+        values = self._space.store.get_committed(list(compress(keys, on_disk)))
+        into = list(compress(into, on_disk))
+        self.changed.update(zip(compress(into, values), map(_decode, filter(None, values)), strict=True))
+        return list(compress(into, map(not_, values)))
 
     def _generation(self, start: int) -> Generation:
         state = self._state

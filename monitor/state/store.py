@@ -1,8 +1,12 @@
 """RocksDB as one ordered map whose changes become durable together, at `commit`."""
 
 import re
+import resource
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,11 +14,13 @@ import rocksdict
 
 from detectors import codec
 from monitor.common.errors import ServiceError
+from monitor.state.options import database_options
 
 T = TypeVar("T")
 FORMAT = 1
 _FORMAT_KEY = b"format"
-_MIB = 1 << 20
+_TRIAL_READS = 128
+_READERS = 16
 _OUT_OF_ROOM = re.compile("No space left|quota exceeded|File too large")
 _ADVICE_WHEN_FULL = "Free some space and start again; the last commit is intact."
 _ADVICE_WHEN_DAMAGED = (
@@ -30,15 +36,15 @@ class StateError(ServiceError):
 class Changes:
     """Changes to the database that become durable together. Reads see them before that."""
 
-    def __init__(self, path: Path, db: rocksdict.Rdict, write_options: rocksdict.WriteOptions) -> None:
+    def __init__(self, path: Path, db: rocksdict.Rdict, *, durable: bool) -> None:
         self.path = path
         self.held = False
         """Set on a branch while another thread uses it, so that the store's commit leaves it out."""
         self._db = db
-        self._write_options = write_options
+        self._durable = durable
         self._changes: dict[bytes, bytes | None] = {}
         self._dropped: list[tuple[bytes, bytes]] = []
-        self._bulk: list[Callable[[rocksdict.WriteBatch], None]] = []
+        self._bulk: list[Callable[[rocksdict.WriteBatch], object]] = []
 
     def space(self, name: str) -> "Space":
         return Space(self, b"").child(name)
@@ -49,8 +55,19 @@ class Changes:
         return None if self._is_dropped(key) else self.get_committed([key])[0]
 
     def get_committed(self, keys: list[bytes]) -> list[bytes | None]:
+        """If the first of many keys are not in the page cache, the disk is asked for several at a time."""
+        read: Callable[[list[bytes]], list[bytes | None]] = self._db.get  # type: ignore[assignment]
         with _explained(self.path, "read"):
-            return self._db.get(keys)  # type: ignore[arg-type,return-value]
+            if len(keys) <= 2 * _TRIAL_READS:
+                return read(keys)
+            before = _blocks_read()
+            values, rest = read(keys[:_TRIAL_READS]), keys[_TRIAL_READS:]
+            if _blocks_read() == before:
+                return values + read(rest)
+            size = -(-len(rest) // _READERS)
+            with ThreadPoolExecutor(_READERS) as pool:
+                parts = pool.map(read, [rest[start : start + size] for start in range(0, len(rest), size)])
+                return [*values, *chain.from_iterable(parts)]
 
     def committed_items(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
         """In order, one at a time."""
@@ -66,15 +83,9 @@ class Changes:
         """A None value deletes the key."""
         self._changes[key] = value
 
-    def put_unread(self, items: Iterable[tuple[bytes, bytes]]) -> None:
-        """The quick way for many values that nothing reads before the next commit, when `items` is read."""
-
-        def put_all(batch: rocksdict.WriteBatch) -> None:
-            put = batch.put
-            for key, value in items:
-                put(key, value)
-
-        self._bulk.append(put_all)
+    def put_unread(self, keys: Iterable[bytes], values: Iterable[bytes]) -> None:
+        """The quick way for many values that nothing reads before the next commit."""
+        self._bulk.append(lambda batch: deque(map(batch.put, keys, values), maxlen=0))
 
     def keys(self, start: bytes, stop: bytes) -> list[bytes]:
         found = {key for key, _ in self.committed_items(start, stop) if not self._is_dropped(key)}
@@ -101,8 +112,13 @@ class Changes:
                     batch.delete(key)
                 else:
                     batch.put(key, value)
+        options = rocksdict.WriteOptions()
+        options.disable_wal = not self._durable  # type: ignore[assignment,method-assign]
         with _explained(self.path, "write"):
-            self._db.write(batch, self._write_options)
+            self._db.write(batch, options)
+            if self._durable:
+                # A write that synced by itself would hold up every other thread until the disk answered.
+                self._db.flush_wal(True)
         for part in parts:
             part._changes, part._dropped, part._bulk = {}, [], []
 
@@ -114,14 +130,13 @@ class Store(Changes):
     """A store that is not `durable` skips the log, for scratch use."""
 
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        write_options = rocksdict.WriteOptions()
-        write_options.sync = durable
-        write_options.disable_wal = not durable  # type: ignore[assignment,method-assign]
-        options = _options()
+        options = database_options()
         # RocksDB would start afresh over data files whose index is lost.
         options.create_if_missing(not any(path.glob("*.sst")) and not any(path.glob("*.log")))
         with _explained(path, "open"):
-            super().__init__(path, rocksdict.Rdict(str(path), options), write_options)
+            # Unless the column family is named, rocksdict gives it the options that it was created with.
+            db = rocksdict.Rdict(str(path), options, {"default": options})
+        super().__init__(path, db, durable=durable)
         self._branches: list[Changes] = []
         stored = self.get(_FORMAT_KEY)
         if stored is None:
@@ -132,7 +147,7 @@ class Store(Changes):
 
     def branch(self) -> Changes:
         """Changes to keys that no other branch touches, which can be held back from a commit or discarded."""
-        self._branches.append(Changes(self.path, self._db, self._write_options))
+        self._branches.append(Changes(self.path, self._db, durable=self._durable))
         return self._branches[-1]
 
     def discard(self, branch: Changes) -> None:
@@ -210,6 +225,10 @@ class Space:
         return self.prefix + start, self.prefix[:-1] + b"\1" if stop is None else self.prefix + stop
 
 
+def _blocks_read() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+
+
 @contextmanager
 def _explained(path: Path, action: str) -> Iterator[None]:
     try:
@@ -217,23 +236,3 @@ def _explained(path: Path, action: str) -> Iterator[None]:
     except Exception as error:  # rocksdict raises nothing more specific
         advice = _ADVICE_WHEN_FULL if _OUT_OF_ROOM.search(str(error)) else _ADVICE_WHEN_DAMAGED
         raise StateError(f"cannot {action} the state in {path}: {error}. {advice}") from error
-
-
-def _options() -> rocksdict.Options:
-    table = rocksdict.BlockBasedOptions()
-    # Ids are random, so a larger cache of blocks would seldom be hit.
-    table.set_block_cache(rocksdict.Cache(16 * _MIB))
-    table.set_data_block_index_type(rocksdict.DataBlockIndexType.binary_and_hash())
-    table.set_bloom_filter(10, False)
-    options = rocksdict.Options(raw_mode=True)
-    options.set_block_based_table_factory(table)
-    # Recent entries are the likeliest to be read, so only the deeper levels are compressed.
-    plain, packed = rocksdict.DBCompressionType.none(), rocksdict.DBCompressionType.lz4()
-    options.set_compression_per_level([plain, plain, packed])
-    options.set_write_buffer_size(32 * _MIB)
-    # Most lookups are of new ids, and this filter answers them without a search of the write buffer.
-    options.set_memtable_prefix_bloom_ratio(0.05)
-    options.set_memtable_whole_key_filtering(True)
-    options.set_allow_concurrent_memtable_write(False)
-    options.set_keep_log_file_num(2)
-    return options

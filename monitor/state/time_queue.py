@@ -2,6 +2,7 @@
 
 import heapq
 import struct
+from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 import msgspec
@@ -34,33 +35,34 @@ class TimeQueue(Generic[F]):
         self._space = space
         self._index = Stored(space, _INDEX, _Index, _Index)
         self._fresh: list[F] = []
+        self._fresh_from: int | None = None
         self._unsaved: dict[int, F] = {}
 
     def push(self, frame: F) -> None:
         if len(frame):
-            self._fresh.append(frame.in_time_order())
+            self._fresh.append(frame)
+            self._fresh_from = _least(self._fresh_from, int(frame.times.min()))
 
     def earliest(self) -> int | None:
-        times = [int(frame.times[0]) for frame in self._fresh] + [
-            time for time, _ in self._index.peek.chunks[:1]
-        ]
-        return min(times, default=None)
+        chunks = self._index.peek.chunks
+        return _least(self._fresh_from, chunks[0][0]) if chunks else self._fresh_from
 
     def release(self, until: int) -> F | None:
         """The next rows before `until`, a bounded number of them; None when there are no more."""
         earliest = self.earliest()
         if earliest is None or earliest >= until:
             return None
-        self._seal()
-        heap = self._index.value.chunks
-        taken: list[F] = []
-        values = 0
+        if _values(self._fresh) > _RELEASE_VALUES // 2:
+            self._seal()
+        # Fresh rows are sorted only here, together with the rest, since each sort copies every column.
+        taken, self._fresh, self._fresh_from = self._fresh, [], None
+        heap, values = self._index.value.chunks, _values(taken)
         while heap and heap[0][0] < until:
             if values >= (_TIED_VALUES if heap[0][0] == earliest else _RELEASE_VALUES):
                 break
             _, serial = heapq.heappop(heap)
             taken.append(chunk := self._remove(serial))
-            values += len(chunk) * len(chunk.columns)
+            values += _values([chunk])
         bound = max(min(until, heap[0][0]) if heap else until, earliest + 1)
         rows = self._kind.concat(taken).in_time_order()
         cut = int(np.searchsorted(rows.times, bound))
@@ -77,7 +79,7 @@ class TimeQueue(Generic[F]):
     def _seal(self) -> None:
         if self._fresh:
             self._add(self._kind.concat(self._fresh).in_time_order())
-            self._fresh.clear()
+            self._fresh, self._fresh_from = [], None
 
     def _add(self, rows: F) -> None:
         size = max(1, _CHUNK_VALUES // max(1, len(rows.columns)))
@@ -94,3 +96,11 @@ class TimeQueue(Generic[F]):
         if chunk is None:
             raise StateError(f"the state in {self._space.store.path} is damaged: queued rows are missing")
         return chunk
+
+
+def _values(frames: Sequence[Frame]) -> int:
+    return sum(len(frame) * len(frame.columns) for frame in frames)
+
+
+def _least(time: int | None, other: int) -> int:
+    return other if time is None else min(time, other)
