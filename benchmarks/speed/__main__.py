@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import posting, product
+from benchmarks.speed import posting, product, stored
 from benchmarks.speed.traffic import PARTITIONS, WINDOW_ROWS, Traffic, reference, table
 from monitor.kafka.local_broker import LocalBroker
 from tests.support.daemon import COMMAND, read_topic
@@ -49,7 +49,7 @@ class Bench:
     def tidegauge(self, traffic, client="confluent"):
         daemon = self.daemon(traffic, client)
         if traffic.stored:
-            product.store_predictions(daemon, traffic)
+            stored.fill(daemon, traffic.stored, traffic.predictions)
         figures = product.measure(daemon, traffic)
         shutil.rmtree(daemon.folder)
         return figures
