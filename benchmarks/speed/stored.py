@@ -61,7 +61,7 @@ def _entries(prefix, count, start, end, random):
 
 
 def copy(store, daemon, *, cold):
-    """Table files never change, so they are linked. They are then read into the page cache, or put out of it."""
+    """Table files never change, so they are linked. Each is read into the page cache, or put out of it."""
     target = load_config(daemon.config_path).state_dir / "store"
     target.mkdir(parents=True)
     for path in store.iterdir():

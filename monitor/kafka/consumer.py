@@ -12,6 +12,7 @@ from monitor.events.records import Records
 from monitor.kafka.access import Access
 from monitor.kafka.driver import REQUEST_SECONDS, Cluster, Fetched, Reader, Topic, is_same_topic
 from monitor.kafka.interface import Loss, Partition, Position, Progress
+from monitor.kafka.interleaving import open_reader, topics_to_read_apart
 from monitor.kafka.metadata import Metadata, MetadataPoller
 from monitor.kafka.positions import Positions
 
@@ -44,6 +45,7 @@ class ClusterConsumer:
         self._fetched_ends: dict[Partition, int] = {}
         self._reading: set[Partition] = set()
         self._paused: frozenset[str] = frozenset()
+        self._apart: frozenset[str] = frozenset()
         self._reader: Future[Reader] | None = None
         self._metadata_after = 0.0
         self._held: Fetched | None = None
@@ -111,11 +113,14 @@ class ClusterConsumer:
         }
         for loss in losses:
             self._fetched_ends.pop(loss.partition, None)
-        if losses or readable != self._reading:
+        offsets = {partition: self._positions.current[partition].offset for partition in readable}
+        lags = {p: metadata.spans[p].stop - offset for p, offset in offsets.items() if p in metadata.spans}
+        apart = topics_to_read_apart(lags, self._apart)
+        if losses or readable != self._reading or apart != self._apart:
             self._stop_reading()
+            self._apart = apart
             if readable:
-                offsets = {partition: self._positions.current[partition].offset for partition in readable}
-                self._reader = in_background(self._cluster.open_reader, offsets)
+                self._reader = in_background(open_reader, self._cluster, offsets, apart)
                 self._reading = readable
         return losses
 

@@ -49,6 +49,7 @@ class Fetched:
     ends: dict[Partition, int] = field(default_factory=dict)
     """High watermarks that came with the records."""
     out_of_range: set[Partition] = field(default_factory=set)
+    last: Envelope | None = None
     _topics: dict[str, tuple[list[bytes | None], list[int], list[Envelope]]] = field(default_factory=dict)
 
     def add(
@@ -62,6 +63,7 @@ class Fetched:
         all_values += values
         all_partitions += partitions
         all_envelopes += envelopes
+        self.last = all_envelopes[-1] if values else self.last
         self.count += len(values)
         self.value_bytes += sum(map(len, filter(None, values)))
 

@@ -77,9 +77,9 @@ class Join:
     ) -> Joined:
         joined = Joined()
         entries, epoch, waiting = self.entries.changed, self.state.epoch, self.state.waiting
-        pair, horizon = joined.pairs.append, self._horizon
+        pair, horizon, settled = joined.pairs.append, self._horizon, self.state.settled
         listed = times.tolist()
-        is_open = (self.deadline(times) > self.state.settled).tolist()
+        is_open = (self.deadline(times) > settled).tolist()
         for row, key in self.entries.fetch(digests, times):
             entry = entries.get(key)
             version, predicted = versions[row], listed[row]
@@ -91,7 +91,7 @@ class Join:
             if not entry[0] and len(entry[1]) == 1:
                 # Kept apart for speed: in a backlog, the small outcomes are often read first.
                 time, outcome, deadline = entry[1][0]
-                if 0 <= time - predicted <= horizon and is_open[row] and self._is_waiting(deadline):
+                if 0 <= time - predicted <= horizon and is_open[row] and deadline and deadline > settled:
                     waiting[deadline] -= 1
                     entry[0].append(prediction)
                     entry[1][0] = (time, outcome, None)

@@ -153,7 +153,7 @@ class FeatureReader:
             )
         limit = MAX_LENGTH_FOR_A_FORMAT if fold_name(name) in self._with_format else MAX_VALUE_LENGTH
         with suppress(TypeError):
-            if max(map(str.__len__, filter(None, values)), default=0) <= limit:
+            if max(map(str.__len__, filter(None, set(values))), default=0) <= limit:
                 return column
         if kind is None and self.expects(name) and list in set(map(type, values)):
             return self._packed(name, values, limit)

@@ -239,3 +239,19 @@ def test_a_paused_topic_waits_with_its_lag_known_while_others_are_read(broker, t
     reading.consumer.pause([])
     reading.until_caught_up(4)
     assert (reading.values[2:], reading.losses) == ([b"second", b"third"], [])
+
+
+def test_two_long_backlogs_are_read_whole_and_then_followed(broker, topic, settings, read, monkeypatch):
+    monkeypatch.setattr("monitor.kafka.interleaving.LONG_BACKLOG", 100)
+    names = [topic(), topic(), topic()]
+    for name, count in zip(names, (3_000, 2_000, 5), strict=True):
+        write(broker, name, numbered(0, count))
+    reading = read(settings, *names)
+    reading.until(lambda _: reading.values, max_records=50)
+    assert reading.consumer._apart == set(names[:2])
+    reading.until(lambda _: not reading.consumer._apart)
+    write(broker, names[0], numbered(3_000, 3_010))
+    reading.until_caught_up(5_015)
+    for name, count in zip(names, (3_010, 2_000, 5), strict=True):
+        values = [value for batch in reading.batches if batch.topic == name for value in batch.values]
+        assert values == numbered(0, count)
