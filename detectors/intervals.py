@@ -12,6 +12,7 @@ from detectors.performance.binary import BinarySummary
 from detectors.performance.multiclass import OTHER, MulticlassSummary
 from detectors.performance.probabilities import Probabilities
 from detectors.performance.regression import RegressionSummary
+from detectors.performance.weighted import in_effective_rows
 
 Interval: TypeAlias = tuple[float, float]
 Z = 1.959963984540054
@@ -21,6 +22,7 @@ _EPSILON = float(np.finfo(float).eps)
 def intervals(summary: object, metrics: Mapping[str, float]) -> dict[str, Interval]:
     """An interval for each of the summary's `metrics` that has a closed form."""
     found: dict[str, Interval] = {}
+    summary = in_effective_rows(summary)
     if metrics and isinstance(summary, BinarySummary):
         found = _binary(summary, metrics)
     elif metrics and isinstance(summary, MulticlassSummary):
@@ -93,11 +95,7 @@ def _multiclass(summary: MulticlassSummary, metrics: Mapping[str, float]) -> dic
         deviations, scored = [], summary.scored.count
         for name, positives in sorted(summary.scored_labels.items()):
             if 0 < positives < scored:
-                histogram = summary.class_scores.get(name)
-                values, counts = histogram.occupied() if histogram else (np.empty(0), np.empty((2, 0)))
-                counts = counts[:, values > 0]
-                at_zero = np.array([scored, positives]) - counts.sum(1)
-                deviations.append(math.sqrt(_delong(*np.column_stack([at_zero, counts]))))
+                deviations.append(math.sqrt(_delong(*summary.score_counts(name))))
         # The classes' covariances are not kept, so this is the most that their mean could vary.
         found["roc_auc"] = _share(metrics["roc_auc"], float(np.mean(deviations)) ** 2, scored / 2)
     return found
@@ -135,7 +133,7 @@ def _regression(summary: RegressionSummary, metrics: Mapping[str, float]) -> dic
         return {}
     losses, counts = summary.losses()
     low, high = _mean(metrics["mse"], losses**2, counts)
-    bias, freedom = metrics["bias"], summary.count - 1
+    bias, freedom = metrics["bias"], float(summary.count) - 1
     reach = float(stdtrit(freedom, 0.975)) * math.sqrt(max(metrics["mse"] - bias**2, 0) / freedom)
     return {
         "mae": _mean(metrics["mae"], losses, counts),

@@ -48,8 +48,12 @@ def one_of_many(rule: Rule, rules: int) -> Rule:
     return rule
 
 
-def rates(metrics: Mapping[str, float], min_count: int = 1) -> dict[str, float]:
+def rates(
+    metrics: Mapping[str, float], min_count: int = 1, rows: Mapping[str, float] | None = None
+) -> dict[str, float]:
     """The rates of a binary classifier that rest on at least `min_count` pairs.
+
+    Where `metrics` are weighted, `rows` are the unweighted ones, which count the pairs.
 
     >>> rates({"tp": 40, "fp": 60, "fn": 10, "tn": 890}, min_count=100)["selection_rate"]
     0.1
@@ -57,14 +61,19 @@ def rates(metrics: Mapping[str, float], min_count: int = 1) -> dict[str, float]:
     found = {}
     for name, sides in _RATES.items():
         counted, others = (sum(metrics.get(cell, 0) for cell in cells) for cells in sides)
-        if counted + others >= min_count:
+        pairs = sum((rows or metrics).get(cell, 0) for cells in sides for cell in cells)
+        if pairs >= min_count and counted + others > 0:
             found[name] = counted / (counted + others)
     return found
 
 
-def gaps(groups: Mapping[str, Mapping[str, float]], min_count: int) -> dict[str, tuple[float, str, str]]:
+def gaps(
+    groups: Mapping[str, Mapping[str, float]],
+    min_count: int,
+    rows: Mapping[str, Mapping[str, float]] | None = None,
+) -> dict[str, tuple[float, str, str]]:
     """For each rate: the highest less the lowest among the groups, then the names of those two."""
-    by_group = {group: rates(metrics, min_count) for group, metrics in groups.items()}
+    by_group = {group: rates(own, min_count, (rows or {}).get(group)) for group, own in groups.items()}
     found = {}
     for name in _RATES:
         ranked = sorted((own[name], group) for group, own in by_group.items() if name in own)

@@ -83,6 +83,8 @@ class PeriodFigures:
     """Why figures are absent or need care, by subject: `period`, `drift` or `performance`."""
     compared: "PeriodFigures | None" = None
     """The other period's own figures, where one was asked for."""
+    unweighted: tuple[str, ...] = ()
+    """As in `ModelSnapshot`."""
 
     def shown_in(self, model: ModelSnapshot) -> ModelSnapshot:
         """The snapshot with this period's figures in place of the latest ones, for the page's templates."""

@@ -36,6 +36,14 @@ def figures_as_json(figures: PeriodFigures) -> dict[str, Any]:
             answer["label_drift"] = plain(performance.label_drift.scores)
     for name, section in figures.sections.items():
         answer[name] = plain(section.view) | period | {"count": section.count, "unit": section.unit}
+        if figures.unweighted:
+            answer[name]["weighted"] = name not in figures.unweighted
+    if figures.unweighted:
+        answer["weights"] = {
+            "effective_scored": (drift and drift.effective) or 0.0,
+            "effective_labelled": (performance and performance.effective) or 0.0,
+            "unweighted": list(figures.unweighted),
+        }
     if figures.timeline:
         answer["timeline"] = plain(figures.timeline)
     if figures.compared:

@@ -33,6 +33,7 @@ class Counts:
     changes: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """Signals of sequential detectors, by detector and level."""
     carried: int = 0
+    without_weight: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,8 @@ class DriftView:
     end: float
     count: int
     columns: Mapping[str, ColumnView]
+    effective: float | None = None
+    """For a weighted model, the effective number of rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,8 @@ class PerformanceView:
     labelled: int
     report: Report
     label_drift: ColumnView | None
+    effective: float | None = None
+    """For a weighted model, the effective number of labelled rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,6 +160,8 @@ class ModelSnapshot:
     has_outcomes: bool = True
     label_title: str = "Labels"
     """What the task calls its labels."""
+    unweighted: tuple[str, ...] = ()
+    """Empty unless the model is weighted: the checks and analyses that still count each row once."""
     counts: Counts = Counts()
     watermarks: Mapping[str, float] = field(default_factory=dict)
     """By side: `predictions` and `outcomes`."""

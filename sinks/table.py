@@ -112,6 +112,8 @@ def _unread(view: ModelSnapshot, model: _Model) -> Iterable[str]:
     """What was not measured at all. It comes first, since it changes what the lack of an alert means."""
     if "outputs" in view.notes:
         yield view.notes["outputs"]
+    if "weight_faults" in view.notes:
+        yield view.notes["weight_faults"]
     for name, figures in model.totals.get("scorers", {}).items():
         if not figures.get("scored"):
             cases = ", ".join(f"{figures[state]:,} {state}" for state in CASE_STATES if figures.get(state))
@@ -121,6 +123,10 @@ def _unread(view: ModelSnapshot, model: _Model) -> Iterable[str]:
 def _notes(view: ModelSnapshot, model: _Model) -> Iterable[str]:
     if "reference" in view.notes:
         yield view.notes["reference"]
+    if weights := model.totals.get("weights"):
+        yield view.notes["weights"]
+        if effective := weights["effective_labelled"]:
+            yield f"The labelled predictions are worth {effective:,.0f} rows of equal weight."
     if not model.totals["metrics"] and "performance" in view.notes:
         yield view.notes["performance"]
     if invalid := view.counts.invalid_values:

@@ -98,6 +98,19 @@ def model() -> list[Panel]:
             {"up to {{bin}}": f"{own('reliability_observed_ratio')} - {own('reliability_predicted_ratio')}"},
             "The true rate less the mean score, in each bin of the score.",
         ),
+        graph(
+            "Weights: effective rows",
+            "short",
+            {
+                "drift window": own("drift_window_effective_predictions"),
+                "labelled, in the quality window": own("performance_window_effective_labelled"),
+                "without a weight, in the last hour": f"increase({own('without_weight_total')}[1h])",
+            },
+            "How many rows of equal weight the weighted ones are worth. Alerts gather evidence at this rate.",
+        ).no_value("The model is not weighted"),
+        listing(
+            "Weights: what ignores them", f"max by (analysis) ({own('unweighted_info')})", "unweighted"
+        ).no_value("The model is not weighted"),
         graph("Unreadable values", "cps", {"{{column}}": rate(own("invalid_values_total"), "column")}),
     ]
 

@@ -137,14 +137,16 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         evidence.outputs, evidence.recent_days = self.outputs, self.lasting.start() if self.lasting else None
         return evidence
 
-    def count(self, columns: Mapping[str, Column], steps: Array, step_count: int) -> Array:
+    def count(
+        self, columns: Mapping[str, Column], steps: Array, step_count: int, weights: Array | None = None
+    ) -> Array:
         """Bin counts of shape (step_count, K), which add up across batches. `steps` is each row's step."""
-        counts = np.empty((step_count, len(self.names), BINS), np.int32)
+        counts = np.empty((step_count, len(self.names), BINS), np.int32 if weights is None else float)
         first_cells = steps.astype(np.intp) * BINS
         for index, (name, bins) in enumerate(zip(self.names, self.bins, strict=True)):
             values: Any = columns[name]
             cells = first_cells + bins.of(values)
-            counts[:, index] = np.bincount(cells, minlength=step_count * BINS).reshape(step_count, BINS)
+            counts[:, index] = np.bincount(cells, weights, step_count * BINS).reshape(step_count, BINS)
         return counts.reshape(step_count, len(self.names) * BINS)
 
     def update(

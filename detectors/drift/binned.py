@@ -31,15 +31,20 @@ class Bins:
         counts = self.counts(summary)
         bins = np.flatnonzero(counts)
         cells = self._bin_of_cell.searchsorted(bins).astype(np.int32)
-        return Summary(summary.count, cells, counts[bins].astype(summary.counts.dtype), np.zeros(len(bins)))
+        kept = counts[bins].astype(summary.counts.dtype)
+        return Summary(summary.count, cells, kept, np.zeros(len(bins)), summary.weights)
 
     def compare(self, summary: Summary) -> dict[str, Array]:
         """Each figure for every column. It means nothing where either side has no values."""
         from scipy.special import chdtrc, rel_entr
 
         counts = self.counts(summary)
-        window, present = self._shares(counts)
-        reference, size, count = self._reference, self._size, np.maximum(present, 1)[self._column]
+        window, mass = self._shares(counts)
+        present = effective = mass
+        if weights := summary.weights:
+            share = mass / (weights.total or 1)
+            present, effective = (share * summary.count).round(6), share * weights.effective_rows
+        reference, size, count = self._reference, self._size, np.maximum(effective, 1)[self._column]
         used = (window > 0) | (reference > 0)
         filled = np.where(window > 0, window, 0.5 / count)
         log_ratio = np.log(filled / self._filled) * used
@@ -50,7 +55,9 @@ class Bins:
         freedom = self._total(used) - 1
         return {
             "present": present,
-            "missing_share": counts[self.missing] / max(summary.count, 1),
+            "mass": mass,
+            "effective": effective,
+            "missing_share": counts[self.missing] / (summary.total or 1),
             "psi": self._total((filled - self._filled) * log_ratio),
             "kl": self._total(filled * log_ratio),
             "js": np.sqrt(divergence.clip(0, 1)),

@@ -34,9 +34,13 @@ class Extremes(msgspec.Struct, frozen=True):
     """By numeric column, the values below or above all of the reference's."""
     unseen: dict[str, dict[str, int]] = {}
     """By categorical column, the rows of the commonest categories that the reference lacks."""
+    unseen_weights: dict[str, dict[str, float]] = {}
+    """Their sums of weights, where rows have weights. `outside` then holds such sums too."""
 
     @classmethod
-    def of(cls, grid: Grid, columns: Mapping[str, Column], located: Located) -> Self:
+    def of(
+        cls, grid: Grid, columns: Mapping[str, Column], located: Located, weights: Array | None = None
+    ) -> Self:
         values = located.values[:, located.start : located.stop]
         extremes = cls(*(reduce(values, 1, initial=np.nan) for reduce in (np.fmin.reduce, np.fmax.reduce)))
         first, last = grid.limits
@@ -45,11 +49,17 @@ class Extremes(msgspec.Struct, frozen=True):
             beyond, column = (values[place] < first[place]) | (values[place] > last[place]), columns[name]
             if isinstance(grid.axes[name], CategoricalAxis) and isinstance(column, Categories):
                 codes, counts = np.unique(column.codes[beyond], return_counts=True)
-                names = (column.names[code][:_LONGEST_NAME] for code in codes.tolist())
+                names = [column.names[code][:_LONGEST_NAME] for code in codes.tolist()]
                 extremes.unseen[name] = _commonest(dict(zip(names, counts.tolist(), strict=True)))
-            else:
+                if weights is not None:
+                    sums = np.bincount(column.codes[beyond], weights[beyond])[codes].tolist()
+                    extremes._weigh_unseen(name, [dict(zip(names, sums, strict=True))])
+            elif weights is None:
                 own = values[place][beyond]
                 extremes.outside[name] = Histogram.of(own, [np.ones(len(own), np.int64)], _CELLS)
+            else:
+                unbounded = Histogram(0, values[place][beyond] + 0.0, weights[None, beyond])
+                extremes.outside[name] = Histogram.merge([unbounded], _CELLS)
         return extremes
 
     @classmethod
@@ -65,7 +75,14 @@ class Extremes(msgspec.Struct, frozen=True):
             for part in parts:
                 counts.update(part.unseen.get(name, {}))
             whole.unseen[name] = _commonest(counts)
+            if sums := [part.unseen_weights[name] for part in parts if name in part.unseen_weights]:
+                whole._weigh_unseen(name, sums)
         return whole
+
+    def _weigh_unseen(self, name: str, parts: Sequence[Mapping[str, float]]) -> None:
+        self.unseen_weights[name] = {
+            new: sum(part.get(new, 0) for part in parts) for new in self.unseen[name]
+        }
 
 
 def _commonest(counts: Mapping[str, int]) -> dict[str, int]:

@@ -14,6 +14,7 @@ from detectors.drift.cells import GridCells, Located
 from detectors.drift.numeric import NumericAxis
 from detectors.drift.ordered import Cumulative
 from detectors.drift.summary import Summary
+from detectors.weights import WeightSums
 
 __all__ = ["Grid", "Located", "Summary"]
 
@@ -76,7 +77,7 @@ class Grid(msgspec.Struct, frozen=True, dict=True):
 
     def with_reference(self, summary: Summary) -> "Grid":
         """The same cells and bins, with other rows as what is normal."""
-        sizes = self._bins.compare(summary)["present"].tolist() if self.axes else []
+        sizes = self._bins.compare(summary)["effective"].tolist() if self.axes else []
         axes = zip(self.axes.items(), sizes, strict=True)
         return Grid({name: msgspec.structs.replace(axis, size=size) for (name, axis), size in axes}, summary)
 
@@ -117,6 +118,13 @@ class Grid(msgspec.Struct, frozen=True, dict=True):
         """`weights` say how many times each row occurs."""
         return self._cells.summarise(located, weights)
 
+    def summarise_weighted(self, located: Located, weights: Array | None) -> Summary:
+        """`weights` are the rows' own, if they have any. Each row is still one observation."""
+        summary = self._cells.summarise(located, weights)
+        if weights is None:
+            return summary
+        return msgspec.structs.replace(summary, count=len(located), weights=WeightSums.of(weights))
+
     def scores(
         self, summary: Summary, min_count: int, only: Collection[str] | None = None
     ) -> dict[str, dict[str, float]]:
@@ -124,7 +132,7 @@ class Grid(msgspec.Struct, frozen=True, dict=True):
         if not self.axes:
             return {}
         arrays = self._bins.compare(summary)
-        arrays |= self._cumulative.compare(summary, arrays["present"])
+        arrays |= self._cumulative.compare(summary, arrays["mass"], arrays["effective"])
         figures = {key: array.tolist() for key, array in arrays.items()}
         scores = {}
         for index, (name, axis) in enumerate(self.axes.items()):

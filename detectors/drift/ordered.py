@@ -42,8 +42,11 @@ class Cumulative:
         # Each column's levels, from 0 to 1, are shifted by twice its index, so one search covers all columns.
         self._levels = self._upto + 2.0 * self._column
 
-    def compare(self, summary: Summary, present: Array) -> dict[str, Array]:
-        """Each figure for every column. It means nothing where either side has no values."""
+    def compare(self, summary: Summary, present: Array, effective: Array) -> dict[str, Array]:
+        """Each figure for every column. It means nothing where either side has no values.
+
+        `present` is the sum of each column's counts, and `effective` the number of rows that it is worth.
+        """
         from scipy.special import kolmogorov
 
         ks, wasserstein = np.zeros((2, len(present)))
@@ -58,6 +61,8 @@ class Cumulative:
             earlier[columns] = running[starts] - counts[starts]
             running = running - earlier[column]
             low, high = (running - counts) / present[column], running / present[column]
+            if summary.weights:  # Rounding must not carry a level into the next column.
+                low, high = low.clip(0, 1), high.clip(0, 1)
             below, upto = self._below[cells], self._upto[cells]
             ks[columns] = np.maximum.reduceat(np.maximum(high - upto, below - low), starts)
 
@@ -68,7 +73,7 @@ class Cumulative:
             moved = means * ((turn - low) - (high - turn)) + (at_high - at_turn) - (at_turn - at_low)
             wasserstein[columns] = np.add.reduceat(moved, starts).clip(min=0)
 
-        size = np.maximum(np.round(present * self._sizes / np.maximum(present + self._sizes, 1)), 1)
+        size = np.maximum(np.round(effective * self._sizes / np.maximum(effective + self._sizes, 1)), 1)
         scaled = np.sqrt(size) * ks
         # Kolmogorov's limit, with a correction of its argument for small samples.
         ks_p = kolmogorov(scaled + 1 / (6 * np.sqrt(size)) + (scaled - 1) / (4 * size))

@@ -92,13 +92,15 @@ def categorical_distribution(
     shown = np.argsort(-(counts[:, :known] / totals[:, None]).max(0), kind="stable")[:_CATEGORIES_SHOWN]
     bins = [(axis.names[place], counts[:, place]) for place in sorted(shown.tolist())]
     bins.append(("other", counts[:, : known + 1].sum(1) - counts[:, shown].sum(1)))
-    unseen = [extremes.unseen.get(name, {}) if extremes else {} for _, extremes in sides]
+    unseen = [
+        {**own.unseen.get(name, {}), **own.unseen_weights.get(name, {})} if own else {} for _, own in sides
+    ]
     rest = counts[:, known + 1]
     for category in list(unseen[-1] | unseen[0])[:_NEW_CATEGORIES_SHOWN]:
         own = np.array([side.get(category, 0) for side in unseen])
         bins.append((f"{category} (new)", own))
         rest = rest - own
     bins += [("other new", rest), ("missing", counts[:, known + 2])]
-    bins = [(label, own / totals) for label, own in bins if own.max() > 1e-6]
+    bins = [(label, own / totals) for label, own in bins if (own / totals).max() > 1e-12]
     before, now = (tuple(float(own[side]) for _, own in bins) for side in (0, 1))
     return tuple(label for label, _ in bins), before, now

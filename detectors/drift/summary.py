@@ -6,13 +6,14 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from detectors.weights import WeightSums
 
 # Sorting the entries beats a pass over all cells when they are few, or this many times fewer than the cells.
 _FEW_ENTRIES = 500
 _SPARSE = 10
 
 
-class Summary(msgspec.Struct, frozen=True):
+class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
     """The occupied cells of one grid, so never larger than that grid however many rows it holds."""
 
     count: int
@@ -22,6 +23,8 @@ class Summary(msgspec.Struct, frozen=True):
     counts: Array
     offsets: Array
     """The sum of each cell's values, less the cell's anchor so that 1e9 plus noise keeps its digits."""
+    weights: WeightSums | None = None
+    """Set where the rows have weights of their own. `counts` are then sums of those."""
 
     @staticmethod
     def tally(count: int, cells: Array, counts: Array, offsets: Array) -> "Summary":
@@ -50,12 +53,33 @@ class Summary(msgspec.Struct, frozen=True):
             return Summary.tally(0, np.empty(0), np.empty(0), np.empty(0))
         if len(summaries) == 1:
             return summaries[0]
-        return Summary.tally(
+        whole = Summary.tally(
             sum(summary.count for summary in summaries),
             np.concatenate([summary.cells for summary in summaries]),
             np.concatenate([summary.counts for summary in summaries]),
             np.concatenate([summary.offsets for summary in summaries]),
         )
+        weights = [summary.weights for summary in summaries if summary.weights]
+        return msgspec.structs.replace(whole, weights=WeightSums.merge(weights)) if weights else whole
+
+    def without(self, part: "Summary") -> "Summary":
+        """Less some of its rows. Both must be coarse, since offsets are not taken back."""
+        weights = part.weights and part.weights.negated()
+        rest = Summary.merge([self, Summary(-part.count, part.cells, -part.counts, part.offsets, weights)])
+        if self.weights is None:
+            return rest
+        # What rounding leaves in an emptied cell would pass for a very rare value.
+        kept = rest.counts > 1e-12 * self.weights.total
+        return Summary(rest.count, rest.cells[kept], rest.counts[kept], rest.offsets[kept], rest.weights)
+
+    @property
+    def total(self) -> float:
+        """What the counts of one column add up to."""
+        return self.weights.total if self.weights else self.count
+
+    @property
+    def effective_rows(self) -> float | None:
+        return self.weights.effective_rows if self.weights else None
 
 
 def run_starts(keys: Array) -> Array:

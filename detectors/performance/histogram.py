@@ -27,7 +27,7 @@ class Histogram(msgspec.Struct, frozen=True, dict=True):
     values: Array
     """The least value seen in each cell. They are sorted and made distinct only when there are too many."""
     counts: Array
-    """int64, with a row for each thing counted."""
+    """int64 or sums of weights, with a row for each thing counted."""
 
     @classmethod
     def of(cls, values: Array, counts: Sequence[Array], capacity: int = MAX_CELLS) -> Self:
@@ -42,6 +42,10 @@ class Histogram(msgspec.Struct, frozen=True, dict=True):
             np.concatenate([histogram.values for histogram in histograms]),
             np.concatenate([histogram.counts for histogram in histograms], axis=1),
         )._within(capacity)
+
+    def scaled(self, factor: float) -> Self:
+        compact = self._compacted(MAX_CELLS)  # What was taken back must cancel while it is still whole.
+        return type(self)(compact.level, compact.values, compact.counts * factor)
 
     def occupied(self) -> tuple[Array, Array]:
         """Distinct values in ascending order and their counts, where the first row of those is positive."""
@@ -68,7 +72,8 @@ class Histogram(msgspec.Struct, frozen=True, dict=True):
     def _compacted(self, capacity: int) -> Self:
         if not len(self.values):
             return self
-        order = self.values.argsort()
+        # Unlike counts, sums of weights depend on the order in which they are added.
+        order = self.values.argsort(kind="stable" if self.counts.dtype == float else None)
         values = self.values[order]
         keys = self._keys(values)
         level = self.level

@@ -151,12 +151,18 @@ class MulticlassSummary(msgspec.Struct, frozen=True):
         return support, guessed, right
 
     def _roc_auc(self, name: str) -> float | None:
+        return Curves(*self.score_counts(name)).roc_auc()
+
+    def score_counts(self, name: str) -> Array:
+        """The pairs and the hits at each score that a class was given, from 0 up."""
         counts = np.empty((2, 0), np.int64)
         if name in self.class_scores:
             values, counts = self.class_scores[name].occupied()
             counts = counts[:, values > 0]
         at_zero = np.array([self.scored.count, self.scored_labels.get(name, 0)]) - counts.sum(axis=1)
-        return Curves(*np.column_stack([at_zero, counts])).roc_auc()
+        # Sums of weights that should be equal may differ in their last bits.
+        at_zero[np.abs(at_zero) < 1e-13 * self.scored.count] = 0
+        return np.column_stack([at_zero, counts])
 
 
 def first_classes(names: Iterable[str]) -> list[str]:

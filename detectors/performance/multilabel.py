@@ -180,7 +180,8 @@ class MultilabelSummary(msgspec.Struct, frozen=True):
 
     def _roc_auc(self, name: str, tally: tuple[int, int, int]) -> float | None:
         support = tally[0] + tally[2]
-        if name not in self.label_scores or not 0 < support < self.count:
+        # Sums of weights that should be equal may differ in their last bits.
+        if name not in self.label_scores or not 0 < support < self.count * (1 - 1e-13):
             return None
         values, counts = self.label_scores[name].occupied()
         counts = counts[:, values > 0]

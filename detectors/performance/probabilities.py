@@ -50,8 +50,9 @@ class Probabilities(msgspec.Struct, frozen=True):
         )
 
     @property
-    def count(self) -> int:
-        return int(self.bins[0].sum())
+    def count(self) -> float:
+        count: float = self.bins[0].sum().item()
+        return count
 
     def metrics(self) -> dict[str, float]:
         count = self.count

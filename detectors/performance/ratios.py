@@ -34,9 +34,9 @@ def class_figures(tp: int, fp: int, fn: int, roc_auc: float | None) -> dict[str,
 
 def label_counts(support: Mapping[str, int]) -> tuple[Categories, Array]:
     names = sorted(name for name, count in support.items() if count > 0)
-    return Categories.of(names), np.array([support[name] for name in names], np.int64)
+    return Categories.of(names), np.array([support[name] for name in names])
 
 
 def loss_counts(right: int, wrong: int) -> tuple[Array, Array]:
-    counts = np.array([right, wrong], np.int64)
+    counts = np.array([right, wrong])
     return np.array([0.0, 1.0])[counts > 0], counts[counts > 0]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import msgspec
 import numpy as np
@@ -11,6 +12,7 @@ from detectors.performance.histogram import Histogram
 from detectors.performance.ratios import defined, ratio
 from detectors.performance.report import Report
 from detectors.performance.sums import Sums, exact_squares
+from detectors.performance.weighted import scaled_parts
 
 _EPSILON = float(np.finfo(float).eps)
 _LABEL, _LABEL_SQUARED = slice(5, 6), slice(6, 9)
@@ -54,6 +56,11 @@ class RegressionSummary(msgspec.Struct, frozen=True):
             Histogram.merge([part.label_histogram for part in parts]),
             Histogram.merge([part.loss_histogram for part in parts]),
         )
+
+    def scaled(self, factor: float) -> "RegressionSummary":
+        # The labels' spread is a small difference of large sums, so their total weight must not be rounded.
+        summary: RegressionSummary = scaled_parts(self, factor)
+        return msgspec.structs.replace(summary, count=self.count * Fraction(factor))
 
     def report(self, beta: float, naive_error: float | None, curves: bool) -> Report:
         count = self.count

@@ -1,5 +1,6 @@
 """What a summary of matched pairs says. Undefined figures are left out, never NaN."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 class ReliabilityBin:
     lower: float
     upper: float
-    count: int
+    count: float
     mean_score: float
     observed_rate: float
 
@@ -17,8 +18,8 @@ class Report:
     metrics: dict[str, float] = field(default_factory=dict)
     classes: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each class or label: support, precision, recall, f1 and roc_auc."""
-    confusion: dict[str, dict[str, int]] = field(default_factory=dict)
-    """Counts by label, then by predicted class."""
+    confusion: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Counts, or sums of weights, by label and then by predicted class."""
     reliability: tuple[ReliabilityBin, ...] = ()
     roc: tuple[tuple[float, float], ...] = ()
     """At most 101 points of (false positive rate, true positive rate)."""

@@ -42,6 +42,9 @@ class Sums(msgspec.Struct, frozen=True):
         parts = np.concatenate([each.parts for each in sums], axis=1)
         return cls(parts) if parts.shape[1] <= _MAX_PARTS else cls.of(parts, np.ones(parts.shape[1]))
 
+    def scaled(self, factor: float) -> "Sums":
+        return Sums(self.parts * factor)
+
     def rounded(self) -> list[float]:
         return [math.fsum(row) for row in self.parts.tolist()]
 

@@ -26,7 +26,9 @@ def figure(metric: str, statistics: Sequence[float], *, sentence: bool = False) 
     """
     if metric in ("bleu", "chrf"):
         scorer = _sacrebleu(metric, sentence)
-        return float(scorer._compute_score_from_stats([round(each) for each in statistics]).score)
+        # sacrebleu takes whole counts. Sums of weights are first made so large that rounding loses nothing.
+        scale = 2.0**50 / max(statistics) if any(each % 1 for each in statistics) else 1
+        return float(scorer._compute_score_from_stats([round(each * scale) for each in statistics]).score)
     part, whole = statistics
     return ratio(EDIT_RATES.get(metric, 1) * part, whole)
 

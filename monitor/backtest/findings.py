@@ -46,7 +46,7 @@ def _explain_what_was_left_out(snapshot: Snapshot) -> None:
             )
     for model in snapshot.models:
         counts = model.counts
-        if note := model.notes.get("outputs"):
+        for note in filter(None, map(model.notes.get, ("outputs", "weight_faults"))):
             log.warning(note, model=model.name)
         if counts.late * 100 > counts.predictions:
             advice = "sort the file by time, or raise lateness"

@@ -10,6 +10,7 @@ import numpy as np
 
 from detectors.column import Array
 from monitor.checking.findings import CheckOutput, as_count, as_list, as_pairs, as_seen, as_size, as_time
+from monitor.checking.weights import check_weights
 from monitor.common.errors import InputError
 from monitor.common.units import HOUR, format_duration
 from monitor.common.values import Side, fold_name, to_categories, to_numbers
@@ -51,6 +52,8 @@ class ModelCheck:
             self._outputs(predictions, reference)
             self._serving(predictions)
             self._features(predictions, reference)
+        if self.settings.weighted:
+            check_weights(self.report, self.settings, predictions, reference)
         if outcomes := self._events("outcomes", self.settings.outcomes_topic):
             self._outcomes(outcomes, predictions if can_score else None)
         if predictions and outcomes:

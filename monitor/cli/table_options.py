@@ -19,6 +19,7 @@ _COLUMNS = {
     "prediction": "The column of predicted classes or numbers.",
     "label": "The column of true classes or numbers.",
     "label_timestamp": "The column of the times at which the labels became known.",
+    "weight": "The column of weights, as for sampled logs or amounts at stake.",
 }
 _OPTIONS = [
     click.option("--task", metavar="TASK", help="The kind of model, where the table's columns mislead."),

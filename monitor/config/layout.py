@@ -13,7 +13,7 @@ from monitor.config.paths import parse_syntax
 
 _READING_KEYS = {"format", "preset", "where", "rows", "feature_names", "class_names", "decimals", "fields"}
 # Configs that are older than these keys may give such a field's path under `fields`.
-_ALSO_UNDER_FIELDS = {"labels", "quantiles", "horizon"}
+_ALSO_UNDER_FIELDS = {"labels", "quantiles", "horizon", "weight"}
 
 
 def _path(value: Any) -> str:
@@ -91,6 +91,8 @@ class Layout(Settings):
     """The path of the time at which the event happened."""
     version: Place = None
     """The path of the version of the model that predicted."""
+    weight: Place = None
+    """The path of a prediction's weight, for a model with `weighted: true`."""
     features: Parts = None
     """The path of the model's inputs, or a path for each by name."""
     score: Place = None

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from detectors.alerting.cause import Sensitivity
 from detectors.days_off import holidays_of
+from detectors.performance.weighted import WeightedSummary
 from detectors.sequential.registry import create
 from monitor.common.limits import MAX_COLUMNS, MAX_STEPS_IN_WINDOW, MAX_WINDOWS_KEPT
 from monitor.common.settings import ConfigPath, Duration, Secret, Text, TimeZone, TopicName, fold_case
@@ -15,6 +16,7 @@ from monitor.common.units import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor.common.values import fold_name
 from monitor.common.vectors import feature_of
 from monitor.config.analyses.keys import AnalysisKeys
+from monitor.config.analyses.registry import ANALYSES
 from monitor.config.columns import Columns, check_columns
 from monitor.config.files import FileSettings
 from monitor.config.layout import Layout
@@ -23,6 +25,7 @@ from monitor.config.thresholds import Threshold
 from monitor.tasks.interface import Abilities, Task
 from monitor.tasks.keys import TaskKeys
 from monitor.tasks.registry import TASKS
+from monitor.tasks.weights import WEIGHT
 from sinks.prometheus.metrics import RESERVED_LABELS
 
 Kind = Annotated[Literal["numeric", "categorical", "vector"], BeforeValidator(fold_case)]
@@ -86,6 +89,9 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
     private_key: Secret | None = None
     """The key from which the stand-ins for private values are made. By default it is random, and is kept in
     the state."""
+    weighted: bool = False
+    """Whether drift and performance use each prediction's `weight`, as for sampled logs or amounts at stake.
+    Changing it resets everything but the model's counters."""
 
     window: Span = HOUR
     """The span of event time that a drift score covers, and the span of a cohort."""
@@ -199,7 +205,23 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
         return self.task_type.abilities
 
     def create_task(self) -> Task:
-        return self.task_type.from_settings(self, self.has_outcomes)
+        task = self.task_type.from_settings(self, self.has_outcomes)
+        if self.weighted:
+            generic: Any = WeightedSummary
+            task.summary_type = generic[task.summary_type]
+        return task
+
+    def extra_fields(self, side: str) -> tuple[str, ...]:
+        return super().extra_fields(side) + (WEIGHT,) * (self.weighted and side == "predictions")
+
+    @property
+    def unweighted(self) -> tuple[str, ...]:
+        """The names of the checks and analyses that count each row once, though the model is weighted."""
+        if not self.weighted:
+            return ()
+        labelled = {"detectors": self.detectors, "review_capacity": self.review_capacity}
+        analyses = (each.name for each in ANALYSES if not each.uses_weights and each.enabled(self))
+        return ("breaks", *(name for name, on in labelled.items() if on and self.has_outcomes), *analyses)
 
     def _chosen(self, keys: Mapping[str, Any]) -> str:
         """Empty while they all have their defaults. It is stored, so its spelling must not change."""

@@ -49,6 +49,8 @@ def unsupported(model: "ModelSettings") -> Iterator[str]:
         yield "private: the job would pass the values through Spark's files"
     for name in model.vector_features:
         yield f"features.{name}: vector: the sampled vectors would make the job's summaries too large"
+    if model.weighted:
+        yield "weighted: the job's summaries count each prediction once"
     if obstacle := model.abilities.spark_obstacle:
         yield f"task: {model.task}: {obstacle}"
     for analysis in ANALYSES:

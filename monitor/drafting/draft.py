@@ -88,6 +88,8 @@ class Draft:
             self.keys["columns"] = Suggestion("columns", columns)
         own = {key: value for key, value in chosen.items() if key not in ("task", "columns", "features")}
         self.keys |= {key: Suggestion(key, value) for key, value in own.items()}
+        if columns.get("weight"):
+            self.suggest([Suggestion("weighted", True, "each prediction must then carry its weight")])
         self.suggest(kind.suggest(sample, chosen))
         if kind.abilities.reports_serving and any(map(sample.has, SERVING_SIGNS)):
             self.suggest([Suggestion("serving", {"time_unit": "s"}, "a guess: s, ms, us or ns")])

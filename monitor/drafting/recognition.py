@@ -22,7 +22,7 @@ from monitor.tasks.interface import Abilities
 from monitor.tasks.registry import TASKS
 from monitor.tasks.sample import commonest
 
-FLAGS = ("id", "timestamp", "score", "prediction", "label", "label_timestamp")
+FLAGS = ("id", "timestamp", "score", "prediction", "label", "label_timestamp", "weight")
 _VALUES_TRIED = 1_000
 _DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([T ,]|$)")
 # A date with one of these words is a fact about the case, and not the time at which it was scored.
@@ -88,6 +88,7 @@ class _Recogniser:
         for field in ("model", "version", *(field for field in wanted if field != "score")):
             self._by_name(field, lambda _: True)
         self._by_name("id", self._is_unique)
+        self._by_name("weight", lambda name: self._cells(name).holds_numbers())
         self._by_name("label_timestamp", self._holds_times)
         self._by_name("timestamp", self._holds_times)
         self._only_time_column()

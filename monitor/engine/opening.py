@@ -38,7 +38,8 @@ _SHAPING = (
     "predictions_topic",
     "outcomes_topic",
 )
-_ON_SPARK, _PRIVATE = "spark", "private"
+_ON_SPARK, _PRIVATE, _WEIGHTED = "spark", "private", "weighted"
+_SWITCHES = (_ON_SPARK, _PRIVATE, _WEIGHTED)
 
 
 def open_model(
@@ -61,9 +62,11 @@ def open_model(
         shape[_ON_SPARK] = str(shape_of(settings))
     if private and private.fingerprint:
         shape[_PRIVATE] = private.fingerprint
+    if settings.weighted:
+        shape[_WEIGHTED] = "true"
     state = space.load(STATE, ModelState) or ModelState(shape)
     changed = {key for key in _SHAPING if state.settings.get(key, shape[key]) != shape[key]}
-    changed.update(key for key in (_ON_SPARK, _PRIVATE) if state.settings.get(key) != shape.get(key))
+    changed.update(key for key in _SWITCHES if state.settings.get(key) != shape.get(key))
     state.settings, closed = shape, state.closed
 
     def resets(what: str, *keys: str) -> bool:
@@ -71,7 +74,7 @@ def open_model(
             log.warning(f"a change of {', '.join(causes)} resets {what}", model=name)
         return bool(causes)
 
-    afresh |= resets("everything but the counters", "task", "positive_label", "scoring", _ON_SPARK, _PRIVATE)
+    afresh |= resets("everything but the counters", "task", "positive_label", "scoring", *_SWITCHES)
     if afresh:
         space.drop()
         serial = state.join.entries.serial

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
+from detectors.performance.weighted import effective_rows
 from monitor.common.reasons import REASONS
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, format_duration, format_time, has_begun
 from monitor.engine.incidents import firing_incidents, headings, incident
@@ -12,6 +13,7 @@ from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
 from monitor.model.outputs import output_note
 from monitor.model.performance.cohorts import delay_percentiles
+from monitor.model.weights import weight_notes
 from monitor.spark_merge.monitor import SummaryMonitor
 from sinks import blind_spots
 from sinks.snapshot import Counts, ModelSnapshot, ReferenceView, SparkView
@@ -26,6 +28,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         "drift": _drift_note(model),
         "outputs": output_note(model.context, model.drift.inputs),
         "performance": performance if isinstance(performance, str) else _baseline_note(model),
+        **weight_notes(model.context, model.drift.inputs),
     }
     open_cohorts = gauges.open_cohorts(closed)
     marks = {side: model.watermarks[side].state.presumed for side in model.sides}
@@ -37,6 +40,7 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         labels=settings.labels,
         has_outcomes=settings.has_outcomes,
         label_title=settings.task_type.label_title,
+        unweighted=settings.unweighted,
         counts=_counts(model),
         watermarks={side: mark / SECOND for side, mark in marks.items() if has_begun(mark)},
         pending=sum(cohort.predictions - cohort.matched for cohort in open_cohorts),
@@ -70,9 +74,8 @@ def final_snapshot(model: ModelMonitor) -> ModelSnapshot:
 
 def report_totals(model: ModelMonitor) -> None:
     counts = model.state.counts
-    report = model.performance.gauges.report(
-        model.performance.cohorts.totals(BEFORE_TIME, END_OF_TIME).summary, curves=True
-    )
+    summary = model.performance.cohorts.totals(BEFORE_TIME, END_OF_TIME).summary
+    report = model.performance.gauges.report(summary, curves=True)
     details = {
         "classes": report.classes,
         "confusion": report.confusion,
@@ -82,6 +85,12 @@ def report_totals(model: ModelMonitor) -> None:
         "horizons": report.horizons,
         "quantiles": report.quantiles,
         "invalid_values": counts.invalid_values,
+        "weights": model.settings.weighted
+        and {
+            "effective_labelled": effective_rows(summary) or 0.0,
+            "without_weight": counts.without_weight,
+            "unweighted": list(model.settings.unweighted),
+        },
         "blind_spots": blind_spots.by_alert(model.context.alerts.views(alert_names(model))),
     }
     model.context.reporter.emit(
@@ -148,6 +157,7 @@ def _counts(model: ModelMonitor) -> Counts:
             for level in ("warning", "drift")
         },
         carried=counts.carried,
+        without_weight=counts.without_weight,
     )
 
 

@@ -9,6 +9,7 @@ from monitor.config.columns import GROUPED_FIELDS, Columns, named_columns
 from monitor.events.errors import shown
 from monitor.files.groups import Group, usual_group
 from monitor.tasks.interface import Abilities
+from monitor.tasks.weights import WEIGHT
 
 ENVELOPE = ("id", "timestamp", "model", "version")
 LABEL_TIME = "label_timestamp"
@@ -59,6 +60,7 @@ class Roles:
         fields = _find_all(columns, {field: name for field, name in mapping.items() if isinstance(name, str)})
         mapped_classes = _find_all(columns, named if isinstance(named := mapping.get("scores"), dict) else {})
         rest = [name for name in columns if name not in {*fields.values(), *mapped_classes.values()}]
+        named_features = set(map(normalize_name, declared))
         usual = [
             field
             for field in (*ENVELOPE, *{LABEL_TIME}.difference(declared), *task_fields)
@@ -69,6 +71,11 @@ class Roles:
         groups = _find_groups(rest, [field for field in usual if field not in fields], declared, mapping)
         grouped = {name for group in groups.values() for name in group.values()}
         rest = [name for name in rest if name not in grouped]
+        # An amount at stake may be both the weight and a declared feature.
+        if (weight := fields.get(WEIGHT)) and normalize_name(
+            weight.removeprefix(_FEATURE_PREFIX)
+        ) in named_features:
+            rest.append(weight)
         nested = {
             name.removeprefix(_FEATURE_PREFIX): name for name in rest if name.startswith(_FEATURE_PREFIX)
         }

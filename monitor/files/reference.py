@@ -19,11 +19,13 @@ from monitor.events.times import explain_time, to_micros_in_order
 from monitor.files.loading import load_table
 from monitor.files.names import CLASS_PREFIX, VERBATIM, is_numeric_field, is_reserved, list_names
 from monitor.files.usual_names import usual_field
+from monitor.files.weights import reference_weights
 from monitor.reference.data import Labelled, ReferenceData, Rows
 from monitor.state.frame import boxed
 from monitor.tasks.binary import explain_conflicts
 from monitor.tasks.fields import table_fields
 from monitor.tasks.interface import Fields, Task
+from monitor.tasks.weights import WEIGHT
 
 if TYPE_CHECKING:
     from monitor.files.cells import Cells
@@ -52,7 +54,7 @@ def event_fields(settings: ModelSettings) -> tuple[str, ...]:
     """
     task = settings.create_task()
     extra = settings.extra_fields("predictions") + settings.extra_fields("outcomes")
-    undeclared = tuple(name for name in extra if name not in (settings.features or ()))
+    undeclared = tuple(name for name in extra if name == WEIGHT or name not in (settings.features or ()))
     return task.prediction_fields + task.outcome_fields + undeclared
 
 
@@ -90,7 +92,10 @@ class _ReferenceReader:
         if not features and not outputs:
             columns = list_names(self.table.columns)
             raise InputError(f"{self.table.path} holds neither features nor outputs; {columns}")
-        return ReferenceData(Rows(features, outputs, times), labelled)
+        weights = reference_weights(self.table, self.roles, self.settings)
+        if labelled is not None and weights is not None:
+            labelled.event_weights = weights[labelled.keys]
+        return ReferenceData(Rows(features, outputs, times, event_weights=weights), labelled)
 
     def _cells(self, column: str) -> "Cells":
         from monitor.files.cells import Cells
@@ -286,8 +291,10 @@ def _score_pairs(pairs: Labelled, task: Task, most: int) -> Labelled:
     task.load_files(read_column)
     rows = np.unique(np.linspace(0, len(pairs.payloads) - 1, most).astype(np.int64))
     payloads, outcomes = task.condense(pairs.payloads[rows].tolist(), pairs.outcomes[rows].tolist())
-    times, keys = (None if values is None else values[rows] for values in (pairs.times, pairs.keys))
-    return Labelled(boxed(payloads), boxed(outcomes), times, keys=keys)
+    optional = (pairs.times, pairs.weights, pairs.keys, pairs.event_weights)
+    return Labelled(
+        boxed(payloads), boxed(outcomes), *(None if each is None else each[rows] for each in optional)
+    )
 
 
 def _present(column: Array) -> Array:

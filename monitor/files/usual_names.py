@@ -24,6 +24,8 @@ _NAMES = {
     ),
     "version": ("model_version",),
     "model": ("model_name",),
+    # A column that is named just `weight` is more often a feature.
+    "weight": ("sample_weight sample_weights sampling_weight",),
     "score": (
         "y_pred_proba y_proba y_prob y_score proba prob probability pred_proba pred_prob predict_proba "
         "predicted_proba predicted_prob predicted_probability prediction_probability prediction_proba "

@@ -32,6 +32,7 @@ class EventCounts(msgspec.Struct):
     without_output: int = 0
     conflicts: dict[float, int] = {}
     """Logged decisions that the threshold does not give, under the latest threshold that had any."""
+    without_weight: int = 0
 
     def add(self, other: "EventCounts") -> None:
         self.without_output += other.without_output

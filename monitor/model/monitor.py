@@ -41,6 +41,7 @@ from monitor.model.pairs import PairFrame
 from monitor.model.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.model.results import Reporter
 from monitor.model.watermark import OWN_TIME, Watermark, WatermarkState, joined_until
+from monitor.model.weights import restore_weights, weight_column, weight_tags
 from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.reference.versions import References, ReferencesState
 from monitor.state.frame import Frame, boxed
@@ -149,6 +150,8 @@ class ModelMonitor:
             counts.count_invalid(column, count)
 
         about = identities(events, digests)
+        if self.settings.weighted:
+            about |= weight_column(self.context, events, kept)
         if self.settings.has_outcomes:
             is_open = self.join.deadline(times) > self.state.join.settled
             frame = PairFrame(times, about | {"payload": boxed(outputs.payloads)})
@@ -334,6 +337,8 @@ class ModelMonitor:
 
     def _tags(self, events: Events) -> list[dict[str, Any] | None]:
         tags = {name: own for name, own in self.analyses.send(ArrivalHooks.tags, events).items() if own}
+        if self.settings.weighted and self.settings.has_outcomes:
+            tags |= weight_tags(events)
         if not tags:
             return [None] * len(events)
         return [dict(zip(tags, values, strict=True)) for values in zip(*tags.values(), strict=True)]
@@ -346,6 +351,8 @@ class ModelMonitor:
         if joined.pairs:
             pairs = pair_frame(joined.pairs, events.ids, digests, self.state.join.settled)
             condense(self.context.task, pairs)
+            if self.settings.weighted:
+                restore_weights(pairs)
             self.performance.count_matches(matches_by_cohort(pairs, self.settings.window))
             self._pairs.push(pairs)
 

@@ -1,7 +1,12 @@
 """Pairs, each a prediction with an outcome, as a frame."""
 
+from typing import Any
+
+from detectors.column import Array
 from monitor.reference.rows import PredictionFrame
 from monitor.state.frame import FrameColumn
+from monitor.tasks.interface import Task
+from monitor.tasks.weights import summarise
 
 
 class PairFrame(PredictionFrame):
@@ -17,8 +22,14 @@ class PairFrame(PredictionFrame):
     tags = FrameColumn()
     """None, or what `ArrivalHooks.tags` returned, by the name of the analysis."""
     weight = FrameColumn()
-    """1, or -1 to take back a pair whose outcome has been corrected."""
+    """1, or -1 to take back a pair whose outcome has been corrected. See also `event_weights`."""
     first = FrameColumn()
     """Whether the pair is about the prediction's first outcome."""
     revision = FrameColumn()
     """Of two pairs of one prediction, the one with the higher revision stands."""
+
+
+def summarise_pairs(task: Task, pairs: PairFrame, signs: Array | None = None) -> Any:
+    """A `CohortSummary`, weighted if the pairs are. `signs` stand in for their column `weight`."""
+    signs = pairs.weight if signs is None else signs
+    return summarise(task, pairs.payload.tolist(), pairs.outcome.tolist(), signs, pairs.event_weights)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from detectors.performance.multiclass import first_classes
+from detectors.performance.weighted import unweighted, weights_of
 from detectors.recalibration import Scored
 from monitor.model.performance.cohorts import Cohort, CohortContents, Cohorts, merged
 from monitor.state.frame import runs
@@ -31,7 +32,7 @@ def read_slices(
     groups = [mature[part] for part in runs((labels.cumsum() - labels / 2) * most // labels.sum())]
     classes: list[str] = []
     if not binary:
-        summaries = (contents.summary for _, contents in _contents(cohorts, mature))
+        summaries = (unweighted(contents.summary) for _, contents in _contents(cohorts, mature))
         names = {name for summary in summaries if summary for name in summary.class_scores}
         classes = sorted(first_classes(names))
         if len(classes) < 2:
@@ -62,6 +63,8 @@ def _histogram(cohorts: Cohorts, group: Sequence[Cohort]) -> Scored | None:
         return None
     scores, counts, hits = histogram
     weights = np.append(hits, counts - hits).astype(float)
+    if (sums := weights_of(summary)) and sums.total:
+        weights *= sums.rows / sums.total  # The fit takes their sum for the number of rows.
     rows = Scored(np.tile(scores, 2)[:, None], np.repeat([True, False], len(scores))[:, None], weights)
     return Scored(*(part[weights > 0] for part in rows))
 
@@ -73,12 +76,16 @@ def _samples(cohorts: Cohorts, group: Sequence[Cohort], classes: list[str], quot
     for cohort, contents in _contents(cohorts, group):
         if contents.sample:
             sample = contents.sample.take(slice(quota))
+            own = np.ones(len(sample)) if sample.event_weights is None else sample.event_weights
             rows += [
-                ([scores.get(name, 0.0) for name in classes], label, cohort.labelled / len(sample))
-                for payload, outcome in zip(sample["payload"], sample["outcome"], strict=True)
-                if (scores := class_scores(payload)) and (label := places.get(outcome["label"])) is not None
+                ([scores.get(name, 0.0) for name in classes], label, cohort.labelled / len(sample), weight)
+                for payload, outcome, weight in zip(sample["payload"], sample["outcome"], own, strict=True)
+                if weight
+                and (scores := class_scores(payload))
+                and (label := places.get(outcome["label"])) is not None
             ]
     if not rows:
         return None
-    table, labels, weights = map(np.array, zip(*rows, strict=True))
+    table, labels, weights, own = map(np.array, zip(*rows, strict=True))
+    weights *= own / np.average(own, weights=weights)
     return Scored(table, labels[:, None] == np.arange(len(classes)), weights)

@@ -23,6 +23,8 @@ class Rows(msgspec.Struct):
     """How many events each row stands for, where the rows are a sample."""
     keys: Array | None = None
     """uint64; a labelled row has the key of its row here. In a file, it is the row's number."""
+    event_weights: Array | None = None
+    """Each prediction's own `weight`, if the model is weighted."""
 
     def __len__(self) -> int:
         return max(map(len, (self.features | self.outputs).values()), default=0)
@@ -36,11 +38,24 @@ class Labelled(msgspec.Struct):
     times: Array | None = None
     weights: Array | None = None
     keys: Array | None = None
+    event_weights: Array | None = None
 
 
 class ReferenceData(msgspec.Struct):
     rows: Rows
     labelled: Labelled | None
+
+
+def all_weights(source: Rows | Labelled) -> Array | None:
+    """Both kinds of weight together, for what is compared with weighted traffic.
+
+    The predictions' own are scaled to add up to their effective number, as those of the traffic are.
+    """
+    own = source.event_weights
+    if own is None or not own.any():
+        return source.weights
+    weights: Array = own * (own.sum() / (own @ own))
+    return weights if source.weights is None else weights * source.weights
 
 
 def infer_kind(column: Array) -> FeatureKind:

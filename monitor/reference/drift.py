@@ -17,7 +17,7 @@ from monitor.common.units import SECOND
 from monitor.common.values import fold_name, shorten_float32, to_categories, to_numbers
 from monitor.common.vectors import PARTS, STATUS, feature_of, with_parts
 from monitor.config.model import ModelSettings
-from monitor.reference.data import ColumnKind, FeatureKind, Rows, infer_kind
+from monitor.reference.data import ColumnKind, FeatureKind, Rows, all_weights, infer_kind
 from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.reference.vectors import (
     PART_KINDS,
@@ -40,9 +40,13 @@ class BinnedRows(msgspec.Struct):
     """What the alert rule counted, if one watches them."""
 
     @classmethod
-    def of(cls, columns: Mapping[str, Column], grid: Grid, rule: DriftRule | None) -> Self:
-        summary = grid.summarise(grid.locate(columns))
-        return cls(summary, rule.count(columns, np.zeros(summary.count, int), 1)[0] if rule else None)
+    def of(
+        cls, columns: Mapping[str, Column], grid: Grid, rule: DriftRule | None, weights: Array | None = None
+    ) -> Self:
+        summary = grid.summarise_weighted(grid.locate(columns), weights)
+        return cls(
+            summary, rule.count(columns, np.zeros(summary.count, int), 1, weights)[0] if rule else None
+        )
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -60,6 +64,7 @@ class DriftReference(msgspec.Struct, dict=True):
     """False if the first release fitted it, on widened values that shortened ones would not equal."""
     vectors: dict[str, VectorReference] = {}
     """By vector feature. Each stands in the grid as four columns, of which the first has its name."""
+    weighted: bool = False
 
     @classmethod
     def fit(cls, rows: Rows, settings: ModelSettings, known: Vectors | None = None) -> Self:
@@ -77,11 +82,10 @@ class DriftReference(msgspec.Struct, dict=True):
         }
         columns = {name: _convert(raw[name], kind, shorten=True)[0] for name, kind in kinds.items()}
         outputs = _watched_outputs(rows.outputs, settings)
-        rule = DriftRule.fit(
-            columns, rows.times, rows.weights, settings.timezone, outputs, status_bins(vectors)
-        )
+        weights, weighted = all_weights(rows), rows.event_weights is not None
+        rule = DriftRule.fit(columns, rows.times, weights, settings.timezone, outputs, status_bins(vectors))
         narrow_rule(rule, vectors)
-        return cls(Grid.fit(columns, rows.weights), rule, list(rows.outputs), len(rows), True, vectors)
+        return cls(Grid.fit(columns, weights), rule, list(rows.outputs), len(rows), True, vectors, weighted)
 
     def has_current_rule(self, settings: ModelSettings) -> bool:
         """False if the rule was stored by the first release, or for another `threshold`."""
@@ -91,7 +95,9 @@ class DriftReference(msgspec.Struct, dict=True):
         """Refit the rule on the same rows. The grid and the bins stay, so stored summaries stay true."""
         raw = self.raw_features(rows.features, len(rows)) | rows.outputs
         outputs, bins = _watched_outputs(self.outputs, settings), self.rule.column_bins
-        rule = DriftRule.fit(self.convert(raw)[0], rows.times, rows.weights, settings.timezone, outputs, bins)
+        rule = DriftRule.fit(
+            self.convert(raw)[0], rows.times, all_weights(rows), settings.timezone, outputs, bins
+        )
         narrow_rule(rule, self.vectors)
         return msgspec.structs.replace(self, rule=rule)
 
@@ -166,7 +172,7 @@ class DriftReference(msgspec.Struct, dict=True):
             )
             for name, shares in self.grid.distributions(summary).items()
         }
-        return DriftView(start / SECOND, end / SECOND, int(summary.count), columns)
+        return DriftView(start / SECOND, end / SECOND, int(summary.count), columns, summary.effective_rows)
 
 
 def measure_vectors(

@@ -14,8 +14,9 @@ from detectors.column import Array, Categories
 from detectors.drift.grid import Grid
 from monitor.common.values import to_categories, to_numbers
 from monitor.config.model import ModelSettings
-from monitor.reference.data import Labelled
+from monitor.reference.data import Labelled, all_weights
 from monitor.tasks.interface import CohortSummary, Errors
+from monitor.tasks.weights import summarise
 
 LABEL = "label"
 
@@ -52,7 +53,7 @@ class PerformanceReference(msgspec.Struct):
         task = settings.create_task()
         errors = task.errors(pairs.payloads.tolist(), pairs.outcomes.tolist())
         usable = ~np.isnan(errors.losses)
-        if not usable.any():
+        if not usable.any() or (pairs.event_weights is not None and not pairs.event_weights[usable].any()):
             return None
 
         loss_rule = _fit_loss_rule(pairs, errors, settings)
@@ -67,14 +68,22 @@ class PerformanceReference(msgspec.Struct):
         numeric = not isinstance(summary.labels()[0], Categories)
         labels = (to_numbers if numeric else to_categories)(raw_labels)[0]
         naive_error = _naive_error(pairs, settings.mase_period) if "mase" in task.metric_names else None
+        shown, label_weights = summary, None
+        if (own := pairs.event_weights) is not None:
+            label_weights = own[even].repeat(
+                [len(task.label_values([each])) for each in pairs.outcomes[even]]
+            )
+            weights = own if pairs.weights is None else own * pairs.weights
+            signs = np.ones(len(own), np.int64)
+            shown = summarise(task, pairs.payloads.tolist(), pairs.outcomes.tolist(), signs, weights)
         return cls(
             loss_rule,
             calibration_rule,
-            Grid.fit({LABEL: labels}),
+            Grid.fit({LABEL: labels}, label_weights),
             LossScale.of(errors.losses[even], binary=task.loss_is_binary),
             positives(summary) / len(even),
             naive_error,
-            summary.report(settings.beta, naive_error, curves=False).metrics,
+            shown.report(settings.beta, naive_error, curves=False).metrics,
             _fit_part_rule(pairs, np.flatnonzero(usable), settings),
         )
 
@@ -115,7 +124,8 @@ def _fit_loss_rule(pairs: Labelled, errors: Errors, settings: ModelSettings) -> 
         confidences, hits = errors.confidences[rows], errors.hits[rows]
         if (known := ~np.isnan(confidences + hits)).any():
             losses = losses._replace(scores=(confidences, 1.0 * known, np.where(known, hits, 0)))
-    if settings.abilities.predicts_number:
+    # The test for errors that jump from row to row has no weighted form.
+    if settings.abilities.predicts_number and pairs.event_weights is None:
         losses = losses._replace(pairs=number_pairs(pairs.payloads[rows], pairs.outcomes[rows]))
     threshold = settings.threshold if settings.abilities.has_threshold else 0
     return LossRule.fit(losses, _timeline(pairs, rows, settings), settings.timezone, threshold)
@@ -139,7 +149,7 @@ def _scored(pairs: Labelled, errors: Errors, settings: ModelSettings) -> tuple[A
 
 
 def _timeline(pairs: Labelled, rows: Array, settings: ModelSettings) -> Timeline:
-    return Timeline(len(rows), _some(pairs.times, rows), _some(pairs.weights, rows), settings.timezone)
+    return Timeline(len(rows), _some(pairs.times, rows), _some(all_weights(pairs), rows), settings.timezone)
 
 
 def _some(values: Array | None, rows: Array) -> Array | None:
@@ -158,6 +168,11 @@ def _evenly_weighted(rows: Array, weights: Array | None) -> Array:
 def _naive_error(pairs: Labelled, period: int) -> float | None:
     """MASE's denominator: the mean error of repeating the label from `period` rows before."""
     labels = np.array([outcome[LABEL] for outcome in pairs.outcomes.tolist()], float)
-    if pairs.times is not None:
-        labels = labels[np.argsort(pairs.times, kind="stable")]
-    return float(np.abs(labels[period:] - labels[:-period]).mean()) or None if len(labels) > period else None
+    order = np.arange(len(labels)) if pairs.times is None else np.argsort(pairs.times, kind="stable")
+    errors, weights = (
+        np.abs(labels[order[period:]] - labels[order[:-period]]),
+        _some(pairs.event_weights, order[period:]),
+    )
+    if not len(errors) or (weights is not None and not weights.any()):
+        return None
+    return float(np.average(errors, weights=weights)) or None

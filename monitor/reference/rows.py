@@ -13,6 +13,7 @@ FEATURE = "f:"
 OUTPUT = "o:"
 UNWATCHED = "u:"
 """Of a field that is no feature of the model, rows keep only a mark of whether they had it."""
+EVENT_WEIGHT = "event_weight"
 
 
 class PredictionFrame(Frame):
@@ -22,6 +23,11 @@ class PredictionFrame(Frame):
     """A uniform hash of the id and version. A sample keeps the rows with the lowest keys."""
     id = FrameColumn()
     version = FrameColumn()
+
+    @property
+    def event_weights(self) -> Array | None:
+        """Each prediction's own `weight`, if the model is weighted."""
+        return self.columns.get(EVENT_WEIGHT)
 
 
 class RowFrame(PredictionFrame):

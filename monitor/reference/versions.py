@@ -142,7 +142,8 @@ class References:
         features, outputs = (
             {name: column[kept] for name, column in part.items()} for part in (rows.features, rows.outputs)
         )
-        self._save(reference.version, "rows", Rows(features, outputs, times, weights, keys))
+        own = None if rows.event_weights is None else rows.event_weights[kept]
+        self._save(reference.version, "rows", Rows(features, outputs, times, weights, keys, own))
         self._save(reference.version, "inputs", inputs)
         return inputs
 
@@ -150,7 +151,8 @@ class References:
         baseline = PerformanceReference.fit(pairs, self._settings)
         if baseline is not None:
             kept, times, weights, keys = _stored_rows(pairs, len(pairs.payloads), 20)
-            stored = Labelled(pairs.payloads[kept], pairs.outcomes[kept], times, weights, keys)
+            own = None if pairs.event_weights is None else pairs.event_weights[kept]
+            stored = Labelled(pairs.payloads[kept], pairs.outcomes[kept], times, weights, keys, own)
             self._save(reference.baseline, "pairs", stored)
             self._save(reference.baseline, "baseline", baseline)
         return baseline

@@ -80,7 +80,7 @@ class Summariser:
                 summary: Any = added.summary if len(rows) == len(own) else _summary(task, own, rows)
                 if self._fills_missing:
                     rows = rows[first[rows]]
-                    summary = summary.merged([as_negatives(task, own.payload[rows], -own.weight[rows])])
+                    summary = summary.merged([as_negatives(task, own.take(rows), -own.weight[rows])])
                 segments[segment] = summary
             yield step, cohort, self._cohort_part(int(own.weight[first].sum()), added, segments)
 
@@ -92,7 +92,7 @@ class Summariser:
             task = self._task_at(threshold_of(cohort))
             sampled = {name: own[name] for name in ("key", "id", "version", "payload")}
             segments = {
-                segment: as_negatives(task, own.payload[rows], np.ones(len(rows), np.int64))
+                segment: as_negatives(task, own.take(rows), np.ones(len(rows), np.int64))
                 for segment, rows in self.splitter.split_pairs(own)
             }
             added = added_by_assuming(task, PairFrame(own.predicted, sampled))

@@ -91,6 +91,11 @@ def cautions(model: ModelSnapshot) -> list[str]:
     return sentences
 
 
+def is_unweighted(model: ModelSnapshot, view: object) -> bool:
+    """Whether an analysis's figures ignore the weights of a weighted model."""
+    return view is not None and any(model.analyses.get(name) is view for name in model.unweighted)
+
+
 def worst_incident(model: ModelSnapshot) -> IncidentHeading | None:
     """Of the critical ones if there are any, the longest."""
 

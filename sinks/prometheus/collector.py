@@ -26,6 +26,8 @@ def collect_model(model: ModelSnapshot) -> Iterator[Series]:
     yield m.OUTCOMES_EXPECTED, (name,), int(model.has_outcomes)
     yield from _traffic(model)
     yield from _alerts(model)
+    if model.unweighted:
+        yield from _weights(model)
     if model.spark:
         yield m.SPARK_LAST_BATCH, (name,), model.spark.last_batch
         yield m.SPARK_LAG, (name,), model.spark.lag
@@ -87,6 +89,13 @@ def _traffic(model: ModelSnapshot) -> Iterator[Series]:
     yield m.LABEL_COVERAGE, (name,), model.label_coverage
     for percentile, seconds in model.label_delay_seconds.items():
         yield m.LABEL_DELAY, (name, str(percentile)), seconds
+
+
+def _weights(model: ModelSnapshot) -> Iterator[Series]:
+    yield m.WITHOUT_WEIGHT, (model.name,), model.counts.without_weight
+    yield m.DRIFT_EFFECTIVE, (model.name,), model.drift.effective if model.drift else None
+    yield m.PERFORMANCE_EFFECTIVE, (model.name,), model.performance.effective if model.performance else None
+    yield from _each(m.UNWEIGHTED, dict.fromkeys(model.unweighted, 1), model.name)
 
 
 def _alerts(model: ModelSnapshot) -> Iterator[Series]:

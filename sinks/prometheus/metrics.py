@@ -110,6 +110,26 @@ RELIABILITY_OBSERVED = declare(
     "reliability_observed_ratio", "model bin", "The true rate in a score bin.", Rank.CELL
 )
 
+# Weights
+WITHOUT_WEIGHT = declare(
+    "without_weight_total", "model", "A weighted model's predictions whose weight was missing or invalid."
+)
+DRIFT_EFFECTIVE = declare(
+    "drift_window_effective_predictions",
+    "model",
+    "What the weighted predictions of the drift window are worth.",
+)
+PERFORMANCE_EFFECTIVE = declare(
+    "performance_window_effective_labelled",
+    "model",
+    "What the weighted pairs of the quality window are worth.",
+)
+UNWEIGHTED = declare(
+    "unweighted_info",
+    "model analysis",
+    "1 for each analysis or check of a weighted model that ignores weights.",
+)
+
 # Spark
 SPARK_LAST_BATCH = declare(
     "spark_last_batch_timestamp_seconds",

@@ -11,9 +11,10 @@ def panels() -> list[Panel]:
             {
                 "estimated": own("estimated_performance", _METRIC),
                 "{{bound}}": own("estimated_performance_bound", _METRIC),
-                "realised": own("performance", _METRIC),
+                "realised": f"{own('performance', _METRIC)} unless on (model) {own('unweighted_info')}",
             },
-            "The estimate covers the latest predictions; the realised figure waits for their labels.",
+            "The estimate covers the latest predictions; the realised figure waits for their labels. "
+            "Estimates ignore weights, so a weighted model's realised figure is left out.",
         ),
         graph(
             "Realised less estimated",

@@ -44,6 +44,21 @@ groups:
             {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugelagging
 
       # At least 20 messages and one in twenty. Those of no known model are set against all traffic.
+      - alert: TidegaugeWeightsMissing
+        expr: |
+          tidegauge:model_info:held and on (job, model) (
+            increase(tidegauge_without_weight_total[30m]) >= 20 > increase(tidegauge_predictions_total[30m]) / 100
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model }}: predictions without a weight'
+          description: Over 1% of the last half hour's predictions had no usable weight, and count as 1.
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugeweightsmissing
+
       - alert: TidegaugeRejectsHigh
         expr: |
           tidegauge:model_info:held and on (job, model) (

@@ -85,6 +85,24 @@ tests:
               runbook: docs/runbook.md#tidegaugewritesrefused
       - {eval_time: 70m, alertname: TidegaugeWritesRefused}
 
+  - name: predictions without a weight
+    interval: 1m
+    input_series:
+      - {series: 'tidegauge_predictions_total{instance="a",model="m"}', values: 0+600x160}
+      - {series: 'tidegauge_model_info{instance="a",model="m",task="binary",team="ops"}', values: 1x160}
+      - {series: 'tidegauge_without_weight_total{instance="a",model="m"}', values: 0+1x59 60+100x59 6060x40}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: TidegaugeWeightsMissing}
+      - eval_time: 110m
+        alertname: TidegaugeWeightsMissing
+        exp_alerts:
+          - exp_labels: {model: m, team: ops, severity: warning}
+            exp_annotations:
+              summary: "m: predictions without a weight"
+              description: Over 1% of the last half hour's predictions had no usable weight, and count as 1.
+              runbook: docs/runbook.md#tidegaugeweightsmissing
+      - {eval_time: 155m, alertname: TidegaugeWeightsMissing}
+
   - name: rejects of one model
     interval: 1m
     input_series:

@@ -12,6 +12,7 @@ from detectors.column import Array
 from detectors.costs import cost_figures, review, review_figures
 from detectors.intervals import Interval, difference, intervals
 from detectors.performance.binary import BinarySummary
+from detectors.performance.weighted import unweighted, weighted
 from monitor.model.analysis import Analysis, LifecycleHooks, PairHooks
 from monitor.model.performance.cohorts import Cohort, merged
 from monitor.model.period import Period
@@ -22,6 +23,7 @@ from monitor.state.rollups import Rollups
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.tasks.interface import CohortSummary
+from monitor.tasks.weights import summarise
 from sinks.analyses.decisions import DecisionsView, Figure
 from sinks.figures import Section
 
@@ -71,7 +73,8 @@ class Decisions(Analysis, PairHooks, LifecycleHooks):
             return
         if self.settings.intervals and (pairs := self.model.references.pairs(reference)):
             ones = np.ones(len(pairs.payloads), np.int64)
-            summary = self.model.task.summarise(pairs.payloads.tolist(), pairs.outcomes.tolist(), ones)
+            payloads, outcomes = pairs.payloads.tolist(), pairs.outcomes.tolist()
+            summary = summarise(self.model.task, payloads, outcomes, ones, pairs.event_weights)
             metrics = self.model.metrics(summary)
             # The stored pairs may be a sample, which tells how wide an interval is but not where it lies.
             shifts = {
@@ -172,7 +175,7 @@ class Decisions(Analysis, PairHooks, LifecycleHooks):
         """Each window is reviewed by itself: spare capacity in one does not help another."""
         if (capacity := self.settings.review_capacity) is None:
             return None
-        summaries = ((self.model.cohorts.summary(each), each.predictions) for each in cohorts)
+        summaries = ((unweighted(self.model.cohorts.summary(each)), each.predictions) for each in cohorts)
         reviews = (
             review(summary, capacity.share_of(predictions))
             for summary, predictions in summaries
@@ -182,7 +185,7 @@ class Decisions(Analysis, PairHooks, LifecycleHooks):
 
     def _decisions(self, summary: CohortSummary | None, reviews: Array | None) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        if not isinstance(summary, BinarySummary):
+        if not isinstance(summary := weighted(summary), BinarySummary):
             return fields
         if costs := self.settings.costs:
             prices = costs.false_positive, costs.false_negative

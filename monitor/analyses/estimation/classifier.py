@@ -13,6 +13,7 @@ from detectors.estimation.concept import ConceptRule, ObservedAndExpected
 from detectors.estimation.confidence import Calibrator, ConfidenceEstimator
 from detectors.performance.class_scores import ClassScores
 from detectors.performance.multiclass import first_classes
+from detectors.performance.weighted import unweighted
 from monitor.analyses.estimation.reference import Reference
 from monitor.model.performance.cohorts import CohortContents
 from monitor.reference.rows import OUTPUT, RowFrame
@@ -85,7 +86,7 @@ class Classifier(msgspec.Struct, frozen=True, tag="classifier"):
         if contents.summary is None:
             return None
         calibrator, binary = self.confidence, not self.classes
-        scores, counts, hits = contents.summary.calibration()
+        scores, counts, hits = unweighted(contents.summary).calibration()
         known = (scores >= calibrator.span[0]) & (scores <= calibrator.span[1])
         cells = calibrator.cells(scores, scores >= self.threshold)
         n, got = (np.bincount(cells, part * known, calibrator.rates.size) for part in (counts, hits))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from detectors.alerting.cause import Cause
+from detectors.performance.weighted import unweighted
 from detectors.root_cause.onset import Onset
 from detectors.root_cause.trail import LossTrail
 from monitor.analyses.root_cause.samples import Samples
@@ -126,7 +127,7 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
     def on_cohort_mature(self, cohort: Cohort, time: int) -> None:
         summary = self.model.cohorts.summary(cohort) if self.model.is_judged(cohort) else None
         if summary is not None and (trail := self._state.value.trail):
-            losses, counts = summary.losses()
+            losses, counts = unweighted(summary).losses()
             if counts.sum() > 0:
                 trail.add(cohort.start, float(losses @ counts), float(counts.sum()))
         for alert, case in self._state.peek.cases.items():

@@ -8,11 +8,12 @@ from detectors.alerting.calibration import CalibrationEvidence
 from detectors.alerting.cause import Cause
 from detectors.alerting.loss import LossEvidence
 from detectors.alerting.trend import TrendEvidence
+from detectors.weights import RecentWeights
 from monitor.analyses.segments.alert_state import SegmentAlertState, alert_causes, most_segments
 from monitor.analyses.segments.slices import SegmentFits, SlicedReference
 from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
 from monitor.model.performance.cohorts import Cohort
-from monitor.model.performance.rules import TREND, PerformanceRules, Reading
+from monitor.model.performance.rules import TREND, PerformanceRules, Reading, note_weights
 from monitor.model.view import ModelView
 from monitor.reference.performance import PerformanceReference
 from monitor.state.store import Space
@@ -27,6 +28,7 @@ _COVERS = {"performance": ("loss", "score"), "calibration": ("score",)}
 class SegmentEvidence(SegmentAlertState):
     loss: LossEvidence | None = None
     calibration: CalibrationEvidence | None = None
+    recent_weights: RecentWeights | None = None
 
     def trends(self) -> tuple[Cause, ...]:
         return tuple(cause for each in (self.loss, self.calibration) if each for cause in each.trend.causes)
@@ -74,9 +76,12 @@ class SegmentAlerter:
         alerted = {column for alert in alerts.standing() for column in _COVERS.get(alert, ())}
         for segment in {*summaries, *self.judged.value}:
             summary, rules = summaries.get(segment), self._rules_of(segment)
-            reading = rules.read(cohort, summary, predictions.get(segment, 0)) if rules and summary else None
+            state, reading = self.judged.value.get(segment) or SegmentEvidence(), None
+            if rules and summary:
+                note_weights(state, summary)
+                reading = rules.read(cohort, summary, predictions.get(segment, 0), None, state.recent_weights)
             if rules and reading:
-                state = self.judged.value.setdefault(segment, SegmentEvidence())
+                self.judged.value[segment] = state
                 state.causes = self._update(rules, state, reading, alerted)
                 state.idle = 0
             elif segment in self.judged.value and self.judged.value[segment].miss(

@@ -304,7 +304,7 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
         for value, mask in tracked.split(values, times).items():
             if len(own := np.flatnonzero(mask & (times >= start))):
                 if rows.columns or self.model.inputs is None:
-                    self._drift.add((column, value), rows.columns, own, start)
+                    self._drift.add((column, value), rows.columns, own, start, rows.frame.event_weights)
                     self._drift.watch_for_breaks((column, value), rows.frame, rows.columns, own)
                 if self.settings.has_outcomes:
                     self._cohorts.count(window, (column, value), len(own))

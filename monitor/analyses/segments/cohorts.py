@@ -20,7 +20,7 @@ from monitor.analyses.segments.tracked_values import (
     named,
     segment_columns,
 )
-from monitor.model.pairs import PairFrame
+from monitor.model.pairs import PairFrame, summarise_pairs
 from monitor.model.performance.cohorts import Cohort, merged
 from monitor.model.view import ModelView
 from monitor.state.store import Space
@@ -138,6 +138,5 @@ class SplitCohorts:
             added = self._summary(cohort, own, own.weight)
             split.summaries[column, value] = merged([split.summaries.get((column, value)), added])
 
-    def _summary(self, cohort: Cohort, pairs: PairFrame, weights: Array) -> Any:
-        task = self._model.cohorts.task_at(cohort.threshold)
-        return task.summarise(pairs.payload.tolist(), pairs.outcome.tolist(), weights)
+    def _summary(self, cohort: Cohort, pairs: PairFrame, signs: Array) -> Any:
+        return summarise_pairs(self._model.cohorts.task_at(cohort.threshold), pairs, signs)

@@ -10,11 +10,12 @@ from detectors.alerting.drift import DriftEvidence, DriftRule
 from detectors.column import Array, Column
 from detectors.drift.summary import Summary
 from detectors.segments import one_of_many
+from detectors.weights import RecentWeights, WeightSums
 from monitor.analyses.segments.alert_state import SegmentAlertState, alert_causes, most_segments
 from monitor.analyses.segments.breaks import SegmentBreaks
 from monitor.analyses.segments.slices import SegmentFits, is_same
 from monitor.analyses.segments.tracked_values import VERSION, Segment, patience
-from monitor.common.merging import merge_by_key
+from monitor.common.merging import merge_by_key, merge_present
 from monitor.common.units import format_time
 from monitor.model.drift.history import Window
 from monitor.model.drift.vectors import as_features, muted_with_parts
@@ -46,6 +47,9 @@ class SegmentDriftState(SegmentAlertState):
     scored: SegmentScores | None = None
     carried: Summary | None = None
     """The part of `summary` that is from earlier windows, made coarse."""
+    weights: WeightSums | None = None
+    """Of the rows behind `counts`."""
+    recent_weights: RecentWeights | None = None
 
 
 class SegmentDrift:
@@ -76,13 +80,16 @@ class SegmentDrift:
         self._ratios = None
         self._model.alerts.update(ALERT, (), time + self._settings.lateness)
 
-    def add(self, segment: Segment, columns: Mapping[str, Column], rows: Array, start: int) -> None:
-        """`rows` are positions in `columns`, all within one window."""
+    def add(
+        self, segment: Segment, columns: Mapping[str, Column], rows: Array, start: int, weights: Array | None
+    ) -> None:
+        """`rows` are positions in `columns` and `weights`, all within one window."""
         if self.whole is None:
             return
         grid = self.slices.fits.get(segment, self.whole).grid
         own = {name: columns[name][rows] for name in grid.axes}
-        self.add_binned(segment, BinnedRows.of(own, grid, self._rule(segment)), start)
+        weights = None if weights is None else weights[rows]
+        self.add_binned(segment, BinnedRows.of(own, grid, self._rule(segment), weights), start)
 
     def watch_for_breaks(
         self, segment: Segment, frame: RowFrame, columns: Mapping[str, Column], rows: Array
@@ -98,6 +105,7 @@ class SegmentDrift:
             state.summary = Summary.merge([state.summary, binned.summary])
         if binned.counts is not None:
             state.counts = binned.counts if state.counts is None else add_counts(state.counts, binned.counts)
+        state.weights = merge_present([state.weights, binned.summary.weights], WeightSums.merge)
         state.seen = True
 
     def close_window(self, window: Window, alerted: set[str]) -> None:
@@ -114,7 +122,7 @@ class SegmentDrift:
                 del self.followed.value[segment]
                 self._rules.pop(segment, None)
                 self.breaks.drop(segment)
-            state.seen, state.counts = False, None
+            state.seen, state.counts, state.weights = False, None, None
             state.carried = state.summary and self.slices.fits.get(segment, self.whole).grid.coarse(
                 state.summary
             )
@@ -146,10 +154,8 @@ class SegmentDrift:
         summaries = {}
         for segment, state in self.followed.peek.items():
             if state.seen and state.summary is not None:
-                parts = [self.slices.fits.get(segment, whole).grid.coarse(state.summary)]
-                if before := state.carried:
-                    parts.append(Summary(-before.count, before.cells, -before.counts, before.offsets))
-                summaries[segment] = Summary.merge(parts)
+                summary = self.slices.fits.get(segment, whole).grid.coarse(state.summary)
+                summaries[segment] = summary.without(state.carried) if state.carried else summary
         return summaries
 
     def replace_rules(self, refitted: Mapping[Segment, DriftReference]) -> None:
@@ -210,6 +216,9 @@ class SegmentDrift:
             muted.update(name for name in rule.names if self._model.alerts.is_muted(name, window.end))
             state.evidence = state.evidence or rule.start()
             period = window.start, window.end
+            if state.weights:
+                state.recent_weights = state.recent_weights or RecentWeights()
+                state.counts = state.recent_weights.as_evidence(state.counts, state.weights)
             vectors = self.whole.vectors if self.whole else {}
             muted = muted_with_parts(muted, vectors)
             drift = rule.update(state.evidence, state.counts, *period, self._settings.sensitivity, muted)

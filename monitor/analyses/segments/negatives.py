@@ -10,12 +10,13 @@ from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import Cohort
 from monitor.model.view import ModelView
 from monitor.model.watermark import OWN_TIME
-from monitor.reference.rows import OUTPUT, RowFrame
+from monitor.reference.rows import EVENT_WEIGHT, OUTPUT, RowFrame
 from monitor.state.frame import boxed
 from monitor.state.store import Space
 from monitor.state.time_queue import TimeQueue
 from monitor.tasks.binary import BinaryTask
 from monitor.tasks.interface import Payload
+from monitor.tasks.weights import WEIGHT, read_weights
 
 _TASK = BinaryTask()
 
@@ -26,19 +27,21 @@ class Negatives:
     def __init__(self, space: Space, model: ModelView) -> None:
         self._queue = TimeQueue(space, PairFrame)
         self._reader = BinaryTask(logged=model.settings.decision == "logged")
-        self._task = model.task
+        self._task, self._weighted = model.task, model.settings.weighted
 
     def add_rows(self, rows: RowFrame, tags: Array) -> None:
         # Output columns spell classes as 0 and 1, whatever the positive label is.
         fields = {name: rows.column_or_missing(OUTPUT + name).tolist() for name in _TASK.prediction_fields}
         # A row that was carried into a later step stays in the cohort of its own time.
         times = np.fmin(rows.times, rows.column_or_missing(OWN_TIME).astype(float)).astype(np.int64)
-        self._push(times, rows.id, rows.version, self._reader.read_predictions(fields).payloads, tags)
+        payloads = self._reader.read_predictions(fields).payloads
+        self._push(times, rows.id, rows.version, payloads, tags, rows.event_weights)
 
     def add_late(self, events: Events, tags: Array) -> None:
         """These never reach the rows' lane."""
         payloads = self._task.read_predictions(events.fields).payloads
-        self._push(events.times, boxed(events.ids), boxed(events.versions), payloads, tags)
+        weights = read_weights(events.fields[WEIGHT]).values if self._weighted else None
+        self._push(events.times, boxed(events.ids), boxed(events.versions), payloads, tags, weights)
 
     def release(self, cohort: Cohort) -> Iterator[PairFrame]:
         """A cohort's negatives, with the columns of pairs. Those of earlier cohorts are dropped."""
@@ -57,11 +60,16 @@ class Negatives:
         self._queue.save()
 
     def _push(
-        self, times: Array, ids: Array, versions: Array, payloads: Sequence[Payload], tags: Array
+        self,
+        times: Array,
+        ids: Array,
+        versions: Array,
+        payloads: Sequence[Payload],
+        tags: Array,
+        weights: Array | None,
     ) -> None:
-        self._queue.push(
-            PairFrame(times, {"id": ids, "version": versions, "payload": boxed(payloads), "tags": tags})
-        )
+        columns = {"id": ids, "version": versions, "payload": boxed(payloads), "tags": tags}
+        self._queue.push(PairFrame(times, columns if weights is None else columns | {EVENT_WEIGHT: weights}))
 
 
 def _as_negatives(frame: PairFrame, weights: Array) -> PairFrame:

@@ -81,7 +81,8 @@ class SlicedReference:
             mask = np.isin(pairs.keys, self._keys[rows].astype(np.uint64))
             if mask.sum() >= MIN_ROWS:
                 times, weights = _some(pairs.times, mask), _some(pairs.weights, mask)
-                yield segment, Labelled(pairs.payloads[mask], pairs.outcomes[mask], times, weights)
+                own = _some(pairs.event_weights, mask)
+                yield segment, Labelled(pairs.payloads[mask], pairs.outcomes[mask], times, weights, None, own)
 
     def rows_of(self, segment: Segment) -> Rows | None:
         return next((self._take(mask) for each, mask in self._masks() if each == segment), None)
@@ -91,7 +92,8 @@ class SlicedReference:
         features, outputs = (
             {name: column[mask] for name, column in part.items()} for part in (rows.features, rows.outputs)
         )
-        return Rows(features, outputs, _some(rows.times, mask), _some(rows.weights, mask))
+        times, weights, own = (_some(each, mask) for each in (rows.times, rows.weights, rows.event_weights))
+        return Rows(features, outputs, times, weights, None, own)
 
     def _masks(self) -> Iterator[tuple[Segment, Array]]:
         for column, values in self._values.items():

@@ -52,4 +52,5 @@ ANALYSIS = Declaration(
         and (model.intervals or model.costs or model.review_capacity)
     ),
     works_on_spark=True,
+    uses_weights=True,
 )

@@ -25,6 +25,8 @@ class Declaration:
     """Analyses that are created and called before it, and that it may look up, where they are enabled."""
     works_on_spark: bool = False
     """The daemon gets only summaries from Spark, so the hooks for single events, rows and pairs never run."""
+    uses_weights: bool = False
+    """Whether it uses the weights of a weighted model. If not, users are told that it is unweighted."""
 
     def load(self) -> Any:
         return resolve_name(self.factory)

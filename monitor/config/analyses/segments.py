@@ -21,4 +21,5 @@ ANALYSIS = Declaration(
     factory="monitor.analyses.segments.analysis:Segments",
     enabled=lambda model: True,  # Versions are segments too, and one may appear at any time.
     works_on_spark=True,
+    uses_weights=True,
 )

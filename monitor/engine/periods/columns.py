@@ -128,6 +128,6 @@ def _history(model: ModelMonitor, name: str, points: list[tuple[int, int]]) -> I
         ):
             low, high = float(part.extremes.lows[place]), float(part.extremes.highs[place])
         cells, counts, _ = grid.cells_of(name, part.summary)
-        missing = float(counts[cells > len(grid.axes[name].edges)].sum()) / part.summary.count
+        missing = float(counts[cells > len(grid.axes[name].edges)].sum()) / (part.summary.total or 1)
         psi = grid.psi(part.summary, model.settings.min_count).get(name)
         yield ColumnPoint(start / SECOND, int(part.summary.count), psi, missing, low, high)

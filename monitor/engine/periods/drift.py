@@ -120,4 +120,5 @@ def _count(
     columns = inputs.convert(inputs.raw_columns(frame))[0]
     located = grid.locate(columns)
     note = f"Reference {version} was not in use then, so the scores come from {len(frame):,} sampled rows."
-    return Counted(grid, grid.summarise(located), Extremes.of(grid, columns, located)), note
+    summary = grid.summarise_weighted(located, frame.event_weights)
+    return Counted(grid, summary, Extremes.of(grid, columns, located, frame.event_weights)), note

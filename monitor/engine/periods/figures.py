@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from detectors.performance.weighted import effective_rows
 from monitor.analyses.estimation.analysis import Estimation
 from monitor.common.units import SECOND, format_duration, format_time
 from monitor.engine.periods.drift import Comparison, against_period, against_reference, without_private_edges
@@ -12,6 +13,7 @@ from monitor.model.monitor import ModelMonitor
 from monitor.model.performance.cohorts import PairTotals
 from monitor.model.period import Period
 from monitor.model.view import ModelView
+from monitor.model.weights import weight_notes
 from sinks.figures import PeriodFigures, Timeline
 from sinks.snapshot import DriftPoint, PerformancePoint, PerformanceView
 
@@ -41,6 +43,7 @@ def period_figures(
         "period": _period_note(model, start, end, kept),
         "drift": drift_note,
         "performance": _performance_note(model, pairs),
+        **weight_notes(model.context, model.drift.inputs),
     }
     sections = model.analyses.ask(Analysis.figures, period)
     figures = PeriodFigures(
@@ -55,6 +58,7 @@ def period_figures(
         timeline=_timeline(model, period, rows.count) if timeline else None,
         notes={subject: note for subject, note in notes.items() if note},
         compared=compared,
+        unweighted=model.settings.unweighted,
     )
     if comparison is None:
         return figures
@@ -86,6 +90,7 @@ def _performance(model: ModelMonitor, period: Period, pairs: PairTotals[Any]) ->
         pairs.labelled,
         gauges.report(pairs.summary, curves=True),
         gauges.label_drift(pairs.summary),
+        effective_rows(pairs.summary),
     )
 
 
@@ -100,7 +105,11 @@ def _timeline(model: ModelMonitor, period: Period, predictions: int) -> Timeline
             drift.append(DriftPoint(start / SECOND, rows.count, psi))
         if (pairs := model.performance.cohorts.totals(start, end)).predictions:
             performance.append(_performance_point(model, start, pairs))
-    estimates = model.analyses.call(Estimation, Estimation.over_time, points, period.open_window)
+    estimates = None
+    if (
+        not model.settings.weighted
+    ):  # They are unweighted, and would be drawn on the line of weighted figures.
+        estimates = model.analyses.call(Estimation, Estimation.over_time, points, period.open_window)
     return Timeline(length / SECOND, tuple(drift), tuple(performance), estimates or ())
 
 

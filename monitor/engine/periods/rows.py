@@ -13,6 +13,7 @@ from monitor.model.monitor import ModelMonitor
 from monitor.reference.performance import LABEL
 from monitor.reference.rows import RowFrame
 from monitor.state.frame import boxed
+from monitor.tasks.weights import WEIGHT
 from sinks.figures import SampledRows
 
 MAX_ROWS = 100_000
@@ -70,6 +71,8 @@ def as_rows(
     columns = {"id": frame.id.tolist(), "timestamp": list(map(format_time, frame.times.tolist()))}
     if any(versions := frame.version.tolist()):
         columns["version"] = versions
+    if frame.event_weights is not None:
+        columns[WEIGHT] = _plain(frame.event_weights)
     answers = (frame if _OUTCOME in frame.columns else with_outcomes(model, frame))[_OUTCOME].tolist()
     # A stored outcome may also hold a task's own keys, such as one for each judged item.
     declared = model.context.task.outcome_fields if model.settings.has_outcomes else ()

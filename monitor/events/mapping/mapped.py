@@ -113,7 +113,9 @@ class FieldMap:
                 self.choices[name] = tuple(path for paths in self._parts[name].values() for path in paths)
             else:
                 self.choices[name] = (key_path(name),) if place is None else _choices(place)
-        others = [paths for name, paths in self.choices.items() if name != "features"]
+        # An amount at stake that is named as the weight stays a feature too.
+        shared = ("features", "weight") if "weight" in places else ("features",)
+        others = [paths for name, paths in self.choices.items() if name not in shared]
         self._other_paths = [
             path for paths in (*others, *(paths for paths, _ in self.where)) for path in paths
         ]

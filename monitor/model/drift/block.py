@@ -34,7 +34,7 @@ class Block:
         self._steps, self._edges = steps, [*firsts.tolist(), len(frame)]
         self._located = inputs.grid.locate(self.columns)
         numbers = np.arange(len(firsts)).repeat(np.diff(self._edges))
-        self._counts = inputs.rule.count(self.columns, numbers, len(firsts))
+        self._counts = inputs.rule.count(self.columns, numbers, len(firsts), frame.event_weights)
 
     def window(self, rows: slice) -> WindowRows:
         """`rows` are those of one window."""
@@ -51,9 +51,11 @@ class Block:
     def steps(self, rows: slice, *, summarise_each: bool) -> Iterator[tuple[int, Summary, Array]]:
         """The start, summary and counts of each step. Otherwise the first step's summary has all the rows."""
         first, last = bisect_left(self._edges, rows.start), bisect_left(self._edges, rows.stop)
-        summarise = self.inputs.grid.summarise
+        summarise, weights = self.inputs.grid.summarise, self.frame.event_weights
         for place, (start, stop) in enumerate(pairwise(self._edges[first : last + 1]), first):
-            if summarise_each:
+            if weights is not None:  # A step's evidence depends on its own weights.
+                summary = self.inputs.grid.summarise_weighted(self._located[start:stop], weights[start:stop])
+            elif summarise_each:
                 summary = summarise(self._located[start:stop])
             else:
                 summary = summarise(self._located[rows]) if place == first else _NO_ROWS

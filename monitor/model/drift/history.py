@@ -116,7 +116,8 @@ class History:
             {name: column for name, column in sorted(part.items()) if _has_values(column)}
             for part in (frame.features, frame.outputs)
         )
-        return Rows(features, outputs, frame.times, None if (weights == 1).all() else weights, frame.key)
+        sampling = None if (weights == 1).all() else weights
+        return Rows(features, outputs, frame.times, sampling, frame.key, frame.event_weights)
 
     def points(self) -> tuple[DriftPoint, ...]:
         return tuple(self._points.values())

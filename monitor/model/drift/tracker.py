@@ -14,6 +14,7 @@ from detectors.column import Array
 from detectors.drift.extremes import Extremes
 from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
+from detectors.weights import RecentWeights
 from monitor.common.merging import merge_present
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, HOUR, format_time, has_begun
 from monitor.model.analysis import (
@@ -58,6 +59,7 @@ class DriftState(msgspec.Struct):
     step: OpenStep | None = None
     window: Window | None = None
     learn_from: int = BEFORE_TIME
+    recent_weights: RecentWeights | None = None
 
 
 class DriftTracker:
@@ -268,7 +270,7 @@ class DriftTracker:
             for name, mask in rows.invalid.items():
                 self._context.counts.count_invalid(name, int(mask.sum()))
             assert rows.located is not None
-            self.add_extremes(Extremes.of(grid, rows.columns, rows.located))
+            self.add_extremes(Extremes.of(grid, rows.columns, rows.located, rows.frame.event_weights))
             self._context.analyses.send(RowHooks.on_rows, rows)
             # Only the sliding window needs a summary for each step, and it is read for thresholds and views.
             slides = self._has_thresholds or start + 2 * settings.window > block.last_step
@@ -290,6 +292,9 @@ class DriftTracker:
         self._state.value.step = None
         if step.summary.count:
             self._steps[step.start] = step.summary
+        if weights := step.summary.weights:
+            recent = self._state.value.recent_weights = self._state.value.recent_weights or RecentWeights()
+            step.counts = recent.as_evidence(step.counts, weights)
         if self.inputs is not None:
             self._weigh(step.counts, step.start, step.end)
             self._apply_thresholds(self.inputs, step)
@@ -360,8 +365,9 @@ class DriftTracker:
             )
             if window.summary.count:
                 scores = self.inputs.grid.scores(window.summary, self._settings.min_count)
+            effective = {"effective_count": window.summary.effective_rows} if window.summary.weights else {}
             self._context.reporter.emit_window(
-                "drift", window.start, window.end, count=window.count, columns=scores
+                "drift", window.start, window.end, count=window.count, **effective, columns=scores
             )
         self.history.add(window, scores)
         self._context.analyses.send(RowHooks.on_window_closed, window, scores)

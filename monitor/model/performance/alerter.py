@@ -11,12 +11,13 @@ from detectors.alerting.calibration import CalibrationEvidence
 from detectors.alerting.loss import LossEvidence
 from detectors.alerting.parts import PartEvidence
 from detectors.column import Array
+from detectors.weights import RecentWeights
 from monitor.common.units import BEFORE_TIME
 from monitor.model.analysis import PairHooks
 from monitor.model.context import Context
 from monitor.model.performance.cohorts import Cohort, Cohorts
 from monitor.model.performance.error_stream import ErrorStream
-from monitor.model.performance.rules import ALERTS, TREND, PerformanceRules, Reading
+from monitor.model.performance.rules import ALERTS, TREND, PerformanceRules, Reading, note_weights
 from monitor.model.performance.turns import Turns
 from monitor.reference.performance import PerformanceReference, number_pairs
 from monitor.reference.versions import ReferenceVersion
@@ -32,6 +33,7 @@ class PerformanceAlerterState(msgspec.Struct):
     loss: LossEvidence | None = None
     calibration: CalibrationEvidence | None = None
     turns: Turns | None = None
+    recent_weights: RecentWeights | None = None
     parts: PartEvidence | None = None
 
 
@@ -77,6 +79,8 @@ class PerformanceAlerter:
     def weigh(self, cohort: Cohort, time: int) -> None:
         """Take a cohort that has just matured."""
         state, settings, rules = self._state(), self._context.settings, self._rules
+        if settings.weighted:
+            note_weights(state, self._cohorts.summary(cohort))
         if rules is None or not self.judges(cohort):
             return
         turns = state.turns = state.turns or Turns(cohort.start, cohort.start)
@@ -144,7 +148,7 @@ class PerformanceAlerter:
             order = np.argsort(sample.times, kind="stable")
             pairs = number_pairs(sample["payload"][order], sample["outcome"][order])
             pairs = pairs[:, ~np.isnan(pairs[0])]
-        return rules.read(cohort, contents.summary, cohort.predictions, pairs)
+        return rules.read(cohort, contents.summary, cohort.predictions, pairs, self._state().recent_weights)
 
     def _ratios(self, alert: str) -> dict[str, float]:
         rules, evidence = self._rules, self._evidence

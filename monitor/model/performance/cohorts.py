@@ -12,20 +12,22 @@ from detectors.column import Array
 from monitor.common.units import SECOND
 from monitor.config.model import ModelSettings
 from monitor.model.context import Context
-from monitor.model.pairs import PairFrame
+from monitor.model.pairs import PairFrame, summarise_pairs
 from monitor.reference.data import Labelled
+from monitor.reference.rows import EVENT_WEIGHT
 from monitor.reference.sample import merge_sample
 from monitor.state.frame import Gathered
 from monitor.state.rollups import Rollups
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
 from monitor.tasks.interface import CohortSummary, Task
+from monitor.tasks.weights import summarise
 
 S = TypeVar("S")
 # Delays are counted in bins an eighth of an octave wide, from a quarter of a second to two years.
 _DELAY_EDGES = 2.0 ** (np.arange(-16, 209) / 8)
 _MOST_GATHERED = 100_000
-_SAMPLED = ("key", "id", "version", "payload", "outcome", "revision")
+_SAMPLED = ("key", "id", "version", "payload", "outcome", "revision", EVENT_WEIGHT)
 
 
 class Cohort(msgspec.Struct):
@@ -93,11 +95,11 @@ class PairTotals(msgspec.Struct, Generic[S]):
 def added_by_pairs(task: Task, pairs: PairFrame, *, answering: bool) -> CohortAddition[Any]:
     """`answering` takes back the negatives that their predictions were assumed to be."""
     first = pairs.first
-    sampled = PairFrame(pairs.predicted, {name: pairs[name] for name in _SAMPLED})
+    sampled = PairFrame(pairs.predicted, {name: pairs[name] for name in _SAMPLED if name in pairs.columns})
     bins = np.searchsorted(_DELAY_EDGES[:-1], pairs.delay[first] / SECOND)
     return CohortAddition(
-        task.summarise(pairs.payload.tolist(), pairs.outcome.tolist(), pairs.weight),
-        as_negatives(task, pairs.payload[first], -pairs.weight[first]) if answering else None,
+        summarise_pairs(task, pairs),
+        as_negatives(task, pairs.take(first), -pairs.weight[first]) if answering else None,
         sampled.take(pairs.revision > 0),
         np.bincount(bins, pairs.weight[first], len(_DELAY_EDGES)).astype(np.int32),
     )
@@ -111,13 +113,15 @@ def added_by_assuming(task: Task, predictions: PairFrame) -> CohortAddition[Any]
         "revision": np.zeros(count, np.int64),
     }
     return CohortAddition(
-        unanswered=as_negatives(task, predictions.payload, np.ones(count, np.int64)),
+        unanswered=as_negatives(task, predictions, np.ones(count, np.int64)),
         sample=PairFrame(predictions.times, predictions.columns | assumed),
     )
 
 
-def as_negatives(task: Task, payloads: Array, weights: Array) -> Any:
-    return task.summarise(payloads.tolist(), [task.negative_outcome] * len(payloads), weights)
+def as_negatives(task: Task, pairs: PairFrame, signs: Array) -> Any:
+    return summarise(
+        task, pairs.payload.tolist(), [task.negative_outcome] * len(pairs), signs, pairs.event_weights
+    )
 
 
 class Cohorts:
@@ -224,6 +228,7 @@ class Cohorts:
             frame.times,
             None if (weights == 1).all() else weights,
             frame.key,
+            frame.event_weights,
         )
 
     def drop_before(self, stop: int | None) -> None:

@@ -1,6 +1,9 @@
 """The cohorts as a snapshot shows them."""
 
+import msgspec
+
 from detectors.performance.report import Report
+from detectors.performance.weighted import effective_rows, weights_of
 from monitor.common.units import SECOND, format_duration
 from monitor.model.context import MAX_POINTS, Context
 from monitor.model.performance.alerter import PerformanceAlerter
@@ -74,6 +77,7 @@ class Gauges:
                 labelled,
                 self.report(summary, curves=True),
                 self.label_drift(summary),
+                effective_rows(summary),
             )
             self._view = (self._alerter.baseline, view)
         return self._view[1]
@@ -103,6 +107,8 @@ class Gauges:
         grid = self._alerter.baseline.labels
         labels, counts = summary.labels()
         counted = grid.summarise(grid.locate({LABEL: labels}), counts)
+        if (weights := weights_of(summary)) and len(counts):
+            counted = msgspec.structs.replace(counted, count=weights.rows, weights=weights)
         if not counted.count:
             return None
         scores = grid.scores(counted, self._settings.min_count)[LABEL]

@@ -10,7 +10,9 @@ from detectors.alerting.parts import PartEvidence
 from detectors.column import Array
 from detectors.days_off import DaysOff
 from detectors.performance.trials import Trials
+from detectors.performance.weighted import WeightedSummary, unweighted, weights_of
 from detectors.segments import one_of_many
+from detectors.weights import RecentWeights
 from monitor.config.model import ModelSettings
 from monitor.model.performance.cohorts import Cohort
 from monitor.reference.performance import PerformanceReference
@@ -26,6 +28,7 @@ SEGMENT_STRICTNESS = 1.5
 class RulesState(Protocol):
     loss: LossEvidence | None
     calibration: CalibrationEvidence | None
+    recent_weights: RecentWeights | None
 
 
 class PartsState(Protocol):
@@ -59,10 +62,15 @@ class PerformanceRules:
         self.needs_pairs = bool(self._loss.gross and self._loss.gross.needs_pairs)
 
     def read(
-        self, cohort: Cohort, summary: CohortSummary, predictions: int, pairs: Array | None = None
+        self,
+        cohort: Cohort,
+        summary: CohortSummary,
+        predictions: int,
+        pairs: Array | None = None,
+        recent_weights: RecentWeights | None = None,
     ) -> Reading | None:
         """`summary` and `predictions` are those of the cohort or of a segment. None if no row has a loss."""
-        values, counts = summary.losses()
+        values, counts = unweighted(summary).losses()
         if not (scored := float(counts.sum())):
             return None
         # Some outcomes give no loss, such as a label where texts are judged by their references. They
@@ -72,6 +80,11 @@ class PerformanceRules:
         awaited = max(in_cohort - cohort.labelled, 0)
         coverage = max(scored, expected - awaited) / expected
         weight = _HOLIDAY_WEIGHT if self._holidays.includes((cohort.start + cohort.end) // 2) else 1.0
+        if recent_weights and isinstance(summary, WeightedSummary):
+            summary = summary.total_times(recent_weights.rows_per_weight(summary.weights))
+            values, counts = summary.losses()
+            if not counts.any():
+                return None
         losses = Losses(values, counts, summary.calibration() if self._calibration else None, pairs)
         when = Occasion(cohort.start, cohort.end, self._sensitivity, coverage, weight)
         return Reading(losses, when, self._task.summarised_trials(summary) if self._parts else None)
@@ -137,3 +150,10 @@ class PerformanceRules:
         if alert == self.parts_alert == "calibration":
             return {"coverage": "the reference has no interval, which takes two quantiles"}
         return {}
+
+
+def note_weights(state: RulesState, summary: CohortSummary | None) -> None:
+    """Call it once for each mature cohort of a weighted model, before the cohort is read."""
+    if sums := weights_of(summary):
+        state.recent_weights = state.recent_weights or RecentWeights()
+        state.recent_weights.add(sums)

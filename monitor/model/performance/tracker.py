@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from detectors.performance.weighted import effective_rows, unweighted
 from monitor.common.units import BEFORE_TIME, END_OF_TIME
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import plain_cause
@@ -241,7 +242,7 @@ class PerformanceTracker:
         """Far fewer positives than usual mean that labels were lost, which is no fault of the model."""
         baseline, summary = self.alerter.baseline, self.cohorts.summary(cohort)
         usual = baseline.positive_share * cohort.predictions if baseline else 0
-        return (positives(summary) if summary else 0) >= self._settings.min_positives * usual
+        return (positives(unweighted(summary)) if summary else 0) >= self._settings.min_positives * usual
 
     def _report(self, cohort: Cohort) -> None:
         summary = self.cohorts.summary(cohort)
@@ -253,6 +254,7 @@ class PerformanceTracker:
             labelled=cohort.labelled,
             mature=cohort.mature,
             metrics=self.gauges.report(summary, curves=False).metrics,
+            **({"effective_labelled": effective_rows(summary) or 0.0} if self._settings.weighted else {}),
         )
         self._context.analyses.send(PairHooks.on_cohort_closed, cohort)
 
