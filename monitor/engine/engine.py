@@ -27,7 +27,7 @@ from monitor.engine.posted import POSTED_TOPIC, posted_decoders
 from monitor.engine.routes import side_of, subscriptions
 from monitor.engine.runner import Mode, ModelRunner, ModelUnavailable
 from monitor.engine.sharing import newly_shared
-from monitor.engine.sources import follow_sources
+from monitor.engine.sources import Sources
 from monitor.engine.summaries import SummaryIntake
 from monitor.events.batch import Decoded, Reject
 from monitor.events.decoder import Decoder
@@ -91,6 +91,7 @@ class Engine:
         self._unsaved_events = 0
         self._started = patience is None
         self._runners: dict[str, ModelRunner] = {}
+        self._sources = Sources()
         self._turns: deque[ModelRunner] = deque()
         self.configure(config, now)
 
@@ -223,12 +224,7 @@ class Engine:
 
         `senders` adds the partitions of those who post events, by model and side.
         """
-        follow = partial(follow_sources, caught_up, senders or {}, moment)
-        # Every model has to see an outage, since that time does not count as silence.
-        is_out = any(not each or None in each.values() for each in caught_up.values())
-        for runner in self._runners.values():
-            if is_out or runner.rests_until <= moment.uptime:
-                runner.follow(follow, moment.wall)
+        self._sources.follow(self._runners.values(), caught_up, senders or {}, moment)
 
     def advance(self, moment: Moment, seconds: float) -> None:
         """Let the models work in turns, for about that long at most."""

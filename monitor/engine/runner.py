@@ -64,7 +64,8 @@ class ModelRunner:
         self._uncommitted = False
         self._overran = False
         self._saved_late = False
-        self._has_followed = False
+        self.has_followed = False
+        """Whether its last call was to follow its sources, with no event waiting."""
         self._is_shown = False
         self.rests_until = 0
         """The uptime before which it need not follow its sources or advance."""
@@ -193,7 +194,7 @@ class ModelRunner:
         if (model := self._model) is None:
             return None
         arrival = self._backlog.take() if self._backlog.waiting else None
-        may_rest = self._has_followed and self._mode == "threads"
+        may_rest = self.has_followed and self._mode == "threads"
 
         def advance() -> None:
             model.end_mutes(moment.wall)
@@ -220,12 +221,6 @@ class ModelRunner:
         if (model := self.model) is not None:
             self._start(lambda: function(model)).run()
             self.collect(now)
-
-    def follow(self, follow_sources: Callable[..., None], now: int) -> None:
-        if self.is_free and not self.settings.spark:
-            is_behind = not self.is_current
-            self.use_here(partial(follow_sources, is_behind=is_behind), now)
-            self._has_followed = not is_behind
 
     def submit(self, function: Callable[[ModelMonitor], T], job: Job[T]) -> Call:
         """Needs `is_free`. Neither a question's error nor a command's `InputError` switches the model off."""
@@ -328,7 +323,7 @@ class ModelRunner:
     def _start(self, function: Callable[[], object]) -> Call:
         # Spark's summaries have no backlog to wait in, so their model is never left out of a commit.
         self._uncommitted, self._call = True, Call(function, must_finish=bool(self.settings.spark))
-        self._has_followed, self._is_shown, self.rests_until = False, False, 0
+        self.has_followed, self._is_shown, self.rests_until = False, False, 0
         return self._call
 
     def _start_setup(self, now: int) -> Call:

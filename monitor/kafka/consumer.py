@@ -18,6 +18,8 @@ from monitor.kafka.positions import Positions
 
 POLL_BYTES = 32 << 20
 _WAIT_SECONDS = 0.02
+# Waking fifty times a second is most of what an idle daemon would cost.
+_QUIET_AFTER_SECONDS, _QUIET_WAIT_SECONDS = 2.0, 0.125
 _CONFIRM_SECONDS = 0.25
 _CLOSE_SECONDS = 2.0
 
@@ -47,6 +49,7 @@ class ClusterConsumer:
         self._paused: frozenset[str] = frozenset()
         self._apart: frozenset[str] = frozenset()
         self._reader: Future[Reader] | None = None
+        self._quiet_from = time.monotonic() + _QUIET_AFTER_SECONDS
         self._metadata_after = 0.0
         self._held: Fetched | None = None
         self._confirmation: Future[dict[str, Topic]] | None = None
@@ -126,9 +129,10 @@ class ClusterConsumer:
 
     def _gather(self, max_records: int, deadline: float) -> Fetched | None:
         """None, after a short wait, if there is nothing new."""
-        fetched = Fetched()
+        fetched, is_quiet = Fetched(), time.monotonic() > self._quiet_from
         while fetched.count < max_records and fetched.value_bytes < POLL_BYTES and not fetched.out_of_range:
-            wait_seconds = min(max(deadline - time.monotonic(), 0), _WAIT_SECONDS)
+            longest = _QUIET_WAIT_SECONDS if is_quiet and not fetched.count else _WAIT_SECONDS
+            wait_seconds = min(max(deadline - time.monotonic(), 0), longest)
             if self._reader is None or not self._reader.done():
                 time.sleep(wait_seconds)
                 break
@@ -140,6 +144,8 @@ class ClusterConsumer:
             if not fetched.count or time.monotonic() >= deadline:
                 break
         self._fetched_ends |= fetched.ends
+        if fetched.count:
+            self._quiet_from = time.monotonic() + _QUIET_AFTER_SECONDS
         return fetched if fetched.offsets or fetched.out_of_range else None
 
     def _release(self, deadline: float) -> list[Records]:

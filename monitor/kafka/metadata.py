@@ -12,7 +12,10 @@ from monitor.kafka.driver import REQUEST_SECONDS, Cluster, Edge, Topic
 from monitor.kafka.interface import Partition
 
 _INTERVAL_SECONDS = 1.0
-_FRESH_SECONDS = 4.0
+# Asking costs something for each partition, so many that have not moved are asked about less often.
+_PARTITIONS_A_SECOND, _LONGEST_INTERVAL_SECONDS = 32, 3.0
+_FRESH_SECONDS = 3.0
+"""Past the interval."""
 
 log = structlog.get_logger()
 
@@ -52,13 +55,14 @@ def fetch_metadata(cluster: Cluster, names: Collection[str], end: Edge, timeout_
 
 
 class MetadataPoller:
-    """Fetches the metadata every second on a thread of its own, so that no caller waits for a broker."""
+    """Fetches the metadata about every second on its own thread, so that no caller waits for a broker."""
 
     def __init__(self, cluster: Cluster, names: Collection[str], access: Access) -> None:
         self._cluster = cluster
         self._names = names
         self._access = access
         self._latest: Metadata | None = None
+        self._interval = _INTERVAL_SECONDS
         self._wanted = threading.Event()
         self._stopped = False
         self.thread = threading.Thread(target=self._run, name="kafka-metadata", daemon=True)
@@ -67,7 +71,8 @@ class MetadataPoller:
     def fresh(self) -> Metadata | None:
         """The latest metadata, unless it is old or a later request has failed."""
         metadata = self._latest
-        return metadata if metadata and time.monotonic() - metadata.began_at < _FRESH_SECONDS else None
+        is_fresh = metadata and time.monotonic() - metadata.began_at < self._interval + _FRESH_SECONDS
+        return metadata if is_fresh else None
 
     def refresh_now(self) -> None:
         self._wanted.set()
@@ -82,12 +87,14 @@ class MetadataPoller:
                 # Lag counts up to the high watermark: records behind an open transaction are still to come.
                 metadata = fetch_metadata(self._cluster, self._names, "end", REQUEST_SECONDS)
             except Exception as error:
-                self._latest = None
+                self._latest, self._interval = None, _INTERVAL_SECONDS
                 if not self._stopped:
                     self._access.warn("cannot use Kafka; retrying", error)
             else:
                 if self._latest is None:
                     log.info("connected to Kafka", servers=self._access.settings.servers)
-                self._latest = metadata
-            self._wanted.wait(_INTERVAL_SECONDS)
+                unmoved = len(metadata.spans) if self._latest and self._latest.spans == metadata.spans else 0
+                interval = min(unmoved / _PARTITIONS_A_SECOND, _LONGEST_INTERVAL_SECONDS)
+                self._latest, self._interval = metadata, max(interval, _INTERVAL_SECONDS)
+            self._wanted.wait(self._interval)
             self._wanted.clear()

@@ -110,4 +110,4 @@ def test_an_event_ends_a_rest_at_once(quiet):
 def test_an_outage_during_a_rest_is_not_taken_for_silence(quiet):
     pass_time(quiet, 25, 10, connected=False)
     pass_time(quiet, 35, 1)
-    assert 20 <= quiet.model("one").silent_seconds <= 26
+    assert 20 <= quiet.model("one").silent_seconds <= 25
