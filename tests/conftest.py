@@ -8,7 +8,12 @@ from monitor.engine import decoding
 from monitor.model import faults
 from tests.support.kafka import local_broker
 
-pytest_plugins = ["tests.support.prometheus", "tests.support.security", "tests.support.cpu_times"]
+pytest_plugins = [
+    "tests.support.prometheus",
+    "tests.support.security",
+    "tests.support.cpu_times",
+    "tests.support.chat",
+]
 
 # Importing the toy plug-ins, as the search for doctests would, declares their metrics for every test.
 collect_ignore = ["monitor/analyses/toy"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from monitor.checking.endpoints import check_endpoints
 from monitor.checking.findings import CheckOutput, as_count, as_seen
 from monitor.checking.model import ModelCheck
 from monitor.checking.posting import check_posting
@@ -54,6 +55,7 @@ def check(path: Path, offline: bool, timeout: float) -> None:
     for name, settings in config.models.items():
         report.heading(f"model {name} ({settings.task})")
         ModelCheck(report, name, settings, topics).run()
+        check_endpoints(report, settings)
     if report.errors:
         unsampled = [f"the topics were not checked: {outage}"] if outage else []
         raise InputError("\n".join(map(printable, report.errors + unsampled)))

@@ -65,6 +65,10 @@ class Poster:
         self._counts: Counter[str] = Counter()
         self._warnings: dict[str, None] = {}
 
+    def check_token(self, model: str) -> None:
+        """Raises `InputError` if no token for the model is at hand."""
+        _token_for(self._config, model)
+
     def deliver(self, lines: Sequence[Line]) -> None:
         groups: dict[tuple[str, Side], list[Line]] = {}
         for line in lines:

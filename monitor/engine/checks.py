@@ -11,6 +11,11 @@ def check_runnable(config: Config) -> None:
     for settings in config.models.values():
         if settings.private_key:
             settings.private_key.reveal()
+        for scorer in settings.scorers.values():
+            if scorer.endpoint:
+                from monitor.llm.endpoint import Endpoint
+
+                Endpoint(scorer.endpoint)
         if settings.has_outcomes:
             task = settings.create_task()
             task.prepare()

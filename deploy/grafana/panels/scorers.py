@@ -26,4 +26,19 @@ def panels() -> list[Panel]:
             "short",
             {"{{scorer}} waiting": own("scorer_backlog_cases"), "deaths": own("scorer_worker_deaths_total")},
         ),
+        graph(
+            "Judges' budgets",
+            "percentunit",
+            {
+                "{{scorer}} {{resource}}": own("scorer_budget_used_ratio"),
+                "{{scorer}} spent": own("scorer_budget_spent"),
+            },
+            "The share used since midnight UTC. Once a budget is spent, cases count as over_budget.",
+        ),
+        graph(
+            "Judges' agreement with people",
+            "none",
+            {"{{scorer}}": own("scorer_kappa")},
+            "Cohen's kappa, over all cases with both a grade and a label: 0 is chance, and 1 is perfect.",
+        ),
     ]

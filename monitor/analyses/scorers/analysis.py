@@ -1,8 +1,8 @@
-"""Scores from a field, a built-in model or a plug-in, each with windows and a reference of its own."""
+"""Scores from a field, a model, a judge or a plug-in, each with windows and a reference of its own."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -12,29 +12,35 @@ from xxhash import xxh3_64_hexdigest
 
 from detectors.column import Array
 from detectors.scorers.topics import unit
+from monitor.analyses.scorers.agreement import Agreement
+from monitor.analyses.scorers.asking import AskingWorker
+from monitor.analyses.scorers.cases import event_name, has_any, sampled_cases, score_keys
 from monitor.analyses.scorers.pairing import Case, FieldJoin
-from monitor.analyses.scorers.sampling import id_hashes, in_sample
 from monitor.analyses.scorers.windows import ScorerWindows
-from monitor.analyses.scorers.worker import Reply, Worker
+from monitor.analyses.scorers.worker import CaseQueue, Reply, Worker
 from monitor.common.errors import InputError
 from monitor.common.units import BEFORE_TIME
 from monitor.common.values import MAX_MAGNITUDE, to_numbers
 from monitor.config.analyses.scorers import ScorerSettings
 from monitor.events.batch import Events
+from monitor.llm.budget import Spending, today
 from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks, RowHooks
 from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.drift import DriftReference
 from monitor.reference.versions import ReferenceVersion
 from monitor.state.store import Space
-from sinks.analyses.scorers import ScorersView
+from sinks.analyses.scorers import OVER_BUDGET, ScorersView, ScorerView
 from sinks.figures import Section
 
 log = structlog.get_logger()
 ALERT = "score_drift"
 _STATE = b"state"
-_SAMPLE_SEED, _KEY_SEED = 1, 2
 _ERRORS_LOGGED = 100
+# Settings that can change without changing what a score means.
+_NOT_MEANING: dict[str, Any] = dict.fromkeys(("sample", "timeout", "budget", "label_field"), True) | {
+    "endpoint": {"url", "key", "ca"}
+}
 Then: TypeAlias = Callable[[float], None] | None
 
 
@@ -48,10 +54,13 @@ class ScorersState(msgspec.Struct):
     reference: tuple[int, int] | None = msgspec.field(name="edition", default=None)
     """The model's reference: its `version` and `baseline`."""
     deaths: int = 0
+    spending: dict[str, Spending] = {}
+    """By the scorer's name, so that a change of its settings does not renew its budget."""
 
 
 class PendingScore(NamedTuple):
     scorer: str
+    name: str
     time: int
     key: int
     then: Then
@@ -81,8 +90,19 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
             self._windows[name].count("lost", state.waiting[name])
         state.spaces, state.waiting = homes, {}
         self._worker: Worker[PendingScore] = Worker(scorers)
+        self._asking: dict[str, AskingWorker[PendingScore]] = {
+            name: AskingWorker(scorer, state.spending.get(name))
+            for name, scorer in scorers.items()
+            if scorer.endpoint
+        }
+        self._queues: list[CaseQueue[PendingScore]] = [self._worker, *self._asking.values()]
+        self._agreements = {
+            name: Agreement(scorer, field, model, space.child(homes[name]).child(f"labels {field}"))
+            for name, scorer in scorers.items()
+            if (field := self.settings.label_field_of(scorer))
+        }
         self._deaths_before = state.deaths
-        self._logged: set[tuple[str, str]] = set()
+        self._logged: set[tuple[str, str | int]] = set()
         self._reads_outcomes = any(scorer.from_outcome for scorer in scorers.values())
         self.followers: dict[str, Callable[[Events, int], Then]] = {}
         """By scorer: given a prediction that goes to the worker, what to call with its score."""
@@ -98,16 +118,21 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
         for name, windows in self._windows.items():
             scorer = windows.scorer
             if pairing := self._pairings.get(name):
-                for row, case in _sampled(events, kept, scorer.from_prediction, scorer.sample):
-                    time, key = int(events.times[row]), _name(events, row)
+                for row, case in sampled_cases(events, kept, scorer.from_prediction, scorer.sample):
+                    time, key = int(events.times[row]), event_name(events, row)
                     for met in pairing.add_prediction(key, time, events.versions[row], case):
                         self._submit(name, key, *met)
             elif scorer.in_worker:
                 follower = self.followers.get(name)
-                for row, case in _sampled(events, kept & ~late, scorer.from_prediction, scorer.sample):
+                for row, case in sampled_cases(events, kept & ~late, scorer.from_prediction, scorer.sample):
                     then = follower(events, row) if follower else None
                     self._submit(
-                        name, _name(events, row), int(events.times[row]), events.versions[row], case, then
+                        name,
+                        event_name(events, row),
+                        int(events.times[row]),
+                        events.versions[row],
+                        case,
+                        then,
                     )
             elif scorer.side == "predictions":
                 self._read_field(windows, events, kept & ~late)
@@ -118,16 +143,22 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
         for name, windows in self._windows.items():
             if not (fields := windows.scorer.from_outcome):
                 continue
-            ours |= (present := _has_any(events, fields))
+            ours |= (present := has_any(events, fields))
             if pairing := self._pairings.get(name):
-                for row, case in _sampled(events, present, fields, windows.scorer.sample):
-                    for met in pairing.add_outcome(_name(events, row), int(events.times[row]), case):
-                        self._submit(name, _name(events, row), *met)
+                for row, case in sampled_cases(events, present, fields, windows.scorer.sample):
+                    for met in pairing.add_outcome(event_name(events, row), int(events.times[row]), case):
+                        self._submit(name, event_name(events, row), *met)
             else:
                 self._read_field(windows, events, present)
+        for name, agreement in self._agreements.items():
+            ours |= (present := has_any(events, [agreement.field]))
+            for row, case in sampled_cases(
+                events, present, [agreement.field], self._windows[name].scorer.sample
+            ):
+                agreement.add_label(event_name(events, row), int(events.times[row]), case[agreement.field])
         if not ours.any():
             return ()
-        return list(map(int, np.flatnonzero(ours & ~_has_any(events, self.model.task.outcome_fields))))
+        return list(map(int, np.flatnonzero(ours & ~has_any(events, self.model.task.outcome_fields))))
 
     def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
         """The scores relearn their normal when the model gets a new reference, but not at a refit of it."""
@@ -141,6 +172,8 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
     def on_reset(self) -> None:
         for windows in self._windows.values():
             windows.forget_windows()
+        for agreement in self._agreements.values():
+            agreement.forget_windows()
 
     def poll(self) -> None:
         self._collect()
@@ -151,12 +184,14 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
         if min(times) - min(times) % window <= self.closed:
             return
         # A window waits for its cases in the worker, which the queue bounds.
-        complete = min([*times, *(ticket.time for ticket in self._worker.tickets)]) // window * window
+        complete = min([*times, *(ticket.time for ticket in self._tickets())]) // window * window
         if complete > self.closed:
             self._close_windows(complete)
             self._state.closed = complete
             for pairing in self._pairings.values():
                 pairing.expire(complete)
+            for agreement in self._agreements.values():
+                agreement.expire(min(complete, model.joined_until))
             for windows in self._windows.values():
                 windows.age(complete)
 
@@ -165,84 +200,108 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
         self._close_windows(None)
 
     def totals(self) -> Mapping[str, Any]:
-        return {"scorers": {name: windows.totals() for name, windows in self._windows.items()}}
+        totals = {name: windows.totals() for name, windows in self._windows.items()}
+        for name, asking in self._asking.items():
+            totals[name]["budget"] = asdict(asking.budget_view())
+        for name, agreement in self._agreements.items():
+            totals[name]["agreement"] = asdict(agreement.view())
+        return {"scorers": totals}
 
     def save(self) -> None:
         self.poll()
-        self._state.waiting = dict(Counter(ticket.scorer for ticket in self._worker.tickets))
+        self._state.waiting = dict(Counter(ticket.scorer for ticket in self._tickets()))
+        self._state.spending = {name: asking.budget.spending for name, asking in self._asking.items()}
         self._state.deaths = self._deaths_before + self._worker.deaths
-        parts: list[ScorerWindows | FieldJoin] = [*self._windows.values(), *self._pairings.values()]
-        for part in parts:
-            part.save()
+        for parts in (self._windows, self._pairings, self._agreements):
+            for part in parts.values():
+                part.save()
         self.space.save(_STATE, self._state)
 
     def view(self) -> ScorersView:
         views = {
-            name: windows.view(self._state.waiting.get(name, 0)) for name, windows in self._windows.items()
+            name: self._with_judging(name, windows.view(self._state.waiting.get(name, 0)))
+            for name, windows in self._windows.items()
         }
-        has_worker = any(windows.scorer.in_worker for windows in self._windows.values())
+        has_worker = any(each.in_worker and not each.endpoint for each in self.settings.scorers.values())
         return ScorersView(views, self._state.deaths if has_worker else None)
 
     def figures(self, period: Period) -> Section:
         waiting = self._state.waiting
         views = {
-            name: windows.figures(period, waiting.get(name, 0)) for name, windows in self._windows.items()
+            name: self._with_judging(name, windows.figures(period, waiting.get(name, 0)), period)
+            for name, windows in self._windows.items()
         }
         return Section(
             replace(self.view(), scorers=views), sum(view.count for view in views.values()), "score"
         )
 
     def close(self) -> None:
-        self._worker.close()
+        for queue in self._queues:
+            queue.close()
+
+    def _tickets(self) -> list[PendingScore]:
+        return [ticket for queue in self._queues for ticket in queue.tickets]
+
+    def _with_judging(self, name: str, view: ScorerView, period: Period | None = None) -> ScorerView:
+        if (asking := self._asking.get(name)) is None:
+            return view
+        agreement = self._agreements[name].view(period) if name in self._agreements else None
+        return replace(view, budget=asking.budget_view(), agreement=agreement, problem=asking.problem)
 
     def _read_field(self, windows: ScorerWindows, events: Events, wanted: Array) -> None:
         sent = events.fields[windows.scorer.field]
         if dimensions := windows.scorer.dimensions:
             values = np.array([_vector(each, dimensions) for each in sent], np.float32)
             usable = ~np.isnan(values[:, 0])
-            invalid = ~usable & _has_any(events, [windows.scorer.field])
+            invalid = ~usable & has_any(events, [windows.scorer.field])
         else:
             values, invalid = to_numbers(sent)
             usable = ~np.isnan(values)
         windows.count("failed", int((wanted & invalid).sum()))
         windows.count("missing", int((wanted & ~usable & ~invalid).sum()))
         rows = np.flatnonzero(wanted & usable)
-        keys = _keys([(_name(events, row), events.versions[row]) for row in rows.tolist()])
+        keys = score_keys([(event_name(events, row), events.versions[row]) for row in rows.tolist()])
         windows.add(events.times[rows], keys, values[rows], self.closed)
 
     def _submit(self, scorer: str, name: str, time: int, version: str, case: Case, then: Then = None) -> None:
-        ticket = PendingScore(scorer, time, int(_keys([(name, version)])[0]), then)
-        if not self._worker.submit(scorer, case, ticket):
+        ticket = PendingScore(scorer, name, time, int(score_keys([(name, version)])[0]), then)
+        if not self._asking.get(scorer, self._worker).submit(scorer, case, ticket):
             self._windows[scorer].count("skipped")
         if self.model.backtest:
             self._collect()
 
     def _collect(self) -> None:
         """A backtest waits, so that its results are complete and repeatable."""
-        for ticket, reply in self._worker.replies(wait=self.model.backtest):
+        replies = (each for queue in self._queues for each in queue.replies(wait=self.model.backtest))
+        for ticket, reply in replies:
             windows = self._windows[ticket.scorer]
             values = np.array([reply.value], np.float32 if windows.scorer.gives_vectors else float)
-            if reply.error is not None:
+            if reply.over_budget:
+                windows.count(OVER_BUDGET)
+                self._warn_once(windows, "a scorer has spent its budget for today", today())
+            elif reply.error is not None:
                 self._fail(windows, reply)
             elif not (np.abs(values, dtype=float) <= MAX_MAGNITUDE).all():
                 windows.count("missing")
             else:
                 windows.add(np.array([ticket.time]), np.array([ticket.key], np.uint64), values, self.closed)
+                if agreement := self._agreements.get(ticket.scorer):
+                    agreement.add_score(ticket.name, ticket.time, float(values[0]))
                 if ticket.then is not None:
                     ticket.then(float(values[0]))
 
     def _fail(self, windows: ScorerWindows, reply: Reply) -> None:
+        fault = "cannot use its endpoint" if windows.scorer.endpoint else "cannot be loaded"
         if self.model.backtest and not reply.loaded:
-            raise InputError(
-                f"the scorer {windows.name} of {self.model.name} cannot be loaded: {reply.error}"
-            )
+            raise InputError(f"the scorer {windows.name} of {self.model.name} {fault}: {reply.error}")
         windows.count("failed")
-        if (seen := (windows.name, str(reply.error))) not in self._logged and len(
-            self._logged
-        ) < _ERRORS_LOGGED:
+        event = "a scorer failed on a case" if reply.loaded else f"a scorer {fault}"
+        self._warn_once(windows, event, str(reply.error), cause=reply.error)
+
+    def _warn_once(self, windows: ScorerWindows, event: str, key: str | int, **details: Any) -> None:
+        if (seen := (windows.name, key)) not in self._logged and len(self._logged) < _ERRORS_LOGGED:
             self._logged.add(seen)
-            event = "a scorer failed on a case" if reply.loaded else "a scorer cannot be loaded"
-            log.warning(event, model=self.model.name, scorer=windows.name, cause=reply.error)
+            log.warning(event, model=self.model.name, scorer=windows.name, **details)
 
     def _close_windows(self, before: int | None) -> None:
         """In step, so that the alert does not depend on which scores came first. None ends the input."""
@@ -265,33 +324,8 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
 
 
 def _home(name: str, scorer: ScorerSettings) -> str:
-    meaning = scorer.model_dump(exclude={"sample", "timeout"}, exclude_defaults=True)
+    meaning = scorer.model_dump(exclude=_NOT_MEANING, exclude_defaults=True)
     return xxh3_64_hexdigest(msgspec.json.encode([name, meaning], order="sorted"))
-
-
-def _name(events: Events, row: int) -> str:
-    """Without an id, an event's content stands in."""
-    if (name := events.ids[row]) is not None:
-        return name
-    return repr((int(events.times[row]), [values[row] for values in events.fields.values()]))
-
-
-def _keys(predictions: Sequence[tuple[str, str]]) -> Array:
-    return id_hashes([f"{name}\0{version}" for name, version in predictions], _KEY_SEED)
-
-
-def _sampled(
-    events: Events, wanted: Array, fields: Sequence[str], share: float
-) -> Iterator[tuple[int, Case]]:
-    rows = np.flatnonzero(wanted)
-    hashes = id_hashes([_name(events, row) for row in rows.tolist()], _SAMPLE_SEED)
-    for row in rows[in_sample(hashes, share)].tolist():
-        yield row, {field: events.fields[field][row] for field in fields}
-
-
-def _has_any(events: Events, fields: Sequence[str]) -> Array:
-    present: Array = np.any([[value is not None for value in events.fields[field]] for field in fields], 0)
-    return present
 
 
 def _vector(value: Any, dimensions: int) -> Array:

@@ -25,7 +25,7 @@ from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.stored import Stored
 from monitor.state.table import TimeTable
-from sinks.analyses.scorers import CASE_STATES, ScorerView
+from sinks.analyses.scorers import CASE_STATES, OVER_BUDGET, ScorerView
 
 log = structlog.get_logger()
 _STATE, _STANDARD = b"state", b"standard"
@@ -91,7 +91,7 @@ class ScorerWindows:
         self._model, self._settings, self._space = model, model.settings, space
         self.state = Stored(space, _STATE, ScorerWindowsState, ScorerWindowsState)
         stored = space.load(_STANDARD, Standard) if self.state.peek.evidence else None
-        self._standard = stored.completed(scorer.better) if stored else None
+        self._standard = stored.completed(scorer.good_direction) if stored else None
         self._open = TimeTable(space.child("open"), Frame)
         self._learning = TimeTable(space.child("lessons"), LearningWindow)
         self._recent = TimeTable(space.child("recent"), ClosedWindow, resident=True)
@@ -152,7 +152,7 @@ class ScorerWindows:
             if standard.topics and len(rows) >= max(settings.min_count, 2):
                 closed.of_vectors = standard.topics.compare(values)
             when = Occasion(start, end, settings.sensitivity)
-            shifts = standard.judge(state.evidence, columns, self.scorer.better, when)
+            shifts = standard.judge(state.evidence, columns, self.scorer.good_direction, when)
             if self._breaks.is_fitted:
                 self._breaks.add(rows.times, rows["key"], columns)
             elif len(rows) >= settings.min_count:
@@ -230,12 +230,13 @@ class ScorerWindows:
         """A broken score pages, unless it is for the better, or a broken column has paged already."""
         if known := next((each for each in self.state.peek.causes if each.summary == cause.summary), None):
             return known
-        is_better = self.scorer.better == ("higher" if rise > 0 else "lower")
+        is_better = self.scorer.good_direction == ("higher" if rise > 0 else "lower")
         is_explained = bool(self._model.alerts.broken_between(cause.since, end))
         return msgspec.structs.replace(cause, broken=not is_better and not is_explained)
 
     def _cases(self) -> dict[str, int]:
-        return dict.fromkeys(CASE_STATES, 0) | self.state.peek.cases
+        states = (*CASE_STATES, OVER_BUDGET) if self.scorer.endpoint else CASE_STATES
+        return dict.fromkeys(states, 0) | self.state.peek.cases
 
     def _drift(self, windows: list[ClosedWindow]) -> dict[str, dict[str, float]]:
         summaries = [each.summary for each in windows if each.summary is not None]
@@ -270,7 +271,7 @@ class ScorerWindows:
         weights = np.concatenate([np.full(len(each.rows), each.count / len(each.rows)) for each in learning])
         # By a second hash, since quiet windows keep higher keys than busy ones.
         order = np.argsort(rows["key"].byteswap(), kind="stable")
-        rows, better, zone = rows.take(order), self.scorer.better, self._settings.timezone
+        rows, better, zone = rows.take(order), self.scorer.good_direction, self._settings.timezone
         self._standard = Standard.fit(self.name, rows["value"], rows.times, weights[order], better, zone)
         self.state.value.evidence = self._standard.start()
         self._breaks.fit(self._standard.columns(rows["value"]), rows.times, [self.name], relate=False)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -40,22 +41,16 @@ class Reply(msgspec.Struct):
     value: float | list[float] | None = None
     error: str | None = None
     loaded: bool = True
+    """False if the fault is not the case's: the scorer cannot load, or its endpoint is down."""
+    over_budget: bool = False
 
 
-class Worker(Generic[T]):
+class CaseQueue(ABC, Generic[T]):
     """Cases wait in a bounded queue, and come back in order, each with its caller's ticket."""
 
-    def __init__(self, scorers: Mapping[str, ScorerSettings]) -> None:
-        self._scorers = scorers
-        self._thread = ThreadPoolExecutor(1, "scorers")
+    def __init__(self) -> None:
         self._waiting: deque[tuple[T, int, Future[Reply]]] = deque()
         self._waiting_bytes = 0
-        self._lock = Lock()
-        self._closed = False
-        self._process: subprocess.Popen[bytes] | None = None
-        self._loaded: set[str] = set()
-        self._refusals: dict[str, tuple[float, Reply]] = {}
-        self.deaths = 0
 
     @property
     def tickets(self) -> list[T]:
@@ -68,7 +63,7 @@ class Worker(Generic[T]):
         line = msgspec.json.encode(Request(scorer, case=case))
         if len(line) > min(MAX_CASE_BYTES, _MAX_WAITING_BYTES - self._waiting_bytes):
             return False
-        self._waiting.append((ticket, len(line), self._thread.submit(self._score, scorer, line)))
+        self._waiting.append((ticket, len(line), self._enqueue(scorer, line)))
         self._waiting_bytes += len(line)
         return True
 
@@ -78,6 +73,25 @@ class Worker(Generic[T]):
             self._waiting_bytes -= size
             yield ticket, reply.result()
 
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _enqueue(self, scorer: str, line: bytes) -> Future[Reply]: ...
+
+
+class Worker(CaseQueue[T]):
+    def __init__(self, scorers: Mapping[str, ScorerSettings]) -> None:
+        super().__init__()
+        self._scorers = scorers
+        self._thread = ThreadPoolExecutor(1, "scorers")
+        self._lock = Lock()
+        self._closed = False
+        self._process: subprocess.Popen[bytes] | None = None
+        self._loaded: set[str] = set()
+        self._refusals: dict[str, tuple[float, Reply]] = {}
+        self.deaths = 0
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
@@ -85,6 +99,9 @@ class Worker(Generic[T]):
                 _kill(self._process)
         self._thread.shutdown(cancel_futures=True)
         self._discard()
+
+    def _enqueue(self, scorer: str, line: bytes) -> Future[Reply]:
+        return self._thread.submit(self._score, scorer, line)
 
     # The rest runs on the worker's thread.
 

@@ -1,4 +1,4 @@
-from sinks.analyses.scorers import ScorersView, ScorerView
+from sinks.analyses.scorers import AgreementView, BudgetView, ScorersView, ScorerView
 
 
 def sample_view():
@@ -9,4 +9,6 @@ def sample_view():
         "topics": ScorerView("embedding", 720, 0.52, topics, 0.47, cases, 0.05, 0),
         "judge": ScorerView("field", 96, 4.2, {}, None, {"scored": 96}, None, None),
     }
+    asking = BudgetView(1000, 1000, 612_000, 1_000_000, True), AgreementView(80, 68, 2, 0.58), "no reply"
+    scorers["factual"] = ScorerView("judge", 990, 0.9, {}, 0.92, cases | {"over_budget": 7}, 0.01, 0, *asking)
     return ScorersView(scorers, 1)
