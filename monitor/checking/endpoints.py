@@ -32,6 +32,13 @@ def check_endpoints(report: CheckOutput, settings: ModelSettings) -> None:
         )
         if problem := _check_access(report, endpoint):
             report.error(f"{name}: {problem}")
+    if probe := settings.probe:
+        report.fact("probe", f"asks {probe.endpoint.model} at {probe.endpoint.url} (not tried)")
+        # The daemon does not need this key, so it may well be absent here.
+        if problem := _check_access(report, probe.endpoint):
+            report.warning(f"`probe` would fail here: {problem}")
+        if settings.has_outcomes and settings.quality is None:
+            report.warning("for the performance alert to watch the probe's accuracy, set quality: label")
 
 
 def _check_access(report: CheckOutput, endpoint: EndpointSettings) -> str | None:

@@ -24,6 +24,7 @@ _COMMANDS = (
     "replay",
     "drill",
     "send",
+    "probe",
     "incidents",
     "mute",
     "note",

@@ -20,6 +20,7 @@ from monitor.config.analyses.registry import ANALYSES
 from monitor.config.columns import Columns, check_columns
 from monitor.config.files import FileSettings
 from monitor.config.layout import Layout
+from monitor.config.probe import ProbeSettings
 from monitor.config.spark import SparkSettings, unsupported
 from monitor.config.thresholds import Threshold
 from monitor.tasks.interface import Abilities, Task
@@ -128,6 +129,8 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
 
     spark: SparkSettings | None = None
     """Has a Spark job decode, join and summarise this model's events."""
+    probe: ProbeSettings | None = None
+    """For a text model: what `tidegauge probe` asks, and of which endpoint."""
 
     sensitivity: Annotated[Sensitivity, BeforeValidator(fold_case)] = "normal"
     """How readily the alerts fire. Higher is quicker, and gives more false alarms."""
@@ -282,6 +285,8 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
         for limit in self.thresholds:
             if limit.metric is not None and limit.metric not in metrics:
                 raise ValueError(f"thresholds: {limit.metric} is not one of {', '.join(metrics)}")
+        if self.probe and "text" not in task.prediction_fields:
+            raise ValueError("probe publishes texts, so it needs task: text")
         if self.missing_outcome == "negative" and not self.has_outcomes:
             raise ValueError("missing_outcome: negative needs an outcomes_topic")
         if self.private and "kserve" in (self.predictions.preset, self.outcomes.preset):

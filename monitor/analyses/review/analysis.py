@@ -79,7 +79,9 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
         has_signal = review.worst_by is not None or model.task.abilities.has_confidence
         self._most = review.worst_per_window if has_signal else 0
         scorer = self.settings.scorers.get(self._signal)
-        high_is_bad = review.worst_is == "high" if review.worst_is else scorer and scorer.good_direction == "lower"
+        high_is_bad = (
+            review.worst_is == "high" if review.worst_is else scorer and scorer.good_direction == "lower"
+        )
         self._sign = -1 if high_is_bad else 1
         self._scorers: Scorers | None = None
         scorers = model.needed(Scorers)
