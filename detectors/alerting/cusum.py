@@ -21,15 +21,15 @@ from detectors.alerting.timeline import DAY, HOUR, MINUTE, hour_of_day
 from detectors.column import Array
 
 # In log odds, from a slight shift to a total break.
-_SHIFTS = np.array([[0.04], [0.14], [0.45], [1.5], [4.5]], np.float32)
+SHIFTS = np.array([[0.04], [0.14], [0.45], [1.5], [4.5]], np.float32)
 SENSITIVITY: dict[Sensitivity, tuple[float, float]] = {
     "low": (1.3, 1.3),
     "normal": (1.0, 1.0),
     "high": (0.85, 0.8),
 }
 """The factors on the band's width and on the evidence needed."""
-_ONSET_EVIDENCE = 1.0  # less than this is no sign yet of an onset
-_NO_ONSET = np.iinfo(np.int64).max
+ONSET_EVIDENCE = 1.0  # less than this is no sign yet of an onset
+NO_ONSET = np.iinfo(np.int64).max
 _REWORD_EVENTS = 300
 _MOST_RUN_HOURS, _RUN_SCALE = 3.0, 0.04
 
@@ -80,20 +80,15 @@ class Evidence(msgspec.Struct):
     @classmethod
     def empty(cls, shares: int) -> Self:
         return cls(
-            sums=np.zeros((len(_SHIFTS), shares), np.float32),
+            sums=np.zeros((len(SHIFTS), shares), np.float32),
             tally=np.zeros((3, shares), np.float32),
-            onset=np.full(shares, _NO_ONSET),
+            onset=np.full(shares, NO_ONSET),
             hold=Hysteresis(),
         )
 
     def __post_init__(self) -> None:
-        if lacking := len(_SHIFTS) - len(self.sums):  # stored before the largest shift was added
+        if lacking := len(SHIFTS) - len(self.sums):  # stored before the largest shift was added
             self.sums = np.pad(self.sums, ((0, lacking), (0, 0)))
-
-    @property
-    def open_hour_end(self) -> int | None:
-        """If the last step ended within an hour, that hour's end. An empty step up to it completes it."""
-        return self.last_end + rest if (rest := -self.last_end % HOUR) else None
 
     def count(self, counts: Array, centre: Array) -> None:
         if len(self.tally) == 2:  # stored before the third row was added
@@ -114,14 +109,14 @@ class Evidence(msgspec.Struct):
             return np.pad(values[..., :kept], widths, constant_values=fill)
 
         self.sums, self.tally = fitted(self.sums), fitted(self.tally)
-        self.onset = fitted(self.onset, _NO_ONSET)
+        self.onset = fitted(self.onset, NO_ONSET)
         if hour := self.hour:
             self.hour = OpenHour(hour.start, *map(fitted, (hour.events, hour.gain, hour.recent_gain)))
         self.hold.keep(self.hold.shares < kept)
         self.causes = {position: cause for position, cause in self.causes.items() if position < kept}
 
 
-class _Limits(NamedTuple):
+class Limits(NamedTuple):
     """The band at one time of day, in the form in which steps use it."""
 
     centre: Array
@@ -162,11 +157,11 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
         if not self.shares:
             return ()
         hour = self._open_hour(evidence, start if end - start >= HOUR else start - start % HOUR, sensitivity)
-        limits = self._limits(hour.start, end, sensitivity)
+        limits = self.limits(hour.start, end, sensitivity)
         # Empty steps are never reported, so the time since the last one counts too, up to an hour.
         hours = max(end - start, min(end - evidence.last_end, HOUR)) / HOUR
         evidence.last_end = end
-        gain = _SHIFTS * counts[0]
+        gain = SHIFTS * counts[0]
         gain -= limits.cost * counts[1]
         hour.events += counts[1]
         hour.gain += gain
@@ -180,17 +175,17 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
         if released is not None:
             self._forget(evidence, released)
         peak = self._peak(evidence, hour, limits)
-        peak[hold.shares] = _ONSET_EVIDENCE
+        peak[hold.shares] = ONSET_EVIDENCE
         fired = (peak > self.threshold * SENSITIVITY[sensitivity][1]).nonzero()[0]
         if len(fired):
             hold.add(fired, (end - evidence.onset[fired]) / HOUR, hours, end, self.group_size)
-        calm = peak < _ONSET_EVIDENCE
-        np.putmask(evidence.onset, calm, _NO_ONSET)
+        calm = peak < ONSET_EVIDENCE
+        np.putmask(evidence.onset, calm, NO_ONSET)
         evidence.tally *= ~calm
 
         if evidence.causes:
             evidence.unreviewed += counts.item(1, -1)
-        due = evidence.unreviewed >= _REWORD_EVENTS and abs(end - evidence.reviewed_at) >= 30 * MINUTE
+        due = rewording_is_due(evidence.unreviewed, end - evidence.reviewed_at)
         if due or len(fired) or released is not None:
             self._word_causes(evidence, limits, describe)
         return tuple(evidence.causes.values())
@@ -198,7 +193,7 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
     def ratios(self, evidence: Evidence, sensitivity: Sensitivity) -> list[float]:
         """Each group's evidence over the evidence needed: 0 when calm, and 1 while it fires."""
         if hour := evidence.hour:
-            peak = self._peak(evidence, hour, self._limits(hour.start, evidence.last_end, sensitivity))
+            peak = self._peak(evidence, hour, self.limits(hour.start, evidence.last_end, sensitivity))
         else:
             peak = evidence.sums.max(0)
         ratios = np.minimum(peak / (self.threshold * SENSITIVITY[sensitivity][1]), 1)
@@ -214,7 +209,7 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
         edge, overdispersion = self._by_hour(slice(ALL_DAY), width)
         events = (np.full(24, self.hourly_cap) if traffic is None else traffic)[:, None]
         counted = np.minimum(events / (1 + events * overdispersion), self.hourly_cap)
-        gains = (_SHIFTS[-1] - np.log1p(edge * np.expm1(_SHIFTS[-1]))) * counted
+        gains = (SHIFTS[-1] - np.log1p(edge * np.expm1(SHIFTS[-1]))) * counted
         able: Array = 7 * gains.sum(0) > self.threshold * needed
         return able
 
@@ -224,22 +219,22 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
         if hour and hour.start == start:
             return hour
         if hour:
-            limits = self._limits(hour.start, evidence.last_end, sensitivity)
+            limits = self.limits(hour.start, evidence.last_end, sensitivity)
             span = max(evidence.last_end - hour.start, HOUR)
             evidence.sums += hour.gain * self._weight(hour.events, span, limits)
             np.maximum(evidence.sums, 0, out=evidence.sums)
-        gains = np.zeros_like(evidence.sums), np.zeros_like(evidence.sums)
+        gains = (np.zeros(evidence.sums.shape, evidence.sums.dtype) for _ in range(2))
         evidence.hour = OpenHour(start, np.zeros(self.shares, np.float32), *gains)
         return evidence.hour
 
-    def _weight(self, events: Array, span: int, limits: _Limits) -> Array:
+    def _weight(self, events: Array, span: int, limits: Limits) -> Array:
         """What each of the events in a span of time counts for, where an independent event counts 1."""
         capped = events * (HOUR / span / self.hourly_cap)
         dependent = 1 + events * (limits.overdispersion * min(HOUR / span, 1))
         weight: Array = limits.watched / np.maximum(capped, dependent)
         return weight
 
-    def _peak(self, evidence: Evidence, hour: OpenHour, limits: _Limits) -> Array:
+    def _peak(self, evidence: Evidence, hour: OpenHour, limits: Limits) -> Array:
         """Each share's evidence now, the open hour included, at its most likely size of shift."""
         weight = self._weight(hour.events, evidence.last_end - hour.start, limits)
         sums = hour.gain * weight
@@ -256,7 +251,7 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
             evidence.hold.cleared_at[group] = evidence.last_end
 
     def _word_causes(
-        self, evidence: Evidence, limits: _Limits, describe: Callable[[FiringShare], Cause]
+        self, evidence: Evidence, limits: Limits, describe: Callable[[FiringShare], Cause]
     ) -> None:
         """Word each firing column by the share that is furthest from normal."""
         held = evidence.hold.shares
@@ -283,10 +278,10 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
         evidence.unreviewed, evidence.reviewed_at = 0.0, evidence.last_end
 
     @cached_property
-    def _known_limits(self) -> dict[tuple[tuple[int, ...], Sensitivity], _Limits]:
+    def _known_limits(self) -> dict[tuple[tuple[int, ...], Sensitivity], Limits]:
         return {}
 
-    def _limits(self, start: int, end: int, sensitivity: Sensitivity) -> _Limits:
+    def limits(self, start: int, end: int, sensitivity: Sensitivity) -> Limits:
         rows = (ALL_DAY,) if end - start >= DAY else _rows(start // HOUR, (end - 1) // HOUR, self.timezone)
         if (rows, sensitivity) not in self._known_limits:
             self._known_limits[rows, sensitivity] = self._widest(list(rows), SENSITIVITY[sensitivity][0])
@@ -301,13 +296,13 @@ class ShareCusum(msgspec.Struct, frozen=True, dict=True):
         # Where hours differ much, as with weather, unusual hours come several in a row.
         return edges, overdispersion * np.minimum(_MOST_RUN_HOURS, 1 + overdispersion / _RUN_SCALE)
 
-    def _widest(self, rows: list[int], width: float) -> _Limits:
+    def _widest(self, rows: list[int], width: float) -> Limits:
         centres = self.band.centre[rows].astype(float)
         edge, overdispersion = (part.max(0) for part in self._by_hour(rows, width))
-        return _Limits(
+        return Limits(
             centre=centres.mean(0).astype(np.float32),
             edge=edge,
-            cost=np.log1p(edge * np.expm1(_SHIFTS)).astype(np.float32),
+            cost=np.log1p(edge * np.expm1(SHIFTS)).astype(np.float32),
             overdispersion=overdispersion,
             watched=(edge < 1).astype(np.float32),
             recovery=recovery_weights(centres.max(0), edge),
@@ -319,9 +314,14 @@ def _rows(first_hour: int, last_hour: int, timezone: str) -> tuple[int, ...]:
     return tuple(hour_of_day(hour, timezone) for hour in range(first_hour, last_hour + 1))
 
 
+def rewording_is_due(events: float, time: int) -> bool:
+    """Given what has passed since the causes were worded."""
+    return events >= _REWORD_EVENTS and abs(time) >= 30 * MINUTE
+
+
 def threshold_for(shares: int) -> float:
     """The evidence needed, so that more shares do not mean more false pages.
 
     If hours were independent and at the band's edge, about one 720-hour month in twenty would page.
     """
-    return math.log(len(_SHIFTS) * max(shares, 1) * 720 / 0.05)
+    return math.log(len(SHIFTS) * max(shares, 1) * 720 / 0.05)

@@ -24,6 +24,7 @@ from detectors.alerting.bins import (
 from detectors.alerting.cause import Cause, Sensitivity, percent
 from detectors.alerting.cusum import Evidence, FiringShare, ShareCusum, threshold_for
 from detectors.alerting.lasting import LastingRule, LastingShift, RecentDays
+from detectors.alerting.quiet_steps import Steps, pass_quiet_steps
 from detectors.alerting.timeline import Timeline
 from detectors.column import Array, Categories, Column
 
@@ -173,14 +174,22 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
         causes = self.watch.update(evidence, shares, start, end, sensitivity, self._describe)
         if self.lasting and evidence.recent_days:
             named = {cause.column for cause in causes}
-            # Hours that are being reported already must not fire again once they are repaired.
-            for group in [group for group, name in enumerate(self.names) if name in named] if named else ():
-                shares[:, group * SHARES : (group + 1) * SHARES] = 0
-            own = shares.take(self.lasting.positions, 1)
+            own = self._lasting_counts(self.lasting, shares, named)
             if self.lasting.update(evidence.recent_days, own, start, end, sensitivity):
                 evidence.lasting_causes = self._describe_lasting(evidence.recent_days.shifts)
             causes += tuple(cause for cause in evidence.lasting_causes if cause.column not in named)
         return tuple(cause for cause in causes if cause.column not in muted)
+
+    def pass_quiet_steps(self, evidence: DriftEvidence, steps: Steps, sensitivity: Sensitivity) -> None:
+        """After `update`, take those first steps that would change no cause. They lie in the same UTC day."""
+        table = steps.counts.reshape(len(steps.counts), -1, BINS).swapaxes(0, 1).astype(np.float32)
+        shares = (table @ self._to_shares).transpose(2, 0, 1, 3).reshape(len(steps.counts), 2, -1)
+        count = pass_quiet_steps(self.watch, evidence, steps._replace(counts=shares), sensitivity)
+        if self.lasting and evidence.recent_days:
+            named = {cause.column for cause in evidence.causes.values()}
+            evidence.recent_days.counts[-1] += self._lasting_counts(
+                self.lasting, shares[:count].sum(0), named
+            )
 
     def ratios(self, evidence: DriftEvidence, sensitivity: Sensitivity) -> dict[str, float]:
         """Each column's evidence over the evidence needed: 0 when calm, and 1 while it fires."""
@@ -210,6 +219,12 @@ class DriftRule(msgspec.Struct, frozen=True, dict=True):
     def _to_shares(self) -> Array:
         matrices = np.array([bins.shares for bins in self.bins], np.float32)
         return np.ascontiguousarray(matrices.reshape(-1, 2, BINS, SHARES).swapaxes(0, 1))
+
+    def _lasting_counts(self, lasting: LastingRule, shares: Array, named: Collection[str]) -> Array:
+        """Hours that are being reported already must not fire again once they are repaired."""
+        for group in [group for group, name in enumerate(self.names) if name in named] if named else ():
+            shares[:, group * SHARES : (group + 1) * SHARES] = 0
+        return shares.take(lasting.positions, 1)
 
     def _carry_over(self, evidence: DriftEvidence) -> None:
         """The rule was refitted on the same reference. Only each column's first bins are the same."""

@@ -59,11 +59,9 @@ class Hysteresis(msgspec.Struct):
     def release(self, counts: Array, weights: Array, hours: float) -> Array | None:
         """Take a step's k and n for every share; let go of those that are back, and return them."""
         gains = weights.take(self.shares, 2) * counts.take(self.shares, 1)[:, None]
-        evidence = self.progress[0]
-        evidence += gains[0] + gains[1]
+        self.progress[0] += gains[0] + gains[1]
         self.progress[1] += hours
-        self.progress *= evidence > 0
-        np.minimum(evidence, 2 * self.goal[0], out=evidence)  # so that a relapse soon restarts the clock
+        _bound(self.progress, 2 * self.goal[0])
         reached = self.progress >= self.goal
         ways = reached[0] & reached[1]
         if not np.count_nonzero(ways):
@@ -73,7 +71,28 @@ class Hysteresis(msgspec.Struct):
         self.keep(~back)
         return released
 
+    def preview(self, counts: Array, weights: Array, hours: Array) -> tuple[Array, Array]:
+        """What `release` would make of many steps: the progress after each, and whether it lets a share go.
+
+        Each argument has the step as its first axis, and `weights` are those of the held shares alone.
+        """
+        gains = weights * counts.take(self.shares, 2)[:, :, None]
+        path = np.empty((len(hours), *self.progress.shape))
+        path[:, 0], path[:, 1] = gains[:, 0] + gains[:, 1], hours[:, None, None]
+        before, most = self.progress, 2 * self.goal[0]
+        for progress in path:
+            progress += before
+            _bound(before := progress, most)
+        return path, (path >= self.goal).all(1).any((1, 2))
+
     def keep(self, kept: Array) -> None:
         """Go on holding only the shares in a mask."""
         self.shares = self.shares[kept]
         self.progress, self.goal = self.progress[..., kept], self.goal[..., kept]
+
+
+def _bound(progress: Array, most_evidence: Array) -> None:
+    """The clock restarts when the evidence is gone. That is capped, so that a relapse soon restarts it."""
+    evidence = progress[0]
+    progress *= evidence > 0
+    np.minimum(evidence, most_evidence, out=evidence)

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from detectors.alerting.timeline import HOUR
 from detectors.column import Array
 from detectors.root_cause.bins import BINS, MISSING, Bins
 from detectors.root_cause.sample import Sample, effective_rows
@@ -49,7 +50,7 @@ def rank_shifts(
     An `alerting` column is listed if it is further from normal than the reference's median period. Any
     other must be further than every period of the reference.
     """
-    span = max(1, min(np.ptp(period.timeline.hours) + 1, _MOST_HOURS, np.ptp(reference.timeline.hours) // 6))
+    span = max(1, min(np.ptp(period.times // HOUR) + 1, _MOST_HOURS, np.ptp(reference.timeline.hours) // 6))
     weight = period.weights.sum()
     mix = np.bincount(period.hours_of_day, period.weights, 24) / weight
     comparable = np.count_nonzero(mix[reference.hours_of_day]) if reference.timed else len(reference)

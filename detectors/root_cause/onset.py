@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from detectors.column import Array
+from detectors.drift.summary import run_starts
 
 Shape: TypeAlias = Literal["sudden", "gradual", "recurring", "unclear"]
 # Costs are in units of chi-square.
@@ -31,10 +32,9 @@ def find_onset(times: Array, residuals: Array, window: int, window_variance: flo
     """
     if not len(times):
         return None
-    _, firsts, places, rows = np.unique(
-        times // window, return_index=True, return_inverse=True, return_counts=True
-    )
-    means = np.bincount(places, residuals) / rows
+    firsts = run_starts(times // window)
+    rows = np.diff(firsts, append=len(times))
+    means = np.add.reduceat(residuals, firsts) / rows
     # With a row or two in each window, only the differences between neighbours show the noise.
     variance = (np.diff(residuals) ** 2).sum() / (2 * len(residuals)) / rows + window_variance + 1e-18
     top = float(means[(means / np.sqrt(variance)).argmax()])
@@ -63,8 +63,9 @@ def _episodes(means: Array, precision: Array, level: float) -> tuple[float, Arra
     """The best path between normal and one level (Viterbi): its gain, and the windows that are raised."""
     low, high, came_from = 0.0, -np.inf, []
     for gain in (precision * level * (2 * means - level)).tolist():
-        came_from.append((high - _SWITCH_COST > low, high >= low - _SWITCH_COST))
-        low, high = max(low, high - _SWITCH_COST), max(high, low - _SWITCH_COST) + gain
+        falls, stays = high - _SWITCH_COST > low, high >= low - _SWITCH_COST
+        came_from.append((falls, stays))
+        low, high = high - _SWITCH_COST if falls else low, (high if stays else low - _SWITCH_COST) + gain
     path = [high > low]
     for sources in came_from[:0:-1]:
         path.append(sources[path[-1]])

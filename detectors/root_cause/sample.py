@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from detectors.alerting.timeline import HOUR, Timeline
+from detectors.alerting.timeline import HOUR, Timeline, hour_of_day
 from detectors.column import Array, Categories
+from detectors.drift.summary import run_starts
 
 # The mean of an hour of the day is shrunk towards the overall mean, which weighs as this many rows.
 _PRIOR_ROWS = 10
@@ -46,8 +47,10 @@ class Sample:
 
     @cached_property
     def hours_of_day(self) -> Array:
-        hours: Array = self.timeline.hours_of_day[self.timeline.hours.searchsorted(self.times // HOUR)]
-        return hours
+        hours = self.times // HOUR
+        starts = run_starts(hours)
+        of_day = [hour_of_day(hour, self.timezone) for hour in hours[starts].tolist()]
+        return np.array(of_day, np.intp).repeat(np.diff(starts, append=len(hours)))
 
     @cached_property
     def hourly_weight(self) -> Array:

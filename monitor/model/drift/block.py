@@ -9,9 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from detectors.alerting.backlog import Backlog
+from detectors.alerting.drift import DriftEvidence
+from detectors.alerting.quiet_steps import FEWEST_STEPS
 from detectors.column import Array, Categories
 from detectors.drift.grid import Located
 from detectors.drift.summary import Summary, run_starts
+from monitor.common.units import HOUR
 from monitor.model.analysis import WindowRows
 from monitor.reference.drift import DriftReference
 from monitor.reference.rows import RowFrame
@@ -35,6 +39,12 @@ class Block:
         self._located = inputs.grid.locate(self.columns)
         numbers = np.arange(len(firsts)).repeat(np.diff(self._edges))
         self._counts = inputs.rule.count(self.columns, numbers, len(firsts), frame.event_weights)
+
+    def backlog(self, evidence: DriftEvidence, step: int) -> Backlog | None:
+        """None where it cannot help. A weighted step's counts depend on the steps before it."""
+        if HOUR % step or len(self._counts) <= 2 * FEWEST_STEPS or self.frame.event_weights is not None:
+            return None
+        return Backlog(self.inputs.rule, evidence, self._steps[self._edges[:-1]], self._counts, step)
 
     def window(self, rows: slice) -> WindowRows:
         """`rows` are those of one window."""

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import structlog
 
+from detectors.alerting.backlog import Backlog
 from detectors.alerting.bins import add_counts
 from detectors.alerting.cause import Cause
 from detectors.alerting.drift import DriftEvidence
@@ -77,6 +78,7 @@ class DriftTracker:
         self.features = FeatureReader(context.settings)
         self.inputs: DriftReference | None = None
         self._view: DriftView | None = None
+        self._backlog: Backlog | None = None
         self._ratios: dict[str, float] | None = None
         self._blind_spots: dict[str, dict[str, str]] = {}
         for name, outputs in (("input_drift", False), ("prediction_drift", True)):
@@ -95,7 +97,7 @@ class DriftTracker:
         version = reference.version if reference else None
         self.history.grid = (reference.version, self.inputs.grid) if reference and self.inputs else None
         if version != state.reference:
-            state.reference, state.evidence = version, None
+            state.reference, state.evidence, self._backlog = version, None, None
             state.learn_from = reference.start if reference else BEFORE_TIME
             self.forget_steps()
             if state.window is not None:
@@ -119,7 +121,7 @@ class DriftTracker:
 
     def add(self, frame: RowFrame) -> None:
         while len(frame):
-            frame = frame.take(slice(self._add_first_rows(frame), None))
+            frame, self._backlog = frame.take(slice(self._add_first_rows(frame), None)), None
 
     def add_step(self, start: int, count: int, sample: RowFrame, binned: BinnedRows | None) -> None:
         """A whole step that was summarised elsewhere; without `binned`, on another reference."""
@@ -261,6 +263,8 @@ class DriftTracker:
         """Returns how many rows were added: all, unless a window's end brings another reference."""
         settings, frame, grid = self._settings, block.frame, block.inputs.grid
         self.breaks.add(frame.times, frame.key, block.columns, block.last_step)
+        if evidence := self._state.value.evidence:
+            self._backlog = block.backlog(evidence, self._step)
         for part in runs(frame.times // settings.window):
             rows = block.window(part)
             self.close(start := int(rows.steps[0]))
@@ -301,15 +305,17 @@ class DriftTracker:
 
     def _complete_hour(self, time: int) -> None:
         """Judge an hour whose last steps were empty, as one step of an hour would have been judged."""
-        evidence = self._state.peek.evidence
-        if evidence and HOUR % self._step == 0 and (end := evidence.open_hour_end) and end <= time:
-            self._weigh(np.zeros(0), evidence.last_end, end)
+        if (weighed := self._backlog or self._state.peek.evidence) and HOUR % self._step == 0:
+            end = _ceil(weighed.last_end, HOUR)
+            if weighed.last_end < end <= time:
+                self._weigh(np.zeros(0), weighed.last_end, end)
 
     def _weigh(self, counts: Array, start: int, end: int) -> None:
         evidence, settings = self._state.value.evidence, self._settings
         if self.inputs is None or evidence is None:
             return
-        causes = self.inputs.rule.update(evidence, counts, start, end, settings.sensitivity)
+        update = self._backlog.update if self._backlog else partial(self.inputs.rule.update, evidence)
+        causes = update(counts, start, end, settings.sensitivity)
         self._ratios = None
         self.breaks.close(end)
         self._alert(as_features(causes, self.inputs.vectors, settings.never_alert_on), start, end)

@@ -87,9 +87,8 @@ def test_an_empty_step_completes_the_hour_of_a_batch():
     evidence, times = rule.start(), np.full(2000, START)
     [(end, causes)] = steps(rule, evidence, {"x": noise(times) + 0.8}, times, 5 * MINUTE)
     assert not causes
-    assert evidence.open_hour_end == START + HOUR
+    assert evidence.last_end == end
     assert rule.update(evidence, np.zeros(0), end, START + HOUR, "normal")
-    assert evidence.open_hour_end is None
 
 
 def test_a_total_break_of_scores_fires_though_the_reference_had_stormy_days():
