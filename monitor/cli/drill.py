@@ -12,6 +12,7 @@ from monitor.config.load import load_config
 from monitor.drill.kinds import KINDS
 from monitor.drill.rehearsal import open_rehearsals
 from monitor.drill.run import run_drill
+from monitor.drill.task_kinds import TASK_KINDS
 from monitor.drill.vector_kinds import VECTOR_KINDS
 from sinks.drill import print_drill
 from sinks.results import JsonLines
@@ -57,6 +58,6 @@ def drill(
             for result in results:
                 lines(result)
         else:
-            print_drill(results, {kind.name: kind.title for kind in KINDS + VECTOR_KINDS})
+            print_drill(results, {kind.name: kind.title for kind in KINDS + VECTOR_KINDS + TASK_KINDS})
     if unseen:
         log.warning("the file has no predictions of these models", models=sorted(unseen))

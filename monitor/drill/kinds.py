@@ -31,6 +31,10 @@ class Target:
 
     @property
     def numbers(self) -> Array:
+        """With every quantile of a forecast."""
+        values = self.whole.tolist()
+        if any(isinstance(value, dict | list) for value in values):
+            return np.array([number for value in values for number in amounts_in(value)], float)
         return to_numbers(self.whole)[0]
 
     def filled(self, value: Any) -> list[Any]:
@@ -66,16 +70,32 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
+def amounts_in(value: Any) -> list[float]:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    return list(filter(_is_number, items))
+
+
+def with_amounts(value: Any, change: Callable[[float], float]) -> Any:
+    """A number changed, or each number of a list or an object."""
+    if isinstance(value, dict):
+        return {name: with_amounts(each, change) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_amounts(each, change) for each in value]
+    return change(value) if _is_number(value) else value
+
+
 def _inverted(target: Target) -> list[Any]:
     pivot = 2 * float(np.nanmean(target.numbers)) if target.is_amount else 1
 
     def invert(value: Any) -> Any:
         if isinstance(value, dict) and all(map(_is_number, value.values())):
             ranked = sorted(value, key=value.__getitem__)
-            return {name: value[other] for name, other in zip(ranked, reversed(ranked), strict=True)}
-        if isinstance(value, list):
-            return value[::-1]
-        return _like(pivot - value, value) if _is_number(value) else value
+            value = {name: value[other] for name, other in zip(ranked, reversed(ranked), strict=True)}
+        elif isinstance(value, list):
+            value = value[::-1]
+        if target.is_amount or _is_number(value):
+            return with_amounts(value, lambda amount: like(pivot - amount, amount))
+        return value
 
     return target.each(invert)
 
@@ -84,17 +104,17 @@ def _shifted(target: Target) -> list[Any]:
     deviation = float(np.nanstd(target.numbers)) if target.is_amount else 0
 
     def shift(value: Any) -> Any:
+        if target.is_amount:
+            return with_amounts(value, lambda amount: like(amount + deviation, amount))
         if isinstance(value, dict) and value and all(map(_is_number, value.values())):
             favoured = min(value)
-            return {name: _like(0.55 * (name == favoured) + 0.45 * p, p) for name, p in value.items()}
-        if target.is_amount and _is_number(value):
-            return _like(value + deviation, value)
-        return _like(0.55 + 0.45 * value, value) if isinstance(value, float) else value
+            return {name: like(0.55 * (name == favoured) + 0.45 * p, p) for name, p in value.items()}
+        return like(0.55 + 0.45 * value, value) if isinstance(value, float) else value
 
     return target.each(shift)
 
 
-def _like(value: float, original: float) -> float:
+def like(value: float, original: float) -> float:
     """With as many decimal places as the original, so that those alone do not give the break away."""
     text = repr(original)
     return value if "e" in text else round(value, max(len(text.partition(".")[2]), 2))

@@ -9,6 +9,7 @@ from monitor.common.errors import InputError
 from monitor.common.units import DAY, HOUR, format_duration, format_time
 from monitor.drill.kinds import KINDS
 from monitor.drill.rehearsal import Notice, Rehearsal, pages, sightings
+from monitor.drill.task_kinds import kinds_for
 from monitor.drill.trials import Trial
 from monitor.drill.vector_kinds import VECTOR_KINDS
 from sinks.results import Result
@@ -40,7 +41,7 @@ def run_drill(rehearsal: Rehearsal, seed: int) -> Iterator[Result]:
             "warnings": sum(not notice.critical for notice in notices),
             "pages": list(map(_fields, pages(notices))),
         }
-    wishes = planner.every_break(KINDS + VECTOR_KINDS)
+    wishes = planner.every_break(KINDS + VECTOR_KINDS + kinds_for(rehearsal.settings.abilities))
     # Features are judged one by one, so as many are broken together as it takes to need few replays.
     at_once = math.ceil(1.5 * len(wishes) / max(periods - 4, 1))
     while wishes:

@@ -135,7 +135,7 @@ class Planner:
         return Target(name, to_numbers(values)[0] if numeric else values, rows, False, self._random)
 
     def _break_fields(self, kind: Kind, rows: slice, places: Array) -> Iterator[Change]:
-        events, names = self._recording.predictions, self._task.prediction_fields
+        events, names = self._recording.predictions, self._task.output_fields
         if kind.part == "label":
             if self._recording.outcomes is None:
                 return
@@ -143,7 +143,7 @@ class Planner:
             places = self._recording.outcomes_of(rows)
         for name in names if len(places) and kind.apply else ():
             target = Target(
-                name, boxed(events.fields[name]), places, self._task.abilities.predicts_number, self._random
+                name, boxed(events.fields[name]), places, self._task.abilities.has_numeric_label, self._random
             )
             if any(value is not None for value in target.values) and kind.apply:
                 values = kind.apply(target)

@@ -1,0 +1,1 @@
+"""False pages, delays and real data for the tasks multilabel and forecast."""
