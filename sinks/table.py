@@ -70,13 +70,14 @@ class Tables:
             model.alerts.append(result)
             model.alert_count += 1
         elif result["kind"] == "drift":
+            count = result["count"] - result.get("apart", 0)
             for name, scores in result["columns"].items():
                 column = model.columns.setdefault(name, _Column())
-                column.rows += result["count"]
-                column.missing += result["count"] * scores["missing_share"]
+                column.rows += count
+                column.missing += count * scores["missing_share"]
                 if "psi" in scores:
-                    column.scored_rows += result["count"]
-                    column.psi += result["count"] * scores["psi"]
+                    column.scored_rows += count
+                    column.psi += count * scores["psi"]
                     column.worst = max(column.worst, (scores["psi"], result["start"]))
 
     def print(self, snapshot: Snapshot) -> None:
@@ -129,6 +130,11 @@ def _notes(view: ModelSnapshot, model: _Model) -> Iterable[str]:
             yield f"The labelled predictions are worth {effective:,.0f} rows of equal weight."
     if not model.totals["metrics"] and "performance" in view.notes:
         yield view.notes["performance"]
+    for version, own in model.totals.get("versions", {}).items():
+        against = (
+            f"against {own['reference']}" if "reference" in own else "but has not yet learned its reference"
+        )
+        yield f"Version {version} had {own['predictions']:,} predictions, and is judged apart, {against}."
     if invalid := view.counts.invalid_values:
         yield "Invalid values, counted as missing: " + ", ".join(
             f"{n:,} in {name}" for name, n in invalid.items()

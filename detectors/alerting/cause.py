@@ -15,6 +15,7 @@ class Cause(msgspec.Struct, frozen=True):
     since: int  # estimated onset, in microseconds since the epoch
     broken: bool  # a broken input rather than a plain shift
     strength: float  # distance from normal, for ordering
+    version: str = ""  # the model version in which it was found, if that has a reference of its own
 
 
 def percent(share: float) -> str:

@@ -23,13 +23,13 @@ from monitor.config.layout import Layout
 from monitor.config.probe import ProbeSettings
 from monitor.config.spark import SparkSettings, unsupported
 from monitor.config.thresholds import Threshold
+from monitor.config.versions import DeclaredVersions, Kind, check_versions
 from monitor.tasks.interface import Abilities, Task
 from monitor.tasks.keys import TaskKeys
 from monitor.tasks.registry import TASKS
 from monitor.tasks.weights import WEIGHT
 from sinks.prometheus.metrics import RESERVED_LABELS
 
-Kind = Annotated[Literal["numeric", "categorical", "vector"], BeforeValidator(fold_case)]
 Span = Annotated[Duration, Field(ge=SECOND)]
 
 if TYPE_CHECKING:
@@ -84,6 +84,9 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
     features: Annotated[dict[Text, Kind], Field(max_length=MAX_COLUMNS)] | None = None
     """The features to watch, each with its kind. By default they are those of the reference. The values of
     other fields are not stored. A `vector` is an embedding of up to 4,096 dimensions."""
+    versions: DeclaredVersions = Field(default_factory=dict)
+    """Versions of the model that are judged against references of their own, by the `version` in their
+    predictions. There may be 16."""
     private: tuple[Text, ...] = Field((), max_length=MAX_COLUMNS)
     """Features that are monitored, but whose values are never stored or shown. Changing this list resets
     everything but the model's counters."""
@@ -301,6 +304,7 @@ class ModelSettings(KeysOfTasks, AnalysisKeys):
             else []
         ):
             raise ValueError(f"data_quality: {checked[0]} is private, so its values cannot be held to a rule")
+        check_versions(self)
         if self.spark and (reasons := list(unsupported(self))):
             raise ValueError("spark does not work with " + "; nor with ".join(reasons))
         return self

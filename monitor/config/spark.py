@@ -45,6 +45,8 @@ def unsupported(model: "ModelSettings") -> Iterator[str]:
         yield f"a model without reference: {fixed}"
     if model.on_new_version == "relearn":
         yield f"on_new_version: relearn: {fixed}"
+    if model.versions:
+        yield "versions: the job summarises every prediction against one reference"
     if model.private:
         yield "private: the job would pass the values through Spark's files"
     for name in model.vector_features:

@@ -60,13 +60,20 @@ class Rehearsal:
         with self._engine(config, []) as (engine, store):
             inputs = engine.models[self.name].drift.inputs
             self._features = inputs.kinds if inputs else None
+            for version in engine.models[self.name].versions:
+                if self._features is not None and (own := version.monitor.drift.inputs):
+                    self._features = {name: own.kinds[name] for name in own.features} | self._features
             engine.save()
             store.commit()
             store.copy_to(self._fitted)
 
     def planner(self, seed: int) -> Planner:
         recording, settings = self.recording, self.settings
-        sent = dict.fromkeys(name for row in recording.predictions.features[:1000] for name in row)
+        sent = dict.fromkeys(
+            name
+            for row in recording.predictions.features[:: 1 + len(recording.predictions) // 1000]
+            for name in row
+        )
         known = self._features if self._features is not None else settings.features
         if known is None:
             kinds: dict[str, str] = {
@@ -113,6 +120,7 @@ class Rehearsal:
             if (
                 settings.reference
                 and not settings.thresholds
+                and len(set(self.recording.predictions.versions)) < 2
                 and DAY % settings.window == 0
                 and settings.step >= MINUTE * 5
             ):
@@ -127,7 +135,7 @@ class Rehearsal:
         def listen(result: Result) -> None:
             if result["kind"] != "alert" or result["state"] != "firing" or not models:
                 return
-            alert, causes = result["name"], models[0].context.alerts.causes(result["name"])
+            alert, causes = result["name"], models[0].context.alerts.shown(result["name"])
             time = int(np.datetime64(result["time"].removesuffix("Z"), "s").astype(np.int64)) * SECOND
             # Some alerts are critical whatever their causes.
             always = result["severity"] == "critical" and not any(cause.broken for cause in causes)

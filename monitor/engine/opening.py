@@ -17,6 +17,10 @@ from monitor.model.alerts import plain_cause
 from monitor.model.dispatcher import FAULT_ALERT
 from monitor.model.monitor import ANALYSES as STORED_ANALYSES
 from monitor.model.monitor import STATE, ModelMonitor, ModelState
+from monitor.model.versions import provisional
+from monitor.model.versions.alerts import VersionLog
+from monitor.model.versions.state import Separation
+from monitor.model.versions.version import results_of, settings_of
 from monitor.model.view import ModelView
 from monitor.model.watermark import WatermarkState
 from monitor.reference.data import ReferenceData
@@ -52,6 +56,7 @@ def open_model(
     backtest: bool,
     afresh: bool = False,
     private: PrivateColumns | None = None,
+    as_version: VersionLog | None = None,
 ) -> ModelMonitor:
     """A reference that cannot be read is left in `reference_problem`, and raises the `reference` alert.
 
@@ -91,19 +96,20 @@ def open_model(
         state.outcomes = WatermarkState(mark=state.outcomes.mark, first=state.outcomes.first)
 
     monitor = SummaryMonitor if settings.spark else ModelMonitor
-    model = monitor(name, settings, space, state, sink, backtest=backtest)
+    model = monitor(name, settings, space, state, sink, backtest=backtest, incidents=as_version)
     model.opened_at = now
     model.incidents.keep_evidence = partial(keep_evidence, model)
     if settings.has_outcomes:
         model.context.task.load_files(read_column)
     for alert in model.context.alerts.standing() if afresh else ():
         model.context.alerts.update(alert, (), closed + settings.lateness)
-    _open_analyses(model, space.child(STORED_ANALYSES))
+    _open_analyses(model, space.child(STORED_ANALYSES), is_version=as_version is not None)
+    model.versions.open(partial(_open_version, model, sink, private))
     if resets("the open window's drift figures", "window"):
         model.drift.forget_steps(and_window=True)
     if resets("performance; predictions made so far no longer count in it", "window", "missing_outcome"):
         model.forget_pairs()
-    update_reference(model, now, private)
+    _update_own_reference(model, now, private)
     model.context.alerts.update(FAULT_ALERT, model.faults, now)
     for alert in set(model.context.alerts.standing()) - set(alert_names(model)):
         model.context.alerts.update(alert, (), model.drift.closed + settings.lateness)
@@ -111,9 +117,38 @@ def open_model(
     return model
 
 
-def _open_analyses(model: ModelMonitor, space: Space) -> None:
+def _open_version(
+    model: ModelMonitor,
+    sink: Callable[[Result], None],
+    private: PrivateColumns | None,
+    separation: Separation,
+    space: Space,
+) -> ModelMonitor:
+    version, settings = separation.version, settings_of(separation, model.settings)
+    monitor = open_model(
+        model.name,
+        settings,
+        space,
+        results_of(version, sink),
+        model.opened_at,
+        backtest=model.context.backtest,
+        private=private,
+        as_version=VersionLog(space.child("incidents"), settings, version, model.context.alerts),
+    )
+    monitor.state.alerts.excluded_periods = model.state.alerts.excluded_periods
+    if separation.features is None:
+        space.child(provisional.NAME).drop()
+    else:
+        about = ModelView(monitor), space.child(provisional.NAME), model, separation.features
+        monitor.analyses.add(provisional.NAME, partial(provisional.Provisional, *about))
+    return monitor
+
+
+def _open_analyses(model: ModelMonitor, space: Space, *, is_version: bool) -> None:
     """One that is no longer enabled loses its state."""
-    enabled = [each for each in ANALYSES if each.enabled(model.settings)]
+    enabled = [
+        each for each in ANALYSES if each.enabled(model.settings) and (each.per_version or not is_version)
+    ]
     for each in enabled:
         model.analyses.add(
             each.name, partial(each.load(), ModelView(model, each.needs), space.child(each.name)), each.needs
@@ -126,6 +161,12 @@ def _open_analyses(model: ModelMonitor, space: Space) -> None:
 
 def update_reference(model: ModelMonitor, now: int, private: PrivateColumns | None) -> None:
     """Follow the config's reference file, and refit the reference in use if its settings have changed."""
+    for version in model.versions:
+        _update_own_reference(version.monitor, now, private)
+    _update_own_reference(model, now, private)
+
+
+def _update_own_reference(model: ModelMonitor, now: int, private: PrivateColumns | None) -> None:
     try:
         _follow_config(model, private)
         model.reference_problem = None
@@ -138,6 +179,7 @@ def update_reference(model: ModelMonitor, now: int, private: PrivateColumns | No
     model.context.alerts.update("reference", [plain_cause("reference", problem, now)] if problem else [], now)
     model.drift.follow_reference()
     model.performance.follow_reference()
+    model.versions.follow_reference()
     if inputs := model.drift.inputs:
         if inputs.rule.warning:
             log.warning(inputs.rule.warning, model=model.name)

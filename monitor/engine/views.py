@@ -9,10 +9,12 @@ from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, format_durati
 from monitor.engine.incidents import firing_incidents, headings, incident
 from monitor.engine.periods import period_figures
 from monitor.engine.periods.drift import without_private_edges
+from monitor.engine.versions import ONLY_OTHER_VERSIONS, latest_versions, version_totals
 from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
 from monitor.model.outputs import output_note
 from monitor.model.performance.cohorts import delay_percentiles
+from monitor.model.versions.registry import NOTICE
 from monitor.model.weights import weight_notes
 from monitor.spark_merge.monitor import SummaryMonitor
 from sinks import blind_spots
@@ -49,7 +51,8 @@ def model_snapshot(model: ModelMonitor) -> ModelSnapshot:
         reference=reference_view(model),
         drift=without_private_edges(model.drift.view(), model.drift.inputs, settings),
         performance=None if isinstance(performance, str) else performance,
-        analyses={name: view for name, view in model.analyses.send(Analysis.view).items() if view},
+        analyses={name: view for name, view in model.analyses.send(Analysis.view).items() if view}
+        | latest_versions(model),
         alerts=model.context.alerts.views(alert_names(model)),
         notes={subject: note for subject, note in notes.items() if note},
         drift_history=model.drift.history.points(),
@@ -84,6 +87,7 @@ def report_totals(model: ModelMonitor) -> None:
         "precision_recall": report.precision_recall,
         "horizons": report.horizons,
         "quantiles": report.quantiles,
+        "versions": version_totals(model),
         "invalid_values": counts.invalid_values,
         "weights": model.settings.weighted
         and {
@@ -128,6 +132,7 @@ def alert_names(model: ModelMonitor) -> list[str]:
         and any(threshold.metric for threshold in settings.thresholds),
         "no_outcomes": settings.has_outcomes,
         "reference": True,
+        NOTICE: bool(model.versions.monitors),
         "spark": settings.spark is not None,
     }
     own = [name for name, allowed in possible.items() if allowed]
@@ -192,6 +197,11 @@ def _drift_note(model: ModelMonitor) -> str | None:
         return (
             "No step has closed yet." if model.state.counts.predictions else "No prediction has arrived yet."
         )
+    if (
+        view.count < settings.min_count
+        and model.drift.totals(round(view.start * SECOND) - settings.window, END_OF_TIME).apart
+    ):
+        return ONLY_OTHER_VERSIONS
     if view.count < settings.min_count:
         window = format_duration(settings.window)
         needed = f"scores need {settings.min_count:,} (min_count)"

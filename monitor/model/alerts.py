@@ -40,10 +40,16 @@ class AlertsState(msgspec.Struct):
     """By alert: the causes that are muted, which fire again when their mute ends."""
     notes: list[Note] = []
     last_note: int = 0
+    by_version: dict[str, dict[str, tuple[Cause, ...]]] = {}
+    """For an alert that versions take part in: each one's causes, and the model's own."""
+    absent: list[tuple[str, bool]] = []
+    """The versions that have no predictions of late (False), or no labels (True)."""
 
     def without_sentences(self) -> "AlertsState":
         """Only what people have asked for."""
-        return msgspec.structs.replace(self, standing={}, events=[], pages={}, latest_breaks={}, held_back={})
+        return msgspec.structs.replace(
+            self, standing={}, events=[], pages={}, latest_breaks={}, held_back={}, by_version={}
+        )
 
 
 class Alerts:
@@ -149,6 +155,9 @@ class Alerts:
 
     def update(self, name: str, causes: Sequence[Cause], time: int) -> None:
         """Reports an alert that starts or ends, and again when it gains a cause or changes severity."""
+        self._show(name, causes, time)
+
+    def _show(self, name: str, causes: Sequence[Cause], time: int) -> None:
         before = self._state.standing.get(name)
         if self.muted:
             return
@@ -168,7 +177,7 @@ class Alerts:
             self._report(name, before.causes, max(time, before.since), firing=False)
             return
         known = {cause.column: cause for cause in before.causes} if before else {}
-        new = [c for c in causes if c.column not in known or c.broken != known[c.column].broken]
+        new = [c for c in causes if c.column not in known or _is_news(c, known[c.column])]
         if not new and len(causes) == len(known):
             return
         # A cause keeps its first sentence, since a changed one would notify again.
@@ -183,7 +192,11 @@ class Alerts:
         return list(self._state.standing)
 
     def causes(self, name: str) -> tuple[Cause, ...]:
-        """Empty unless the alert is firing."""
+        """Those found against the model's own reference. Empty unless the alert is firing."""
+        return self.shown(name)
+
+    def shown(self, name: str) -> tuple[Cause, ...]:
+        """With those found in versions that have references of their own."""
         alert = self._state.standing.get(name)
         return alert.causes if alert else ()
 
@@ -220,7 +233,7 @@ class Alerts:
 
     def _apply_mutes(self, time: int) -> None:
         for name in dict.fromkeys([*self._state.standing, *self._state.held_back]):
-            self.update(name, [*self.causes(name), *self._state.held_back.get(name, ())], time)
+            self._show(name, [*self.shown(name), *self._state.held_back.get(name, ())], time)
 
     def _without_private_numbers(self, cause: Cause) -> Cause:
         """A segment's cause has the segment as its column, and names the broken feature in its sentence."""
@@ -235,7 +248,7 @@ class Alerts:
         for ratios in self._gauges.get(name, ()):
             for column, ratio in ratios().items():
                 evidence[column] = round(min(max(evidence.get(column, 0.0), float(ratio)), 1.0), 3)
-        return evidence | {cause.column: 1.0 for cause in self.causes(name)}
+        return evidence | {cause.column: 1.0 for cause in self.shown(name)}
 
     def _report(self, name: str, causes: Sequence[Cause], time: int, *, firing: bool) -> None:
         columns = [cause.column for cause in causes]
@@ -257,8 +270,18 @@ class Alerts:
             columns=columns,
             summary=summary,
             since=format_time(min(cause.since for cause in causes)),
+            **({"versions": versions} if (versions := sorted({c.version for c in causes} - {""})) else {}),
         )
-        self._analyses.send(AlertHooks.on_alert, name, causes if firing else (), time)
+        self._tell_analyses(name, causes if firing else (), time)
+
+    def _tell_analyses(self, name: str, causes: Sequence[Cause], time: int) -> None:
+        self._analyses.send(AlertHooks.on_alert, name, causes, time)
+
+
+def _is_news(cause: Cause, before: Cause) -> bool:
+    """A warning that only follows the traffic into a version is none, unless it named another."""
+    has_moved = cause.version != before.version and bool(before.version or cause.broken)
+    return cause.broken != before.broken or has_moved
 
 
 def _severity(name: str, causes: Sequence[Cause]) -> Severity:

@@ -110,6 +110,12 @@ class RowHooks:
     def on_rows(self, rows: WindowRows) -> None:
         """Called before `on_rows_closed` for the steps that the rows span."""
 
+    def on_mixed_rows(self, rows: WindowRows, withheld: Array) -> None:
+        """For a `per_version` analysis: all the rows, before `on_rows` gives it those that are not withheld.
+
+        It is called only if some belong to versions with references of their own, or that may get one.
+        """
+
     def on_rows_closed(self, time: int) -> None:
         """No more rows will come before `time`, which may pass many empty steps at once."""
 

@@ -7,9 +7,9 @@ import msgspec
 from monitor.common.limits import MAX_COLUMNS
 from monitor.common.reasons import REASONS
 from monitor.config.model import ModelSettings
-from monitor.model.alerts import Alerts
 from monitor.model.dispatcher import Dispatcher
 from monitor.model.results import Reporter
+from monitor.model.versions.alerts import ModelAlerts
 from monitor.reference.versions import References
 from monitor.tasks.interface import Task
 from sinks.snapshot import Counts
@@ -73,7 +73,7 @@ class Context:
     task: Task
     counts: EventCounts
     reporter: Reporter
-    alerts: Alerts
+    alerts: ModelAlerts
     references: References
     backtest: bool
     """A backtest keeps the whole run for its report and totals, and stops at a bad reference."""

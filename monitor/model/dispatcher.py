@@ -5,13 +5,15 @@ from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from monitor.common.errors import InputError
-from monitor.model.analysis import HOOK_GROUPS, Analysis, LifecycleHooks
+from monitor.config.analyses.registry import ANALYSES
+from monitor.model.analysis import HOOK_GROUPS, Analysis, LifecycleHooks, WindowRows
 from monitor.state.store import StateError
 
 A = TypeVar("A", bound=Analysis)
 P = ParamSpec("P")
 R = TypeVar("R")
 FAULT_ALERT = "model_fault"
+_PER_VERSION = {each.name for each in ANALYSES if each.per_version}
 _HOOKS = {
     name: group for group in (Analysis, *HOOK_GROUPS) for name, member in vars(group).items()
     if callable(member) and not name.startswith("_")
@@ -59,6 +61,12 @@ class Dispatcher:
             if name in self._analyses
             for answer in self._run(name, getattr(self._analyses[name], hook.__name__), *args, **kwargs)
         }
+
+    def send_rows(self, rows: WindowRows, *, per_version: bool | None = None) -> None:
+        """To every analysis, or only to those that are, or are not, `per_version`."""
+        for name in self._receivers["on_rows"]:
+            if name in self._analyses and per_version in (None, name in _PER_VERSION):
+                self._run(name, getattr(self._analyses[name], "on_rows"), rows)  # noqa: B009
 
     def ask(self, hook: Callable[Concatenate[Any, P], R], *args: P.args, **kwargs: P.kwargs) -> dict[str, R]:
         """As `send`, for a question that changes nothing. An error is raised, and switches nothing off."""

@@ -18,7 +18,7 @@ from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND, has_begun
 from monitor.common.values import Side
 from monitor.config.model import ModelSettings
 from monitor.events.batch import Events, Reject
-from monitor.model.alerts import Alerts, AlertsState, plain_cause
+from monitor.model.alerts import AlertsState, plain_cause
 from monitor.model.analysis import Analysis, ArrivalHooks, LifecycleHooks, RowHooks
 from monitor.model.arrivals import (
     condense,
@@ -40,6 +40,10 @@ from monitor.model.outputs import count_output_faults
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.tracker import PerformanceTracker, matches_by_cohort
 from monitor.model.results import Reporter
+from monitor.model.versions.alerts import ModelAlerts
+from monitor.model.versions.arrivals import read_outputs, version_columns
+from monitor.model.versions.lanes import PairLane, RowLane
+from monitor.model.versions.registry import Versions
 from monitor.model.watermark import OWN_TIME, Watermark, WatermarkState, joined_until
 from monitor.model.weights import restore_weights, weight_column, weight_tags
 from monitor.reference.rows import OUTPUT, RowFrame
@@ -87,6 +91,7 @@ class ModelMonitor:
         sink: Callable[[Result], None],
         *,
         backtest: bool,
+        incidents: IncidentLog | None = None,
     ) -> None:
         self.name = name
         self.settings = settings
@@ -97,14 +102,14 @@ class ModelMonitor:
         self.faults: list[Cause] = []
         self.opened_at = 0
         """The wall clock, which dates an alert until there is an event time."""
-        self.incidents = IncidentLog(space.child("incidents"), settings, backtest=backtest)
+        self.incidents = incidents or IncidentLog(space.child("incidents"), settings, backtest=backtest)
         self.context = Context(
             name,
             settings,
             settings.create_task(),
             state.counts,
             reporter,
-            Alerts(state.alerts, reporter, self.analyses, settings.private, self.incidents),
+            ModelAlerts(state.alerts, reporter, self.analyses, settings.private, self.incidents),
             References(space.child("references"), state.references, settings),
             backtest,
             self.analyses,
@@ -124,6 +129,8 @@ class ModelMonitor:
         self.reference_problem: str | None = None
         self._ended: set[Side] = set()
         self.features = self.drift.features
+        self.versions = Versions(space.child("versions"), self)
+        self._row_lane, self._pair_lane = RowLane(self), PairLane(self)
 
     def add_predictions(self, events: Events, partitions: Array, moment: Moment) -> None:
         table = self.features.read(events.features)
@@ -132,7 +139,7 @@ class ModelMonitor:
         late = times < self.settings.closed_by(marks)
         # If its step closed while its partition was idle, a prediction counts in the first open step.
         counted_at = np.where(late, times, np.maximum(times, self.state.closed))
-        outputs = self.context.task.read_predictions(events.fields)
+        outputs = read_outputs(self, events)
         digests = prediction_digests(events, outputs.payloads)
         joined = self._join_predictions(events, digests, outputs.payloads)
         kept = kept_rows(len(events), joined.duplicates)
@@ -156,13 +163,15 @@ class ModelMonitor:
             is_open = self.join.deadline(times) > self.state.join.settled
             frame = PairFrame(times, about | {"payload": boxed(outputs.payloads)})
             self.performance.count_predictions(_where(frame, kept & is_open))
+            if self.versions.monitors:
+                self.versions.count_predictions(frame.take(kept & is_open & late))
             for chances in self.analyses.send(ArrivalHooks.outcome_chances, events).values():
                 if chances is not None:
                     self.performance.count_chances(times[kept & is_open], chances[kept & is_open])
         self._take_pairs(joined, events, digests)
         if events.aliases and self.settings.has_outcomes and self.settings.outcomes.preset == "opentelemetry":
             self._join_by_alias(events, kept, outputs.payloads)
-        columns = table.stored_columns()
+        columns = table.stored_columns() | version_columns(self, events, table, outputs.payloads)
         columns |= {OUTPUT + name: column for name, column in outputs.columns.items()}
         for extra in self.analyses.send(ArrivalHooks.output_columns, events).values():
             columns |= {OUTPUT + name: column for name, column in extra.items()}
@@ -201,13 +210,13 @@ class ModelMonitor:
         self.analyses.send(LifecycleHooks.poll)
         if "predictions" not in self._ended:
             state.closed = max(state.closed, self._closable())
-            if self._release(self._rows, self.drift, state.closed):
+            if self._release(self._rows, self._row_lane, state.closed):
                 return True
             self._report_silence()
         waited_for = {side: self.watermarks[side] for side in self.sides if side not in self._ended}
         last = max(state.predictions.mark, state.outcomes.mark)
         self._settle(self.settings.closed_by(joined_until(waited_for) if waited_for else last))
-        return self._release(self._pairs, self.performance, state.join.settled)
+        return self._release(self._pairs, self._pair_lane, state.join.settled)
 
     def watch_for_outcomes(self) -> None:
         """Alert when a whole horizon of predictions has passed and no outcome has ever come."""
@@ -233,10 +242,10 @@ class ModelMonitor:
         self.drain()
         self._ended.add(side)
         if side == "predictions":
-            self._flush(self._rows, self.drift)
+            self._flush(self._rows, self._row_lane)
         if self._ended.issuperset(self.sides):
             self.drain()
-            self._flush(self._pairs, self.performance)
+            self._flush(self._pairs, self._pair_lane)
             self.losses.on_settled(END_OF_TIME, self.state.join.waiting, self.state.outcomes.latest)
             self.state.counts.orphaned += sum(self.state.join.waiting.values())
             self.state.join.waiting.clear()
@@ -251,6 +260,7 @@ class ModelMonitor:
         self.analyses.send(LifecycleHooks.on_reset)
 
     def save(self) -> None:
+        self.versions.save()
         self.analyses.send(Analysis.save)
         # One that is switched off misses events, so it starts afresh when it is tried again.
         for name in set(self.analyses.faults).intersection(self.state.analyses):
@@ -265,6 +275,8 @@ class ModelMonitor:
 
     def close(self) -> None:
         self.analyses.send(LifecycleHooks.close)
+        for version in self.versions:
+            version.monitor.close()
 
     @property
     def alert_time(self) -> int:

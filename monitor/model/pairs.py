@@ -8,6 +8,9 @@ from monitor.state.frame import FrameColumn
 from monitor.tasks.interface import Task
 from monitor.tasks.weights import summarise
 
+APART = "apart"
+"""While a version has a reference of its own, rows and pairs have a column that marks its predictions."""
+
 
 class PairFrame(PredictionFrame):
     """`times` are those at which both halves were known. A sample of pairs has only some of the columns."""

@@ -38,6 +38,12 @@ class FeatureTable(Sequence[dict[str, Any]]):
         self.watched = watched
         self.unwatched = unwatched
         """Fields that are not the model's features. Their values must never be stored."""
+        self.as_sent: Sequence[dict[str, Any]] | None = None
+        """The rows that it was read from. None once it has been stored, which loses the unwatched values."""
+
+    def null_fields(self, row: int) -> list[str]:
+        """Those that a row sent as null, as opposed to leaving them out."""
+        return [name for name, value in self.as_sent[row].items() if value is None] if self.as_sent else []
 
     def stored_columns(self, *, with_hashes: bool = False) -> dict[str, Array]:
         """For a frame of rows. Of an unwatched field, only whether each row had it is kept.
@@ -86,6 +92,7 @@ class FeatureReader:
         )
         self._declared = {fold_name(name): kind for name, kind in (settings.features or {}).items()}
         self._too_long: set[str] = set()
+        self._of_versions: set[str] = set()
         self.expect(of_reference)
 
     def expect(self, of_reference: Sequence[str] | None) -> None:
@@ -96,6 +103,13 @@ class FeatureReader:
 
     def expects(self, name: str) -> bool:
         return self._expected is None or fold_name(name) in self._expected
+
+    def expect_also(self, names: Iterable[str]) -> None:
+        """The features of versions that have references of their own."""
+        self._of_versions = set(map(fold_name, names))
+
+    def keeps(self, name: str) -> bool:
+        return self.expects(name) or fold_name(name) in self._of_versions
 
     def for_sample(self, rows: RowFrame) -> RowFrame:
         """Without the unwatched fields, whose values are there if the rows were queued while learning."""
@@ -126,8 +140,10 @@ class FeatureReader:
             )
         watched: dict[str, Array] = {}
         for name, column in columns.items():
-            (watched if self.expects(name) else unwatched)[name] = column
-        return FeatureTable(len(rows), watched, unwatched)
+            (watched if self.keeps(name) else unwatched)[name] = column
+        table = FeatureTable(len(rows), watched, unwatched)
+        table.as_sent = rows.as_sent if isinstance(rows, FeatureTable) else rows
+        return table
 
     def _columns(self, rows: Sequence[dict[str, Any]]) -> dict[str, Array]:
         if isinstance(rows, UniformFeatures):
@@ -155,7 +171,7 @@ class FeatureReader:
         with suppress(TypeError):
             if max(map(str.__len__, filter(None, set(values))), default=0) <= limit:
                 return column
-        if kind is None and self.expects(name) and list in set(map(type, values)):
+        if kind is None and self.keeps(name) and list in set(map(type, values)):
             return self._packed(name, values, limit)
         return boxed([_short_value(value, limit) for value in values])
 
@@ -173,7 +189,7 @@ class FeatureReader:
         return {name: columns[name] for name in self._admit(dict.fromkeys(columns, rows), rows)}
 
     def _admit(self, counts: Mapping[str, int], rows: int) -> list[str]:
-        expected, admitted = self._expected or (), set(self._admitted)
+        expected, admitted = self._of_versions.union(self._expected or ()), set(self._admitted)
         new = [name for name in counts if name not in admitted and len(name) <= MAX_COLUMN_NAME_LENGTH]
         wanted = [name for name in new if fold_name(name) in expected]
         admitted.update(wanted[: 2 * MAX_COLUMNS - len(admitted)])

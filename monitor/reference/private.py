@@ -36,7 +36,8 @@ class PrivateColumns:
 
     def __init__(self, settings: ModelSettings, key: bytes) -> None:
         self._names = set(map(fold_name, settings.private))
-        declared = [name for name, kind in (settings.features or {}).items() if kind == "categorical"]
+        kinds = [each.features or {} for each in (settings, *settings.versions.values())]
+        declared = [name for own in kinds for name, kind in own.items() if kind == "categorical"]
         self._categorical = set(map(fold_name, [*declared, *settings.segments]))
         self._key = blake2b(key).digest()
 
@@ -51,7 +52,9 @@ class PrivateColumns:
     def hide_in_table(self, table: FeatureTable) -> FeatureTable:
         if not self._names:
             return table
-        return FeatureTable(len(table), self._hidden(table.watched), self._hidden(table.unwatched))
+        hidden = FeatureTable(len(table), self._hidden(table.watched), self._hidden(table.unwatched))
+        hidden.as_sent = table.as_sent
+        return hidden
 
     def hide_in_reference(self, data: ReferenceData) -> ReferenceData:
         rows = msgspec.structs.replace(data.rows, features=self._hidden(data.rows.features))

@@ -16,6 +16,7 @@ from monitor.analyses.segments.analysis import Segments
 from monitor.analyses.serving.analysis import ServingAnalysis
 from monitor.config.model import ModelSettings
 from monitor.model.alerts import plain_cause
+from monitor.model.incidents.log import IncidentLog
 from monitor.model.monitor import ModelMonitor, ModelState
 from monitor.spark_merge.agreement import differences, fingerprint, shape_of
 from monitor.spark_merge.batch import Batch, Heading
@@ -53,8 +54,9 @@ class SummaryMonitor(ModelMonitor):
         sink: Callable[[Result], None],
         *,
         backtest: bool,
+        incidents: IncidentLog | None = None,
     ) -> None:
-        super().__init__(name, settings, space, state, sink, backtest=backtest)
+        super().__init__(name, settings, space, state, sink, backtest=backtest, incidents=incidents)
         generic: Any = CohortPart, PairStep
         self._cohort_part, pair_step = (kind[self.context.task.summary_type] for kind in generic)
         self._row_steps = TimeTable(space.child("row_steps"), RowPart)

@@ -20,7 +20,7 @@ _OWN_SECTIONS = (
     "alert_history", "traffic",
 )  # fmt: skip
 _FIRST = (
-    "incidents", "timeline", "explained_incidents", "root_cause", "distributions", "performance",
+    "incidents", "timeline", "explained_incidents", "root_cause", "versions", "distributions", "performance",
     "estimation", "segments", "comparison", "decisions", "multivariate", "serving", "scorers", "review",
     "data_quality",
 )  # fmt: skip

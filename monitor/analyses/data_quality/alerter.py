@@ -162,7 +162,7 @@ class QualityAlerter:
             least_steps = _DUPLICATE_STEPS if finding == DUPLICATES else 1
             watches[finding] = ShareCheck(self.allowed(finding), least_steps)
         for finding, watch in list(watches.items()):
-            if rows := step.rows + (step.duplicates if finding == DUPLICATES else 0):
+            if rows := step.rows + (step.duplicates + step.withheld if finding == DUPLICATES else 0):
                 watch.update(start, counts.get(finding, 0), rows, self.threshold)
             if watch.idle:
                 del watches[finding]

@@ -149,6 +149,10 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
                 if isinstance(column, Categories):
                     sketches[name] = with_values(sketches.get(name, b""), column.names)
 
+    def on_mixed_rows(self, rows: WindowRows, withheld: Array) -> None:
+        for start, count in totals_by(rows.steps[withheld]).items():
+            self._step_at(start).withheld += count
+
     def add_findings(self, start: int, rows: int, findings: QualityFindings | None) -> None:
         """A whole step that was inspected elsewhere; without `findings`, against another reference."""
         step, sketches = self._step_at(start), self._state.value.sketches
@@ -174,8 +178,8 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
                 if step.found or step.unseen:
                     self._steps[start] = step  # `weigh` changes it in place, so it must be saved again.
                 self._alerter.weigh(start, step)
-                if step.rows and "volume" not in self._rules.skip:
-                    volume.add(start, step.rows)
+                if (step.rows or step.withheld) and "volume" not in self._rules.skip:
+                    volume.add(start, step.rows + step.withheld)
                     state.silence = None
             if end == volume.end:
                 volume.close_slot(end, self._alerter.threshold, self._days_off)
@@ -305,7 +309,7 @@ class DataQualityAnalysis(Analysis, ArrivalHooks, RowHooks):
                     bad[check, column] = bad.get((check, column), 0) + rows
         new, checks_duplicates = state.learned.new, steps and "duplicates" not in self._rules.skip
         return QualityTotals(
-            sum(step.rows for step in steps),
+            sum(step.rows + step.withheld for step in steps),
             sum(step.duplicates for step in steps) if checks_duplicates else None,
             bad,
             dict(sketches),

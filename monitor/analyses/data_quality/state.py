@@ -25,6 +25,8 @@ class Step(msgspec.Struct, omit_defaults=True):
     found: dict[Finding, int] = {}
     unseen: dict[str, bytes] = {}
     """For each column, a sketch of the values that the reference lacks."""
+    withheld: int = 0
+    """Rows that are checked against another version's reference. Here they count only as traffic."""
 
 
 class NewColumn(msgspec.Struct):

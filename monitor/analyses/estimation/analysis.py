@@ -122,7 +122,7 @@ class Estimation(Analysis, RowHooks, PairHooks, LifecycleHooks):
         method, evidence = self._judging, self._state.value.evidence
         if method is None or evidence is None or not self.model.is_judged(cohort):
             return
-        contents, expected = self.model.cohorts.contents(cohort), self._expected.get(cohort.start)
+        (cohort, contents), expected = self.model.cohorts.judged(cohort), self._expected.get(cohort.start)
         rows = expected.rows if expected and expected.fit == self._state.value.judged_with else None
         if contents is None or not (compared := method.compare(contents, rows)):
             return

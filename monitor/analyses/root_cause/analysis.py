@@ -125,7 +125,8 @@ class RootCauseAnalysis(Analysis, RowHooks, PairHooks, AlertHooks):
                 self._take_turn(alert, window.end)
 
     def on_cohort_mature(self, cohort: Cohort, time: int) -> None:
-        summary = self.model.cohorts.summary(cohort) if self.model.is_judged(cohort) else None
+        contents = self.model.cohorts.judged(cohort)[1] if self.model.is_judged(cohort) else None
+        summary = contents.summary if contents else None
         if summary is not None and (trail := self._state.value.trail):
             losses, counts = unweighted(summary).losses()
             if counts.sum() > 0:

@@ -73,7 +73,7 @@ class SegmentAlerter:
             return
         settings, alerts = self._settings, self._model.alerts
         self._complete_slices(time)
-        alerted = {column for alert in alerts.standing() for column in _COVERS.get(alert, ())}
+        alerted = {column for alert, columns in _COVERS.items() if alerts.causes(alert) for column in columns}
         for segment in {*summaries, *self.judged.value}:
             summary, rules = summaries.get(segment), self._rules_of(segment)
             state, reading = self.judged.value.get(segment) or SegmentEvidence(), None

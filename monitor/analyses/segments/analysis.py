@@ -39,7 +39,7 @@ from monitor.model.analysis import (
     WindowRows,
 )
 from monitor.model.drift.history import Window
-from monitor.model.pairs import PairFrame
+from monitor.model.pairs import APART, PairFrame
 from monitor.model.performance.cohorts import Cohort
 from monitor.model.period import Period
 from monitor.model.view import ModelView
@@ -141,6 +141,17 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
             tags = self._tags([values[column] for column in self._columns], len(frame))
             self._negatives.add_rows(frame, _as_in_pairs(tags))
 
+    def on_mixed_rows(self, rows: WindowRows, withheld: Array) -> None:
+        """A version with a reference of its own has figures here, but splits its own columns' segments."""
+        frame = rows.frame
+        self._versions.admit(named(frame.version), frame.times, self.settings.max_segments)
+        if self._negatives:
+            frame = frame.take(withheld)
+            raw = pick(frame.features, dict.fromkeys(self._columns), len(frame))
+            tags = _as_in_pairs(self._tags([named(raw[column]) for column in self._columns], len(frame)))
+            tags[frame[APART]] = None
+            self._negatives.add_rows(frame, tags)
+
     def splitter(self, inputs: DriftReference) -> Splitter:
         pinned = {
             column: {
@@ -228,6 +239,11 @@ class Segments(Analysis, ArrivalHooks, RowHooks, PairHooks, AlertHooks, Lifecycl
             self._cohorts.summarise(cohort.start)
         if self.model.is_judged(cohort):
             summaries = self._cohorts.summaries(cohort, versions=self._cohorts.has_versions(cohort))
+            summaries = {
+                (column, value): summary
+                for (column, value), summary in summaries.items()
+                if column != VERSION or not self.model.is_apart(value, cohort)
+            }
             self._alerter.weigh(cohort, summaries, self._cohorts.predictions(cohort), time)
         self._breakdowns = self._view = None
 

@@ -20,7 +20,7 @@ from monitor.analyses.segments.tracked_values import (
     named,
     segment_columns,
 )
-from monitor.model.pairs import PairFrame, summarise_pairs
+from monitor.model.pairs import APART, PairFrame, summarise_pairs
 from monitor.model.performance.cohorts import Cohort, merged
 from monitor.model.view import ModelView
 from monitor.state.store import Space
@@ -122,6 +122,8 @@ class SplitCohorts:
         self._predictions.save()
 
     def _tagged(self, pairs: PairFrame) -> Sequence[tuple[str, Categories, PairFrame]]:
+        if APART in pairs.columns:
+            pairs = pairs.take(pairs[APART] != 1)
         tags = [(each or {}).get(TAG) for each in pairs.tags.tolist()] if self._columns else []
         usable: Any = [row for row, tag in enumerate(tags) if tag and tag[0] == self.layout]
         rows = pairs.take(usable)

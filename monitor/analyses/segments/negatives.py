@@ -8,6 +8,7 @@ from detectors.column import Array
 from monitor.events.batch import Events
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import Cohort
+from monitor.model.versions.arrivals import PAYLOAD
 from monitor.model.view import ModelView
 from monitor.model.watermark import OWN_TIME
 from monitor.reference.rows import EVENT_WEIGHT, OUTPUT, RowFrame
@@ -35,6 +36,10 @@ class Negatives:
         # A row that was carried into a later step stays in the cohort of its own time.
         times = np.fmin(rows.times, rows.column_or_missing(OWN_TIME).astype(float)).astype(np.int64)
         payloads = self._reader.read_predictions(fields).payloads
+        if PAYLOAD in rows.columns:
+            # A version with a threshold of its own has its decisions in these.
+            sent = zip(rows[PAYLOAD].tolist(), payloads, strict=True)
+            payloads = [own if isinstance(own, list) else read for own, read in sent]
         self._push(times, rows.id, rows.version, payloads, tags, rows.event_weights)
 
     def add_late(self, events: Events, tags: Array) -> None:

@@ -99,4 +99,5 @@ ANALYSIS = Declaration(
     factory="monitor.analyses.data_quality.analysis:DataQualityAnalysis",
     enabled=lambda model: model.data_quality,
     works_on_spark=True,
+    per_version=True,
 )

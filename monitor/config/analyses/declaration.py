@@ -27,6 +27,9 @@ class Declaration:
     """The daemon gets only summaries from Spark, so the hooks for single events, rows and pairs never run."""
     uses_weights: bool = False
     """Whether it uses the weights of a weighted model. If not, users are told that it is unweighted."""
+    per_version: bool = False
+    """For one that judges against the reference. A version with a reference of its own then runs its own
+    copy, and the model's copy gets only the other versions' rows."""
 
     def load(self) -> Any:
         return resolve_name(self.factory)

@@ -15,4 +15,5 @@ ANALYSIS = Declaration(
         model.estimate_performance and (model.abilities.has_confidence or model.abilities.predicts_number)
     ),
     works_on_spark=True,
+    per_version=True,
 )

@@ -13,4 +13,5 @@ ANALYSIS = Declaration(
     factory="monitor.analyses.multivariate.analysis:MultivariateAnalysis",
     enabled=lambda model: model.multivariate,
     works_on_spark=True,
+    per_version=True,
 )

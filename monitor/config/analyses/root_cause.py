@@ -13,4 +13,5 @@ ANALYSIS = Declaration(
     factory="monitor.analyses.root_cause.analysis:RootCauseAnalysis",
     enabled=lambda model: model.root_cause,
     works_on_spark=True,
+    per_version=True,
 )

@@ -21,5 +21,6 @@ ANALYSIS = Declaration(
     factory="monitor.analyses.segments.analysis:Segments",
     enabled=lambda model: True,  # Versions are segments too, and one may appear at any time.
     works_on_spark=True,
+    per_version=True,
     uses_weights=True,
 )

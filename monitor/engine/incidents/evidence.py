@@ -94,6 +94,7 @@ def example_rows(model: ModelMonitor, evidence: Evidence) -> SampledRows | None:
 
 def column_of(model: ModelMonitor, spell: Spell) -> str | None:
     """The feature or output that the spell is about, if it is about one."""
+    model = model.versions.monitor_of(spell.version)
     known = model.drift.inputs.grid.kinds if model.drift.inputs else {}
     # A segment's sentence goes on with the column that moved in it.
     within = spell.summary.removeprefix(f"{spell.column}: ").partition(": ")[0]
@@ -103,6 +104,7 @@ def column_of(model: ModelMonitor, spell: Spell) -> str | None:
 
 def _gather(model: ModelMonitor, spell: Spell) -> Evidence:
     start, end = of_rows(model, spell).during
+    model = model.versions.monitor_of(spell.version)
     if not (samples := read_samples(model, start, end, _ROWS_SEARCHED)):
         return Evidence()
     windows, open_window = model.drift.history.windows, model.drift.open_window

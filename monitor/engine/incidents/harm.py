@@ -12,8 +12,9 @@ from sinks.page.wording import label, number, plural
 
 
 def measure_harm(model: ModelMonitor, spell: Spell, *, final: bool) -> Harm | None:
-    cohorts, settings = model.performance.cohorts, model.settings
     before, (start, end) = of_outcomes(model, spell)
+    model = model.versions.monitor_of(spell.version)
+    cohorts, settings = model.performance.cohorts, model.settings
     now, earlier = cohorts.totals(start, end), cohorts.totals(*before)
     if not now.predictions:
         return None

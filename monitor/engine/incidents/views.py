@@ -63,6 +63,7 @@ def incident(model: ModelMonitor, number: int | None) -> Incident:
         if len(columns) == _COLUMNS_SHOWN:
             break
     segments = [spell.column for spell in ordered if spell.alert.startswith("segment_")]
+    segments += (f"version={spell.version}" for spell in ordered if spell.version)
     segments += (spell.finding.segment for spell in ordered if spell.finding and spell.finding.segment)
     notes = tuple(
         note

@@ -108,7 +108,12 @@ def _count(
     grid, part = inputs.grid, totals.parts.get(version)
     if part is not None and part.summary.count:
         note = None
-        if part.summary.count < totals.count:
+        if totals.apart:
+            note = (
+                f"The scores cover {part.summary.count:,} of {totals.count:,} predictions; "
+                f"{totals.apart:,} are of versions that have references of their own."
+            )
+        elif part.summary.count < totals.count:
             note = (
                 f"The scores cover {part.summary.count:,} of {totals.count:,} predictions; "
                 f"the others came while reference {version} was not in use."

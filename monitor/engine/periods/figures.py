@@ -8,6 +8,7 @@ from monitor.analyses.estimation.analysis import Estimation
 from monitor.common.units import SECOND, format_duration, format_time
 from monitor.engine.periods.drift import Comparison, against_period, against_reference, without_private_edges
 from monitor.engine.periods.spans import Span, kept_span, timeline_points, whole_windows
+from monitor.engine.versions import ONLY_OTHER_VERSIONS, versions_in_period
 from monitor.model.analysis import Analysis
 from monitor.model.monitor import ModelMonitor
 from monitor.model.performance.cohorts import PairTotals
@@ -34,6 +35,8 @@ def period_figures(
     rows, pairs = model.drift.totals(start, end), period.pairs
     comparison, compared = against_reference(model, start, end, rows), None
     drift_note = _drift_note(model, rows.count, comparison)
+    if rows.apart and rows.count - rows.apart < model.settings.min_count:
+        drift_note = ONLY_OTHER_VERSIONS
     if compare is not None:
         compared = period_figures(model, *compare, timeline=False)
         if comparison is not None:
@@ -54,7 +57,8 @@ def period_figures(
         pairs.labelled,
         kept and (kept[0] / SECOND, kept[1] / SECOND),
         performance=_performance(model, period, pairs),
-        sections={name: section for name, section in sections.items() if section},
+        sections={name: section for name, section in sections.items() if section}
+        | versions_in_period(model, lambda own: period_figures(own, start, end, timeline=False)),
         timeline=_timeline(model, period, rows.count) if timeline else None,
         notes={subject: note for subject, note in notes.items() if note},
         compared=compared,

@@ -28,7 +28,13 @@ def sampled_rows(
     """All the sampled rows of the period, or `limit` of them, spread evenly over its windows."""
     start, end = whole_windows(model, (start, end))
     columns = model.drift.inputs.width if model.drift.inputs else 1
-    samples = read_samples(model, start, end, min(limit, max(1, _MOST_VALUES // max(1, columns))))
+    monitors = [model, *(each.monitor for each in model.versions if each.monitor.drift.count(start, end))]
+    most = min(limit, max(1, _MOST_VALUES // max(1, columns)))
+    samples: list[tuple[int, RowFrame]] = []
+    for place, each in enumerate(monitors):
+        left = most - sum(len(sample) for _, sample in samples)
+        if share := -(-left // (len(monitors) - place)):
+            samples += read_samples(each, start, end, share)
     return as_rows(model, start, end, samples)
 
 
@@ -97,7 +103,8 @@ def as_rows(
 def with_outcomes(model: ModelMonitor, frame: RowFrame) -> RowFrame:
     """The rows with their outcomes so far, which `as_rows` then shows even when the cohorts are gone."""
     starts = np.unique(frame.times - frame.times % model.settings.window).tolist()
-    outcomes = dict(_outcomes(model, starts, frame.key))
+    monitors = model, *(version.monitor for version in model.versions)
+    outcomes = {key: outcome for each in monitors for key, outcome in _outcomes(each, starts, frame.key)}
     answers = boxed([outcomes.get(key, {}) for key in frame.key.tolist()])
     return RowFrame(frame.times, frame.columns | {_OUTCOME: answers})
 

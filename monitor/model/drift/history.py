@@ -34,11 +34,14 @@ class Window(msgspec.Struct):
     summary: Summary | None = None
     extremes: Extremes | None = None
     """Of the same rows as `summary`."""
+    apart: int = 0
+    """The predictions of versions with references of their own. They are in neither `count` nor `sample`."""
 
     def totals(self) -> RowTotals:
         if self.reference is None or self.summary is None or not self.summary.count:
-            return RowTotals(self.count)
-        return RowTotals(self.count, {self.reference: GridPart(self.summary, self.extremes, self.start)})
+            return RowTotals(self.count + self.apart, apart=self.apart)
+        part = GridPart(self.summary, self.extremes, self.start)
+        return RowTotals(self.count + self.apart, {self.reference: part}, apart=self.apart)
 
     def main_version(self) -> str | None:
         """The model version of most of the window's predictions."""
@@ -84,7 +87,9 @@ class History:
         self.coarse_totals.seal(window.start)
         self.windows[window.start] = window
         psi = np.array([column.get("psi", np.nan) for column in scores.values()], np.float32)
-        self._stored_points[window.start] = stored = _StoredPoint(window.count, tuple(scores), psi)
+        self._stored_points[window.start] = stored = _StoredPoint(
+            window.count + window.apart, tuple(scores), psi
+        )
         self._points[window.start] = _point(window.start, stored)
         self.closed = window.end
         self.before_dropping()

@@ -31,8 +31,10 @@ class RowTotals(msgspec.Struct):
     count: int = 0
     parts: dict[int, GridPart] = {}
     """By the version of the reference. Rows that came while there was none are only in `count`."""
+    apart: int = 0
+    """Of `count`, the rows of model versions that have references of their own."""
 
     @classmethod
     def merge(cls, totals: Sequence[Self]) -> Self:
         parts = merge_by_key([each.parts for each in totals], GridPart.merge)
-        return cls(sum(each.count for each in totals), parts)
+        return cls(sum(each.count for each in totals), parts, apart=sum(each.apart for each in totals))

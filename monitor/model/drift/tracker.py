@@ -78,6 +78,7 @@ class DriftTracker:
         self.features = FeatureReader(context.settings)
         self.inputs: DriftReference | None = None
         self._view: DriftView | None = None
+        self._only_per_version: bool | None = None
         self._backlog: Backlog | None = None
         self._ratios: dict[str, float] | None = None
         self._blind_spots: dict[str, dict[str, str]] = {}
@@ -119,7 +120,16 @@ class DriftTracker:
         if and_window:
             self._state.value.window = None
 
-    def add(self, frame: RowFrame) -> None:
+    def add_mixed(self, frame: RowFrame, withheld: Array) -> None:
+        """Rows of one window, of which some are not for this reference. Then `add` the others, as `mixed`."""
+        steps = frame.times - frame.times % self._step
+        self._open_window(int(steps[0])).apart += int(withheld.sum())
+        rows = WindowRows(frame, steps, {}, {}, None)
+        self._context.analyses.send_rows(rows, per_version=False)
+        self._context.analyses.send(RowHooks.on_mixed_rows, rows, withheld)
+
+    def add(self, frame: RowFrame, *, mixed: bool = False) -> None:
+        self._only_per_version = mixed or None
         while len(frame):
             frame, self._backlog = frame.take(slice(self._add_first_rows(frame), None)), None
 
@@ -226,19 +236,23 @@ class DriftTracker:
         self.history.save()
         self.breaks.save()
 
-    def _add_to_window(self, step: int, count: int, rows: RowFrame) -> None:
-        """`rows` are all that `count` counts, or a sample of them."""
+    def _open_window(self, step: int) -> Window:
         state, settings = self._state.value, self._settings
         self.close(step)
         if state.window is None:
             start = step - step % settings.window
             size = sample_size(settings, learning=self.inputs is None)
             state.window = Window(start, start + settings.window, size)
-        state.window.count += count
-        sample = merge_sample(state.window.sample, self.features.for_sample(rows), state.window.sample_size)
+        return state.window
+
+    def _add_to_window(self, step: int, count: int, rows: RowFrame) -> None:
+        """`rows` are all that `count` counts, or a sample of them."""
+        window = self._open_window(step)
+        window.count += count
+        sample = merge_sample(window.sample, self.features.for_sample(rows), window.sample_size)
         if self.inputs is None or self.inputs.vectors:
-            sample = within_vector_budget(sample, state.window.sample_size)
-        state.window.sample = sample
+            sample = within_vector_budget(sample, window.sample_size)
+        window.sample = sample
 
     def _add_first_rows(self, frame: RowFrame) -> int:
         """Add as many as can be read in one go, and return their number."""
@@ -256,7 +270,9 @@ class DriftTracker:
             return self._add_block(Block(frame, self.inputs, self._step, window))
         steps = frame.times - frame.times % self._step
         self._add_to_window(int(steps[0]), count, frame)
-        self._context.analyses.send(RowHooks.on_rows, WindowRows(frame, steps, {}, {}, None))
+        self._context.analyses.send_rows(
+            WindowRows(frame, steps, {}, {}, None), per_version=self._only_per_version
+        )
         return count
 
     def _add_block(self, block: Block) -> int:
@@ -275,7 +291,7 @@ class DriftTracker:
                 self._context.counts.count_invalid(name, int(mask.sum()))
             assert rows.located is not None
             self.add_extremes(Extremes.of(grid, rows.columns, rows.located, rows.frame.event_weights))
-            self._context.analyses.send(RowHooks.on_rows, rows)
+            self._context.analyses.send_rows(rows, per_version=self._only_per_version)
             # Only the sliding window needs a summary for each step, and it is read for thresholds and views.
             slides = self._has_thresholds or start + 2 * settings.window > block.last_step
             for step in block.steps(part, summarise_each=slides):
@@ -372,8 +388,11 @@ class DriftTracker:
             if window.summary.count:
                 scores = self.inputs.grid.scores(window.summary, self._settings.min_count)
             effective = {"effective_count": window.summary.effective_rows} if window.summary.weights else {}
+            counts = {"count": window.count + window.apart} | (
+                {"apart": window.apart} if window.apart else {}
+            )
             self._context.reporter.emit_window(
-                "drift", window.start, window.end, count=window.count, **effective, columns=scores
+                "drift", window.start, window.end, **counts, **effective, columns=scores
             )
         self.history.add(window, scores)
         self._context.analyses.send(RowHooks.on_window_closed, window, scores)

@@ -57,19 +57,20 @@ class IncidentLog:
     ) -> None:
         """Take an alert's causes as they now stand. With `critical`, every one of them is."""
         state = self._changing()
-        standing = {(cause.column, critical or cause.broken): cause for cause in causes}
+        standing = {(cause.column, critical or cause.broken, cause.version): cause for cause in causes}
         for spell in state.spells:
             if (
                 spell.alert == alert
                 and spell.is_open
-                and not standing.pop((spell.column, spell.critical), None)
+                and not standing.pop((spell.column, spell.critical, spell.version), None)
             ):
                 spell.end, spell.muted = max(time, spell.start), spell.column in muted
         ranked = sorted(standing.items(), key=lambda each: not each[0][1])
-        for rank, ((column, is_critical), cause) in enumerate(ranked if has_begun(time) else ()):
+        for rank, ((column, is_critical, _), cause) in enumerate(ranked if has_begun(time) else ()):
             state.last_serial += 1
             since = min(cause.since, time) if has_begun(cause.since) else time
             spell = Spell(state.last_serial, alert, column, is_critical, cause.summary, since, time, rank)
+            spell.version = cause.version
             spell.awaits_rows = rank < _WITH_EVIDENCE and alert not in SETUP_ALERTS
             spell.awaits_harm = spell.awaits_rows and self._settings.has_outcomes
             state.spells.append(spell)

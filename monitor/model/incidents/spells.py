@@ -49,6 +49,8 @@ class Spell(msgspec.Struct):
     awaits_rows: bool = False
     awaits_harm: bool = False
     """Whether that part of its evidence is still read from the history, and has yet to be stored."""
+    version: str = ""
+    """That of its cause, whose own windows then give the evidence."""
 
     @property
     def order(self) -> tuple[int, bool, bool, str, int]:

@@ -79,8 +79,8 @@ class PerformanceAlerter:
     def weigh(self, cohort: Cohort, time: int) -> None:
         """Take a cohort that has just matured."""
         state, settings, rules = self._state(), self._context.settings, self._rules
-        if settings.weighted:
-            note_weights(state, self._cohorts.summary(cohort))
+        if settings.weighted and (contents := self._cohorts.judged(cohort)[1]):
+            note_weights(state, contents.summary)
         if rules is None or not self.judges(cohort):
             return
         turns = state.turns = state.turns or Turns(cohort.start, cohort.start)
@@ -140,7 +140,7 @@ class PerformanceAlerter:
         return self.baseline is not None and cohort.start >= self._state().start and same_threshold
 
     def _read(self, rules: PerformanceRules, cohort: Cohort, *, with_pairs: bool) -> Reading | None:
-        contents = self._cohorts.contents(cohort)
+        cohort, contents = self._cohorts.judged(cohort)
         if contents is None or contents.summary is None or not self.judges(cohort):
             return None
         pairs: Array | None = None

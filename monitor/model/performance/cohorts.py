@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ from detectors.column import Array
 from monitor.common.units import SECOND
 from monitor.config.model import ModelSettings
 from monitor.model.context import Context
-from monitor.model.pairs import PairFrame, summarise_pairs
+from monitor.model.pairs import APART, PairFrame, summarise_pairs
 from monitor.reference.data import Labelled
 from monitor.reference.rows import EVENT_WEIGHT
 from monitor.reference.sample import merge_sample
@@ -22,6 +22,9 @@ from monitor.state.store import Space
 from monitor.state.table import TimeTable
 from monitor.tasks.interface import CohortSummary, Task
 from monitor.tasks.weights import summarise
+
+if TYPE_CHECKING:
+    from monitor.model.performance.apart import ApartPairs
 
 S = TypeVar("S")
 # Delays are counted in bins an eighth of an octave wide, from a quarter of a second to two years.
@@ -147,6 +150,8 @@ class Cohorts:
         self._gathered_pairs = 0
         self.task_at = tasks_by_threshold(context.settings, context.task)
         self.fills_missing = context.settings.missing_outcome == "negative"
+        self.apart: ApartPairs | None = None
+        """Set once a version has a reference of its own."""
 
     def between(self, start: int | None = None, stop: int | None = None) -> Iterator[Cohort]:
         return map(self.table.__getitem__, self.table.between(start, stop))
@@ -162,6 +167,8 @@ class Cohorts:
             self._gathered[cohort.start] = Gathered()
             if cohort.start not in self._contents:
                 self._contents[cohort.start] = CohortContents(sample_size)
+        if self.apart and APART in pairs.columns:
+            pairs, rows = self.apart.gather(cohort, pairs.take(rows)), slice(0, rows.stop - rows.start)
         self._gathered_pairs += rows.stop - rows.start
         self._gathered[cohort.start].add(pairs, rows)
 
@@ -194,6 +201,11 @@ class Cohorts:
             self.add(cohort, added, contents.sample_size)
         return contents
 
+    def judged(self, cohort: Cohort) -> tuple[Cohort, CohortContents[Any] | None]:
+        """A mature cohort and its contents, less the versions that have references of their own."""
+        contents = self.contents(cohort)
+        return self.apart.remainder(cohort, contents) if self.apart else (cohort, contents)
+
     def summary(self, cohort: Cohort) -> CohortSummary | None:
         contents = self.contents(cohort)
         return contents.summary if contents else None
@@ -215,8 +227,8 @@ class Cohorts:
     def labelled_sample(self, cohorts: Sequence[Cohort]) -> Labelled | None:
         samples = [
             (contents.sample, cohort.labelled)
-            for cohort in cohorts
-            if (contents := self.contents(cohort)) and contents.sample is not None and len(contents.sample)
+            for cohort, contents in map(self.judged, cohorts)
+            if contents and contents.sample is not None and len(contents.sample)
         ]
         if not samples:
             return None
@@ -234,6 +246,8 @@ class Cohorts:
     def drop_before(self, stop: int | None) -> None:
         for part in (self._contents, self.table, self._totals):
             part.drop_before(stop)
+        if self.apart:
+            self.apart.reversed.drop_before(stop)
 
     def summarise_if_many(self) -> None:
         """Labels that come weeks later touch many cohorts at once, and each summarising has a fixed cost."""
@@ -250,6 +264,8 @@ class Cohorts:
         self.table.save()
         self._contents.save()
         self._totals.save()
+        if self.apart:
+            self.apart.reversed.save()
 
     def _totals_of(self, start: int) -> PairTotals[Any]:
         contents = self.read(cohort := self.table[start])

@@ -1,0 +1,1 @@
+"""Versions of a model that are judged against references of their own."""
