@@ -15,10 +15,11 @@ from detectors.drift.grid import Grid
 from monitor.common.values import to_categories, to_numbers
 from monitor.config.model import ModelSettings
 from monitor.reference.data import Labelled, all_weights
-from monitor.tasks.interface import CohortSummary, Errors
+from monitor.tasks.interface import CohortSummary, Errors, Task
 from monitor.tasks.weights import summarise
 
 LABEL = "label"
+_ROWS_AT_ONCE = 50_000
 
 
 class LossScale(msgspec.Struct, frozen=True):
@@ -61,9 +62,7 @@ class PerformanceReference(msgspec.Struct):
         calibration_rule = CalibrationRule.fit(*scored, settings.timezone) if scored else None
 
         even = _evenly_weighted(np.flatnonzero(usable), _some(pairs.weights, usable))
-        summary: CohortSummary = task.summarise(
-            pairs.payloads[even].tolist(), pairs.outcomes[even].tolist(), np.ones(len(even), np.int64)
-        )
+        summary = _summarise(task, pairs, even)
         raw_labels = task.label_values(pairs.outcomes[even].tolist())
         numeric = not isinstance(summary.labels()[0], Categories)
         labels = (to_numbers if numeric else to_categories)(raw_labels)[0]
@@ -74,8 +73,7 @@ class PerformanceReference(msgspec.Struct):
                 [len(task.label_values([each])) for each in pairs.outcomes[even]]
             )
             weights = own if pairs.weights is None else own * pairs.weights
-            signs = np.ones(len(own), np.int64)
-            shown = summarise(task, pairs.payloads.tolist(), pairs.outcomes.tolist(), signs, weights)
+            shown = _summarise(task, pairs, np.arange(len(own)), weights)
         return cls(
             loss_rule,
             calibration_rule,
@@ -113,6 +111,22 @@ def positives(summary: CohortSummary) -> float:
     if not isinstance(labels, Categories) or "1" not in labels.names:
         return 0.0
     return float(counts[labels.codes == labels.names.index("1")].sum())
+
+
+def _summarise(task: Task, pairs: Labelled, rows: Array, weights: Array | None = None) -> CohortSummary:
+    """In parts, since summarising takes hundreds of bytes for each row."""
+    first, *others = (
+        summarise(
+            task,
+            pairs.payloads[part].tolist(),
+            pairs.outcomes[part].tolist(),
+            np.ones(len(part), np.int64),
+            _some(weights, part),
+        )
+        for part in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+    )
+    summary: CohortSummary = first.merged(others) if others else first
+    return summary
 
 
 def _fit_loss_rule(pairs: Labelled, errors: Errors, settings: ModelSettings) -> LossRule:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
+from sinks.page.health import main_metric
 from sinks.prometheus import metrics as m
 from sinks.prometheus.declaration import Metric, Rank
 from sinks.snapshot import DaemonView, DriftView, ModelSnapshot, PerformanceView, Snapshot
@@ -13,7 +14,10 @@ Series: TypeAlias = tuple[Metric, tuple[str, ...], float | None]
 
 MAX_SUMMARY_CHARACTERS = 400
 MAX_DESCRIBED_CAUSES = 50
+_NOTABLE_EVIDENCE = 0.5
 _NO_INVALID_VALUES = replace(m.INVALID_VALUES, rank=Rank.DETAIL)
+_PSI = replace(m.DRIFT_SCORE, rank=Rank.MAIN)
+_MAIN_METRIC = replace(m.PERFORMANCE, rank=Rank.MAIN)
 
 
 def collect_model(model: ModelSnapshot) -> Iterator[Series]:
@@ -32,13 +36,23 @@ def collect_model(model: ModelSnapshot) -> Iterator[Series]:
         yield m.SPARK_LAST_BATCH, (name,), model.spark.last_batch
         yield m.SPARK_LAG, (name,), model.spark.lag
     if model.performance:
-        yield from _performance(name, model.performance)
+        yield from _performance(name, model.performance, main_metric(model))
     if model.reference:
         yield m.REFERENCE_VERSION, (name,), model.reference.version
         yield m.REFERENCE_ROWS, (name,), model.reference.rows
         yield from _each(m.REFERENCE_PERFORMANCE, model.reference.metrics, name)
+    # Where even these must be cut, the evidence that is furthest from an alert goes first.
+    evidence = [
+        (m.ALERT_EVIDENCE, (name, alert.name, column), ratio)
+        for alert in model.alerts
+        for column, ratio in alert.evidence.items()
+    ]
+    evidence.sort(key=lambda series: -series[2])
+    notable = sum(series[2] >= _NOTABLE_EVIDENCE for series in evidence)
+    yield from evidence[:notable]
     if model.drift:
         yield from _drift(name, model.drift)
+    yield from evidence[notable:]
     for view in model.analyses.values():
         yield from view.series(name)
 
@@ -104,8 +118,6 @@ def _alerts(model: ModelSnapshot) -> Iterator[Series]:
     start = _with_own_labels(m.ALERT_CAUSE_START, model)
     for alert in model.alerts:
         yield m.ALERT_FIRING, (model.name, alert.name, alert.severity), int(bool(alert.causes))
-        for column, ratio in alert.evidence.items():
-            yield m.ALERT_EVIDENCE, (model.name, alert.name, column), ratio
         for column in dict.fromkeys(cause.column for cause in alert.causes):
             yield m.ALERT_CAUSE, (model.name, alert.name, column), 1
         # Of too many causes the newest are kept, so that a new one always reaches Alertmanager.
@@ -118,25 +130,21 @@ def _alerts(model: ModelSnapshot) -> Iterator[Series]:
 def _drift(name: str, drift: DriftView) -> Iterator[Series]:
     yield m.DRIFT_PREDICTIONS, (name,), drift.count
     yield m.DRIFT_END, (name,), drift.end
-    other_scores: list[Series] = []
     for column, view in drift.columns.items():
         for method, score in view.scores.items():
             if method == "missing_share":
                 yield m.MISSING, (name, column), score
-            elif method == "psi":
-                yield m.DRIFT_SCORE, (name, column, method), score
             else:
-                other_scores.append((m.DRIFT_SCORE, (name, column, method), score))
-    # Every column keeps its PSI before any keeps a second score.
-    yield from other_scores
+                yield _PSI if method == "psi" else m.DRIFT_SCORE, (name, column, method), score
 
 
-def _performance(name: str, performance: PerformanceView) -> Iterator[Series]:
+def _performance(name: str, performance: PerformanceView, main: str | None) -> Iterator[Series]:
     report = performance.report
     yield m.PERFORMANCE_PREDICTIONS, (name,), performance.predictions
     yield m.PERFORMANCE_LABELLED, (name,), performance.labelled
     yield m.PERFORMANCE_END, (name,), performance.end
-    yield from _each(m.PERFORMANCE, report.metrics, name)
+    for metric, value in report.metrics.items():
+        yield _MAIN_METRIC if metric == main else m.PERFORMANCE, (name, metric), value
     if performance.label_drift:
         scores = {
             key: score for key, score in performance.label_drift.scores.items() if key != "missing_share"

@@ -9,10 +9,12 @@ class Rank(IntEnum):
     """Under `max_series`, the highest rank is dropped first and `ESSENTIAL` never."""
 
     ESSENTIAL = 0
-    HEADLINE = 1
-    SCORE = 2
-    DETAIL = 3
-    CELL = 4
+    MAIN = 1
+    """A model's main metric, its PSI and its evidence."""
+    HEADLINE = 2
+    SCORE = 3
+    DETAIL = 4
+    CELL = 5
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -51,7 +51,7 @@ ALERT_EVIDENCE = declare(
     "alert_evidence_ratio",
     "model alert column",
     "How close an alert is on a column: 0 when calm, and 1 where it fires.",
-    Rank.HEADLINE,
+    Rank.MAIN,
 )
 ALERT_INCIDENT = declare(
     "alert_incident_id",

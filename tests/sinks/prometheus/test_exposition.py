@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
+from sinks.page.health import main_metric
 from sinks.prometheus import exposition
 from sinks.prometheus.collector import MAX_DESCRIBED_CAUSES, MAX_SUMMARY_CHARACTERS
 from sinks.prometheus.declaration import METRICS, Rank
@@ -166,3 +167,34 @@ def test_a_snapshot_is_collected_once_and_a_removed_model_leaves_nothing(monkeyp
     assert b'model="b"' in cached.render(both)
     assert b'model="b"' not in cached.render(rich_snapshot(rich_model("a")))
     assert collected == ["a", "b", "a"]
+
+
+def test_psi_evidence_and_the_main_metric_outlast_every_other_gauge():
+    snapshot = rich_snapshot(rich_model("a", 20), rich_model("b", 20))
+
+    def main(max_series):
+        wanted = [{"method": "psi"}, {"metric": main_metric(snapshot.models[0])}, {}]
+        return [
+            sum(labels.items() <= each.labels.items() for each in named(snapshot, name, max_series))
+            for name, labels in zip(
+                ("drift_score", "performance", "alert_evidence_ratio"), wanted, strict=True
+            )
+        ]
+
+    everything = main(50_000)
+    just_enough = len(samples(snapshot, 1)) + 6 + sum(everything)
+    assert all(everything)
+    assert main(just_enough) == everything
+    assert not named(snapshot, "reference_performance", just_enough)
+
+
+def test_a_model_that_has_not_changed_is_not_collected_again(monkeypatch):
+    cached, same = Exposition(50_000), rich_model("a")
+    before = cached.render(rich_snapshot(same, rich_model("b")))
+    collected, collect = [], exposition.collect_model
+    monkeypatch.setattr(
+        exposition, "collect_model", lambda model: collected.append(model.name) or collect(model)
+    )
+    after = cached.render(rich_snapshot(same, rich_model("b")))
+    assert collected == ["b"]
+    assert after.split(b"# HELP process")[0] == before.split(b"# HELP process")[0]
