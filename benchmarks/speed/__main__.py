@@ -13,19 +13,19 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import posting, product, stored
-from benchmarks.speed.traffic import PARTITIONS, WINDOW_ROWS, Traffic, reference, table
+from benchmarks.speed import posting, product, soak, stored
+from benchmarks.speed.traffic import PARTITIONS, WINDOW_ROWS, Traffic, reference
 from monitor.kafka.local_broker import LocalBroker
 from tests.support.daemon import COMMAND, read_topic
 from tests.support.programs import free_port
 
-PARTS = ("rivals", "batch-tools", "replay", "http", "stored", "models", "features", "events")
-TOOLS = {"evidently": ["evidently==0.7.23", "pandas<3"], "nannyml": ["nannyml==0.13.1", "statsmodels"]}
-_TOOL_WINDOWS = 4
+PARTS = ("rivals", "replay", "http", "stored", "models", "features", "events", "soak")
+_SOAK_PER_HOUR = 500
 
 
 class Bench:
-    def __init__(self, folder, broker):
+    def __init__(self, folder, broker, checkout):
+        self.checkout = checkout
         self.folder, self.broker, self._numbers, self._topics = folder, broker, count(), {}
 
     def reference(self, features):
@@ -46,13 +46,26 @@ class Bench:
         folder, path = self.folder / f"daemon{next(self._numbers)}", self.reference(traffic.features)
         return product.configure(folder, traffic, self.broker.address, self.topics(traffic), path, client)
 
-    def tidegauge(self, traffic, client="confluent"):
+    def tidegauge(self, traffic, client="confluent", *, store=None, cold=False, other_release=False):
         daemon = self.daemon(traffic, client)
-        if traffic.stored:
-            stored.fill(daemon, traffic.stored, traffic.predictions)
+        if other_release:
+            daemon.command = ["env", "-C", self.checkout, "PYTHONPATH=", *COMMAND]
+        if store:
+            stored.copy(store, daemon, cold=cold)
         figures = product.measure(daemon, traffic)
         shutil.rmtree(daemon.folder)
         return figures
+
+    def with_stored(self, traffic, size):
+        """Outcomes for predictions that are among `size` stored ones."""
+        traffic = replace(traffic, stored=size)
+        store = stored.fill(self.daemon(traffic), size, traffic.predictions)
+        _show(f"{size:,} stored", traffic.events, self.tidegauge(traffic, store=store))
+        if size > traffic.predictions:
+            _show("  cold page cache", traffic.events, self.tidegauge(traffic, store=store, cold=True))
+            own_pace = replace(traffic, per_hour=size // (7 * 24))
+            _show("  at the pace that fills it", traffic.events, self.tidegauge(own_pace, store=store))
+        shutil.rmtree(store)
 
     def http(self, traffic, size):
         daemon = posting.configure(self.folder / f"daemon{next(self._numbers)}", self.reference(20))
@@ -62,13 +75,6 @@ class Bench:
     def rival(self, name, traffic):
         arguments = [name, self.broker.address, *self.topics(traffic), traffic.events, self.reference(20)]
         return _figures([sys.executable, "-m", "benchmarks.speed.plain", *arguments])
-
-    def batch_tool(self, name):
-        table(_TOOL_WINDOWS * WINDOW_ROWS, 20, seed=1).to_parquet(stream := self.folder / "stream.parquet")
-        packages = [f"--with={package}" for package in (*TOOLS[name], "pyarrow")]
-        script = Path(__file__).with_name("batch_tools.py")
-        uv = ["uv", "run", "--quiet", "--isolated", "--no-project", "--python=3.11", *packages]
-        return _figures([*uv, "python", "-P", script, name, self.reference(20), stream])
 
     def replay(self, traffic):
         """Less the cost of starting, which a replay of one line shows."""
@@ -109,8 +115,11 @@ def _show(name, events, figures):
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--predictions", default=500_000, show_default=True)
-@click.option("--stored", default=[10_000_000], multiple=True, show_default=True)
-def main(parts, predictions, stored):
+@click.option("--stored", "sizes", default=[10_000_000], multiple=True, show_default=True)
+@click.option(
+    "--checkout", type=click.Path(exists=True), help="Another release, to run on the usual traffic."
+)
+def main(parts, predictions, sizes, checkout):
     parts, base = parts or PARTS, Traffic(predictions)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     variations = {
@@ -122,25 +131,29 @@ def main(parts, predictions, stored):
         ),
     }
     with tempfile.TemporaryDirectory() as scratch, LocalBroker(Path(scratch, "kafka"), free_port()) as broker:
-        bench = Bench(Path(scratch), broker)
+        bench = Bench(Path(scratch), broker, checkout)
         _show("tidegauge", base.events, bench.tidegauge(base))
+        if checkout:
+            _show("the other release", base.events, bench.tidegauge(base, other_release=True))
         if "rivals" in parts:
             _show("tidegauge, kafka-python", base.events, bench.tidegauge(base, "kafka-python"))
             for name in ("floor", "plain"):
                 _show(name, base.events, bench.rival(name, base))
-        for name in TOOLS if "batch-tools" in parts else ():
-            _show(name, 2 * _TOOL_WINDOWS * WINDOW_ROWS, bench.batch_tool(name))
         if "replay" in parts:
             _show("tidegauge replay", base.events, bench.replay(base))
         for size in (5_000, 1_000, 100) if "http" in parts else ():
             _show(f"HTTP, {size:,} a request", base.events, bench.http(base, size))
         # The first holds only the predictions that get an outcome, and is the small state to compare with.
-        for size in (predictions, *stored) if "stored" in parts else ():
-            _show(f"{size:,} stored", base.events, bench.tidegauge(replace(base, stored=size)))
+        for size in (predictions, *sizes) if "stored" in parts else ():
+            bench.with_stored(base, size)
         for name, traffic in (variations[part] for part in parts if part in variations):
             if traffic.models > 1:
                 _show("one model, that traffic", traffic.events, bench.tidegauge(replace(traffic, models=1)))
             _show(name, traffic.events, bench.tidegauge(traffic))
+        if "soak" in parts:
+            traffic = Traffic(soak.DAYS * 24 * _SOAK_PER_HOUR, per_hour=_SOAK_PER_HOUR)
+            soak.run(bench.daemon(traffic), traffic)
 
 
-main()
+if __name__ == "__main__":
+    main()

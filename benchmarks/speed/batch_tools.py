@@ -1,4 +1,4 @@
-"""Evidently and NannyML on the same windows, handed ready-made tables: no Kafka, decoding or join.
+"""Evidently and NannyML on a table's daily windows. Prints each day's ROC AUC, to show that they agree.
 
 Runs in an environment of its own, so it imports nothing else of the project.
 """
@@ -6,9 +6,7 @@ Runs in an environment of its own, so it imports nothing else of the project.
 import json
 import os
 import sys
-import time
 import warnings
-from pathlib import Path
 
 import pandas as pd
 
@@ -16,7 +14,7 @@ os.environ |= {"DO_NOT_TRACK": "1", "EVIDENTLY_DISABLE_TELEMETRY": "1", "NML_DIS
 warnings.simplefilter("ignore")
 
 
-def evidently(reference, numeric, categorical):
+def evidently(reference, stream, numeric, categorical):
     from evidently import BinaryClassification, DataDefinition, Dataset, Report
     from evidently.presets import ClassificationPreset, DataDriftPreset
 
@@ -24,49 +22,45 @@ def evidently(reference, numeric, categorical):
     definition = DataDefinition(
         numerical_columns=numeric, categorical_columns=categorical, classification=[task]
     )
-    normal = Dataset.from_pandas(reference, definition)
+    columns = [*numeric, *categorical, "label"]
+    normal = Dataset.from_pandas(reference[columns], definition)
     report = Report([DataDriftPreset(), ClassificationPreset()])
-    return lambda window: report.run(Dataset.from_pandas(window, definition), normal).dict()
+    for _, window in stream.groupby(stream["timestamp"].dt.date):
+        figures = report.run(Dataset.from_pandas(window[columns], definition), normal).dict()["metrics"]
+        yield next(each["value"] for each in figures if each["metric_name"].startswith("RocAuc("))
 
 
-def nannyml(reference, numeric, categorical):
+def nannyml(reference, stream, numeric, categorical):
     import nannyml as nml
 
-    def with_class(rows):
-        return rows.assign(predicted=(rows["score"] >= 0.5).astype(int))
-
-    calculators = [
-        nml.UnivariateDriftCalculator(
-            column_names=numeric + categorical,
-            continuous_methods=["kolmogorov_smirnov", "wasserstein", "jensen_shannon"],
-            categorical_methods=["chi2", "jensen_shannon"],
-            chunk_size=10_000,
-        ),
-        nml.PerformanceCalculator(
-            metrics=["roc_auc", "accuracy", "f1", "precision", "recall"],
-            y_true="label",
-            y_pred="predicted",
-            y_pred_proba="score",
-            problem_type="classification_binary",
-            chunk_size=10_000,
-        ),
-    ]
-    for calculator in calculators:
-        calculator.fit(with_class(reference))
-    return lambda window: [calculator.calculate(with_class(window)) for calculator in calculators]
+    reference, stream = (
+        rows.assign(predicted=(rows["score"] >= 0.5).astype(int)) for rows in (reference, stream)
+    )
+    daily = {"timestamp_column_name": "timestamp", "chunk_period": "D"}
+    drift = nml.UnivariateDriftCalculator(
+        column_names=numeric + categorical,
+        continuous_methods=["kolmogorov_smirnov", "wasserstein", "jensen_shannon"],
+        categorical_methods=["chi2", "jensen_shannon"],
+        **daily,
+    )
+    performance = nml.PerformanceCalculator(
+        metrics=["roc_auc", "accuracy", "f1", "precision", "recall"],
+        y_true="label",
+        y_pred="predicted",
+        y_pred_proba="score",
+        problem_type="classification_binary",
+        **daily,
+    )
+    drift.fit(reference).calculate(stream)
+    figures = performance.fit(reference).calculate(stream).filter(period="analysis").to_df()
+    return figures["roc_auc", "value"]
 
 
 if __name__ == "__main__":
-    reference, stream = (pd.read_parquet(path) for path in sys.argv[2:])
-    names = [name for name in stream if name != "label"]
-    kinds = [name for name in names if name[0] != "c"], [name for name in names if name[0] == "c"]
-    score = {"evidently": evidently, "nannyml": nannyml}[sys.argv[1]](reference[stream.columns], *kinds)
-    windows = [
-        stream[first : first + 10_000].reset_index(drop=True) for first in range(0, len(stream), 10_000)
-    ]
-    score(windows[0])
-    cpu, wall = time.process_time(), time.monotonic()
-    for window in windows:
-        score(window)
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-    print(json.dumps({"cpu": time.process_time() - cpu, "wall": time.monotonic() - wall, "peak": peak}))
+    reference, stream = (pd.read_parquet(path).drop(columns="id") for path in sys.argv[2:])
+    for rows in (reference, stream):
+        rows["timestamp"] = rows["timestamp"].dt.tz_localize(None)
+    names = [name for name in stream if name not in ("label", "timestamp")]
+    numeric = [name for name in names if pd.api.types.is_numeric_dtype(stream[name])]
+    tool = {"evidently": evidently, "nannyml": nannyml}[sys.argv[1]]
+    print(json.dumps(list(tool(reference, stream, numeric, [name for name in names if name not in numeric]))))

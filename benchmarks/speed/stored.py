@@ -1,6 +1,7 @@
 """A state with a full horizon of predictions, which is filled once and copied for each run."""
 
 import os
+import time
 from contextlib import closing
 from itertools import cycle
 
@@ -46,7 +47,16 @@ def fill(daemon, stored, answered):
             store.put_unread(*_entries(key[:-16], count, start, end, random))
             state.commit()
         state.engine.close()
+        settle(store)
     return config.state_dir / "store"
+
+
+def settle(store):
+    """The fill writes far faster than any daemon, so it leaves RocksDB with a backlog of compactions."""
+    store._db.flush(True)
+    names = ("rocksdb.compaction-pending", "rocksdb.num-running-compactions")
+    while any(map(store._db.property_int_value, names)):
+        time.sleep(1)
 
 
 def _entries(prefix, count, start, end, random):
