@@ -1,0 +1,1 @@
+"""Vector features: false alarms, delays, and real embeddings."""
