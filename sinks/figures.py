@@ -11,6 +11,7 @@ from typing import Any, Literal
 from detectors.estimation.estimate import Estimate
 from sinks.snapshot import (
     AnalysisView,
+    ColumnView,
     Distribution,
     DriftPoint,
     DriftView,
@@ -134,12 +135,49 @@ class ColumnPoint:
 
 
 @dataclass(frozen=True, slots=True)
+class MapPoint:
+    """A sampled row. `x` and `y` lie between -1 and 1."""
+
+    id: str | None
+    x: float
+    y: float
+    distance: float
+    topic: str
+
+
+@dataclass(frozen=True, slots=True)
+class MapLabel:
+    name: str
+    x: float
+    y: float
+
+
+@dataclass(frozen=True, slots=True)
+class VectorMap:
+    """Some vectors of the reference and of the period, on their first two principal components."""
+
+    dimensions: int
+    reference: tuple[tuple[float, float], ...]
+    period: tuple[MapPoint, ...]
+    topics: tuple[MapLabel, ...]
+    variance_shown: float
+    far: float
+    """The distance beyond which 5% of the reference's vectors lie."""
+
+    @property
+    def height(self) -> float:
+        """How far the points reach from the horizontal axis."""
+        return max(0.3, *(abs(y) for _, y in self.reference), *(abs(point.y) for point in self.period))
+
+
+@dataclass(frozen=True, slots=True)
 class ColumnDetail:
     """One column in a period. "Reference" stands for the other period, where one was asked for."""
 
     name: str
     role: Literal["feature", "output"]
-    kind: Literal["numeric", "categorical"]
+    kind: Literal["numeric", "categorical", "vector"]
+    """The scores and the distribution of a vector are those of its distance from the reference."""
     start: float
     end: float
     count: int
@@ -155,3 +193,6 @@ class ColumnDetail:
     rows: SampledRows
     """A few rows, those with values outside the reference first."""
     note: str | None = None
+    map: VectorMap | None = None
+    parts: Mapping[str, ColumnView] | None = None
+    """For a vector, the other columns that describe it."""

@@ -13,7 +13,7 @@ from benchmarks.vectors.traffic import SUBJECTS, Embeddings, alerts_of
 from detectors.alerting.timeline import DAY, HOUR
 from monitor.common.logs import configure_logs
 
-_DIMENSIONS, _RATES = (16, 64, 384), (20, 50, 100, 50)
+_DIMENSIONS, _RATES = (16, 64, 16, 384, 64, 16, 64), (20, 50, 100)
 
 
 def _some(share, change):
@@ -74,7 +74,7 @@ def healthy(months, first):
     """Months without a break, each after a reference of 14 days."""
     counts = Counter()
     for seed in range(first, first + months):
-        _, reference, vectors, times = _with_reference(seed, _DIMENSIONS[seed % 3], _RATES[seed // 6 % 4], 30)
+        _, reference, vectors, times = _with_reference(seed, _DIMENSIONS[seed % 7], _RATES[seed % 3], 30)
         alerts = alerts_of(*reference, vectors, times, window="1d", step="1h")
         for alert in alerts:
             print(f"  seed {seed}:", *map(alert.get, ("time", "severity", "name", "summary")), flush=True)
@@ -108,13 +108,15 @@ def breaks(runs, dimensions, rate):
 def real(data, cache, runs):
     """DATA holds the folders translation and summaries. Their embeddings are kept in CACHE."""
     translations, summaries = texts.embed(data, cache)
-    shares = (0, 0.1, 0.2, 0.3, 0.5)
-    print("| Reference | " + " | ".join(f"{share:.0%}" for share in shares) + " |\n" + "|---" * 6 + "|")
+    shares = (0, 0.2, 0.3, 0.5)
+    print("| Reference | " + " | ".join(f"{share:.0%}" for share in shares) + " |\n" + "|---" * 5 + "|")
     for whole_documents, timed in ((False, True), (False, False), (True, True), (True, False)):
         cells = []
         for share in shares:
             found = [
-                texts.trial(translations, summaries, seed, share, whole_documents=whole_documents, timed=timed)
+                texts.trial(
+                    translations, summaries, seed, share, whole_documents=whole_documents, timed=timed
+                )
                 for seed in range(runs)
             ]
             found = [[alert for alert in run if alert["name"] == "input_drift"] for run in found]

@@ -6,12 +6,12 @@ import json
 import numpy as np
 
 from benchmarks.vectors.traffic import alerts_of
-from detectors.alerting.timeline import DAY, HOUR, MINUTE
+from detectors.alerting.timeline import DAY, HOUR
 
 # The translations are those of the first system. The second translated the same sentences.
 _TEXTS = {"translation": 1_984, "summaries": 235}
-HEALTHY_HOURS = 4
-_RUN = 25
+HEALTHY_HOURS = 12
+_RUN, _RATE = 25, 100
 
 
 def embed(data, cache):
@@ -29,20 +29,18 @@ def embed(data, cache):
 
 
 def trial(translations, summaries, seed, share, *, whole_documents, timed):
-    """Half of the sentences are the reference, and the others come in random order, one a minute.
+    """Half of the sentences are the reference, and the stream is drawn from the others, with replacement.
 
     With `whole_documents`, the halves are made of runs of sentences, so that they share few documents.
-    After four hours, each row is a summary with the chance `share`, until the summaries run out.
+    After 12 hours, and for a day, each row is a summary with the chance `share`.
     """
-    random, count = np.random.default_rng(seed), len(translations)
-    units = np.arange(count) // (_RUN if whole_documents else 1)
-    chosen = random.permutation(units.max() + 1)[units] % 2 == 0
-    reference, stream = random.permutation(translations[chosen]), random.permutation(translations[~chosen])
-    if whole_documents:
-        reference = translations[chosen][random.permutation(units.max() + 1)[units[chosen]].argsort(stable=True)]
-    times = np.arange(len(stream)) * MINUTE
-    mixed = np.flatnonzero((times >= HEALTHY_HOURS * HOUR) & (random.random(len(stream)) < share))
-    end = mixed[len(summaries)] if len(mixed) > len(summaries) else len(stream)
-    stream[mixed[: len(summaries)]] = random.permutation(summaries)[: len(mixed)]
+    random = np.random.default_rng(seed)
+    units = np.arange(len(translations)) // (_RUN if whole_documents else 1)
+    places = random.permutation(units.max() + 1)[units]
+    order = places.argsort(stable=True)
+    reference, others = np.array_split(translations[order], 2)
+    times = np.arange((HEALTHY_HOURS + 24) * _RATE) * HOUR // _RATE
+    mixed = (times >= HEALTHY_HOURS * HOUR) & (random.random(len(times)) < share)
+    stream = np.where(mixed[:, None], random.choice(summaries, len(times)), random.choice(others, len(times)))
     spread = np.linspace(-14 * DAY, -1, len(reference)).astype(np.int64) if timed else None
-    return alerts_of(reference, spread, stream[:end], times[:end])
+    return alerts_of(reference, spread, stream, times, root_cause=False)

@@ -35,14 +35,14 @@ class Standard(msgspec.Struct, frozen=True):
 
     @classmethod
     def fit(
-        cls, name: str, values: Array, times: Array, weights: Array, better: Better, timezone: str
+        cls, name: str, values: Array, times: Array | None, weights: Array, better: Better, timezone: str
     ) -> Self:
         """The rows come in random order."""
         topics = worse = shifted = None
         if values.ndim == 2:
             # Vectors lie closer to centres that were fitted on them, so the other half says what is normal.
             topics, better = Topics.fit(values[::2]), "neither"
-            values, times, weights = values[1::2], times[1::2], 2 * weights[1::2]
+            values, times, weights = values[1::2], None if times is None else times[1::2], 2 * weights[1::2]
         columns = _columns(name, topics, values)
         if better == "neither":
             shifted = DriftRule.fit(columns, times, weights, timezone)

@@ -23,6 +23,7 @@ TOPIC, NORM, STATUS = PARTS = (".topic", ".norm", ".status")
 _FLOAT = np.dtype("<f4")
 _TOO_LONG = "dimensions"
 _ROWS_EXAMINED = 200
+_MOST_KEPT, _MOST_VALUES_KEPT = 8_000, 4_000_000
 _LEAST_QUANTISED = 16
 _BRACKETS = ("[]", "{}", "()")
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
@@ -116,6 +117,16 @@ def usual_length(column: Array) -> int:
 def stack(vectors: Array, dimensions: int) -> Array:
     """Packed vectors of one length, as the rows of a read-only matrix."""
     return np.frombuffer(b"".join(vectors.tolist()), _FLOAT).reshape(len(vectors), dimensions)
+
+
+def thinned(column: Array) -> Array:
+    """With at most 8,000 of its vectors or 16 MB of them, evenly spaced, and None in the other rows."""
+    rows = np.flatnonzero(own := lengths(column))
+    most = min(_MOST_KEPT, _MOST_VALUES_KEPT // own.max(initial=1))
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]
+    kept = np.full(len(column), None)
+    kept[rows] = column[rows]
+    return kept
 
 
 def looks_like_vectors(values: Sequence[Any]) -> bool:

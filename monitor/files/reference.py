@@ -11,6 +11,8 @@ from detectors.column import Array
 from monitor.common.errors import InputError
 from monitor.common.limits import MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS
 from monitor.common.units import DAY, HOUR
+from monitor.common.vectors import usual_length
+from monitor.config.analyses.scorers import MAX_SCORER_DIMENSIONS
 from monitor.config.model import ModelSettings
 from monitor.events.errors import shown
 from monitor.events.serving import PREFIX as SERVING_PREFIX
@@ -95,7 +97,8 @@ class _ReferenceReader:
         weights = reference_weights(self.table, self.roles, self.settings)
         if labelled is not None and weights is not None:
             labelled.event_weights = weights[labelled.keys]
-        return ReferenceData(Rows(features, outputs, times, event_weights=weights), labelled)
+        rows = Rows(features, outputs, times, event_weights=weights, fields=self._scorer_vectors())
+        return ReferenceData(rows, labelled)
 
     def _cells(self, column: str) -> "Cells":
         from monitor.files.cells import Cells
@@ -170,6 +173,26 @@ class _ReferenceReader:
                 self._warn(f"read as a feature; if it is the {field}, set columns.{field}", column)
             features[name] = cells.checked_numbers() if numeric else self._categories(cells, column)
         return features
+
+    def _scorer_vectors(self) -> dict[str, Array]:
+        """A scorer can also learn from the stream, so a column that it cannot use is only a warning."""
+        from monitor.files.vectors import read_vectors
+
+        found = {}
+        for scorer in self.settings.scorers.values():
+            column = self.roles.fields.get(scorer.field)
+            if scorer.type != "vector" or not scorer.dimensions or column is None:
+                continue
+            try:
+                vectors = read_vectors(self.table, column, self.settings.files, MAX_SCORER_DIMENSIONS)
+                if (length := usual_length(vectors)) != scorer.dimensions:
+                    raise InputError(f"they have {length:,} dimensions, and the scorer {scorer.dimensions:,}")
+                found[scorer.field] = vectors
+            except InputError as error:
+                self._warn(
+                    "a scorer cannot use these vectors, and learns from the stream", column, cause=str(error)
+                )
+        return found
 
     def _categories(self, cells: "Cells", column: str) -> Array:
         if whole_floats := cells.is_whole_floats():

@@ -25,6 +25,8 @@ class Rows(msgspec.Struct):
     """uint64; a labelled row has the key of its row here. In a file, it is the row's number."""
     event_weights: Array | None = None
     """Each prediction's own `weight`, if the model is weighted."""
+    fields: dict[str, Array] = {}
+    """The packed vectors that a file holds for `vector` scorers, by their fields."""
 
     def __len__(self) -> int:
         return max(map(len, (self.features | self.outputs).values()), default=0)

@@ -19,14 +19,8 @@ from monitor.common.vectors import PARTS, STATUS, feature_of, with_parts
 from monitor.config.model import ModelSettings
 from monitor.reference.data import ColumnKind, FeatureKind, Rows, all_weights, infer_kind
 from monitor.reference.rows import OUTPUT, RowFrame
-from monitor.reference.vectors import (
-    PART_KINDS,
-    VectorReference,
-    is_invalid,
-    is_measured,
-    narrow_rule,
-    status_bins,
-)
+from monitor.reference.vector_rule import fit_rule
+from monitor.reference.vectors import PART_KINDS, VectorReference, is_invalid, is_measured
 from sinks.snapshot import ColumnView, Distribution, DriftView
 
 Vectors = Mapping[str, VectorReference]
@@ -83,8 +77,7 @@ class DriftReference(msgspec.Struct, dict=True):
         columns = {name: _convert(raw[name], kind, shorten=True)[0] for name, kind in kinds.items()}
         outputs = _watched_outputs(rows.outputs, settings)
         weights, weighted = all_weights(rows), rows.event_weights is not None
-        rule = DriftRule.fit(columns, rows.times, weights, settings.timezone, outputs, status_bins(vectors))
-        narrow_rule(rule, vectors)
+        rule = fit_rule(columns, rows.times, weights, settings.timezone, outputs, vectors)
         return cls(Grid.fit(columns, weights), rule, list(rows.outputs), len(rows), True, vectors, weighted)
 
     def has_current_rule(self, settings: ModelSettings) -> bool:
@@ -95,10 +88,15 @@ class DriftReference(msgspec.Struct, dict=True):
         """Refit the rule on the same rows. The grid and the bins stay, so stored summaries stay true."""
         raw = self.raw_features(rows.features, len(rows)) | rows.outputs
         outputs, bins = _watched_outputs(self.outputs, settings), self.rule.column_bins
-        rule = DriftRule.fit(
-            self.convert(raw)[0], rows.times, all_weights(rows), settings.timezone, outputs, bins
+        rule = fit_rule(
+            self.convert(raw)[0],
+            rows.times,
+            all_weights(rows),
+            settings.timezone,
+            outputs,
+            self.vectors,
+            bins,
         )
-        narrow_rule(rule, self.vectors)
         return msgspec.structs.replace(self, rule=rule)
 
     @cached_property

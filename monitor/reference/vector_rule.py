@@ -11,7 +11,6 @@ from detectors.alerting.drift import DriftRule, Outputs
 from detectors.alerting.timeline import Timeline
 from detectors.column import Array, Column
 from monitor.common.vectors import NORM, STATUS, TOPIC
-from monitor.reference.data import Rows
 from monitor.reference.vectors import FAULTS, USABLE
 
 # A new subject adds far vectors, so the cuts crowd towards the far end.
@@ -25,28 +24,29 @@ _FURTHER = slice(BINS + 1, BINS + 11)
 
 def fit_rule(
     columns: Mapping[str, Column],
-    rows: Rows,
+    times: Array | None,
+    weights: Array | None,
     timezone: str,
     outputs: Outputs,
     vectors: Collection[str],
     known_bins: Mapping[str, Bins] | None = None,
 ) -> DriftRule:
-    """`columns` are those of `rows`. Without vectors, it is the plain rule."""
-    if not vectors or not len(rows):
-        return DriftRule.fit(columns, rows.times, rows.weights, timezone, outputs, known_bins)
+    """Without vectors, it is the plain rule."""
+    if not vectors or not (rows := max(map(len, columns.values()))):
+        return DriftRule.fit(columns, times, weights, timezone, outputs, known_bins)
     timeline = (
-        Timeline.in_row_order(len(rows), rows.weights)
-        if rows.times is None
-        else Timeline(len(rows), rows.times, rows.weights, timezone)
+        Timeline.in_row_order(rows, weights) if times is None else Timeline(rows, times, weights, timezone)
     )
     distances: dict[str, Any] = {name: columns[name] for name in vectors}
     bins: dict[str, Bins] = {name: _distance_bins(values, timeline) for name, values in distances.items()}
     # The rule can then name a fault that the reference never had. Any other status is a length.
     bins |= {name + STATUS: CategoryBins([*FAULTS, USABLE]) for name in vectors}
-    rule = DriftRule.fit(columns, rows.times, rows.weights, timezone, outputs, {**bins, **(known_bins or {})})
+    rule = DriftRule.fit(columns, times, weights, timezone, outputs, {**bins, **(known_bins or {})})
     for name, values in distances.items():
         _watch_further_vectors(rule, name, values, timeline)
-        topic, norm, status = (rule.watch.band.edge[:, _shares(rule, name + part)] for part in (TOPIC, NORM, STATUS))
+        topic, norm, status = (
+            rule.watch.band.edge[:, _shares(rule, name + part)] for part in (TOPIC, NORM, STATUS)
+        )
         # The status tells of missing values, and only more of a fault is news.
         topic[:, MISSING::BINS] = norm[:, MISSING::BINS] = status[:, BINS:] = status[:, len(FAULTS)] = 1
     return rule

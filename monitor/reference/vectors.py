@@ -11,8 +11,6 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from detectors.alerting.bins import BINS, MISSING, SHARES, Bins, CategoryBins
-from detectors.alerting.drift import DriftRule
 from detectors.breaks.sample import scrambled
 from detectors.column import Array
 from detectors.vectors.clusters import Clusters
@@ -160,23 +158,6 @@ def is_invalid(status: Array) -> Array:
     """A mask of the values that are there, and are no vector of the right length."""
     readable = (None, USABLE, ZEROS, OTHER_NORM)
     return np.fromiter((each not in readable for each in status.tolist()), bool, len(status))
-
-
-def status_bins(vectors: Mapping[str, VectorReference]) -> dict[str, Bins]:
-    """The drift rule can then name a fault that the reference never had. Any other status is a length."""
-    return {name + STATUS: CategoryBins([*FAULTS, USABLE]) for name in vectors}
-
-
-def narrow_rule(rule: DriftRule, vectors: Mapping[str, VectorReference]) -> None:
-    """Stop watching the shares that say nothing, or that repeat what the status says."""
-    edges = rule.watch.band.edge
-    for name in vectors:
-        distance, topic, norm, status = (rule.names.index(name + part) * SHARES for part in PART_KINDS)
-        # Vectors that lie closer to the reference than its own did are no news.
-        edges[:, distance : distance + BINS + 1] = edges[:, distance + SHARES - 2 : distance + SHARES] = 1
-        edges[:, [first + side + MISSING for first in (topic, norm) for side in (0, BINS)]] = 1
-        # Nor are fewer faults, and fewer usable vectors are always more of some fault.
-        edges[:, status + BINS : status + SHARES] = edges[:, status + len(FAULTS)] = 1
 
 
 def _distinct(column: Array, order: Array, dimensions: int) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from detectors.column import Array
 from monitor.common.errors import InputError
 from monitor.common.units import BEFORE_TIME
+from monitor.common.vectors import thinned
 from monitor.config.model import ModelSettings
 from monitor.reference.data import Labelled, ReferenceData, Rows
 from monitor.reference.drift import DriftReference, Vectors, measure_vectors
@@ -143,7 +144,8 @@ class References:
             {name: column[kept] for name, column in part.items()} for part in (rows.features, rows.outputs)
         )
         own = None if rows.event_weights is None else rows.event_weights[kept]
-        self._save(reference.version, "rows", Rows(features, outputs, times, weights, keys, own))
+        fields = {name: thinned(column[kept]) for name, column in rows.fields.items()}
+        self._save(reference.version, "rows", Rows(features, outputs, times, weights, keys, own, fields))
         self._save(reference.version, "inputs", inputs)
         return inputs
 

@@ -21,6 +21,7 @@ from monitor.analyses.scorers.worker import CaseQueue, Reply, Worker
 from monitor.common.errors import InputError
 from monitor.common.units import BEFORE_TIME
 from monitor.common.values import MAX_MAGNITUDE, to_numbers
+from monitor.common.vectors import parse
 from monitor.config.analyses.scorers import ScorerSettings
 from monitor.events.batch import Events
 from monitor.llm.budget import Spending, today
@@ -168,6 +169,8 @@ class Scorers(Analysis, ArrivalHooks, RowHooks, LifecycleHooks):
         if known is not None and known[0] != reference.version and known[1] != reference.baseline:
             for windows in self._windows.values():
                 windows.relearn_from(self.model.rows_closed)
+        for windows in self._windows.values():
+            windows.take_vectors(reference)
 
     def on_reset(self) -> None:
         for windows in self._windows.values():
@@ -330,6 +333,7 @@ def _home(name: str, scorer: ScorerSettings) -> str:
 
 def _vector(value: Any, dimensions: int) -> Array:
     """Of unit length, or with NaN in it."""
+    value = parse(value) if type(value) is str else value
     if isinstance(value, list) and len(value) == dimensions and (numbers := to_numbers(value)[0]).any():
         return unit(numbers)
     return np.full(dimensions, np.nan)

@@ -13,6 +13,7 @@ from detectors.column import Array
 from detectors.drift.summary import Summary
 from detectors.scorers.standard import ScoreEvidence, Standard
 from detectors.scorers.topics import SAMPLE_SIZE
+from monitor.analyses.scorers.given import reference_vectors
 from monitor.common.merging import merge_by_key
 from monitor.common.units import BEFORE_TIME, END_OF_TIME, format_time
 from monitor.config.analyses.scorers import ScorerSettings
@@ -20,6 +21,7 @@ from monitor.model.drift.breaks import StoredWatch, first_of_each
 from monitor.model.period import Period
 from monitor.model.view import ModelView
 from monitor.reference.sample import merge_sample
+from monitor.reference.versions import ReferenceVersion
 from monitor.state.frame import Frame
 from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
@@ -28,7 +30,7 @@ from monitor.state.table import TimeTable
 from sinks.analyses.scorers import CASE_STATES, OVER_BUDGET, ScorerView
 
 log = structlog.get_logger()
-_STATE, _STANDARD = b"state", b"standard"
+_STATE, _STANDARD, _GIVEN = b"state", b"standard", b"given"
 # The most values that are kept of a window, and of the period to learn from: for numbers, and for vectors.
 _IN_WINDOW = {False: 10_000, True: SAMPLE_SIZE}
 _TO_LEARN_FROM = {False: 100_000, True: 8_000}
@@ -39,6 +41,13 @@ class LearningWindow(msgspec.Struct):
 
     count: int
     rows: Frame
+
+
+class GivenVectors(msgspec.Struct):
+    """A reference file's vectors, which wait for the first window that is judged against them."""
+
+    vectors: Array
+    times: Array | None
 
 
 class ClosedWindow(msgspec.Struct):
@@ -81,6 +90,9 @@ class ScorerWindowsState(msgspec.Struct):
     counted: int = 0
     references: int = 0
     """How many have been learned."""
+    offered: int | None = None
+    """The version of the model's reference that was last searched for this scorer's vectors."""
+    has_given: bool = False
 
 
 class ScorerWindows:
@@ -124,6 +136,19 @@ class ScorerWindows:
 
     def relearn_from(self, time: int) -> None:
         self.state.value.relearn_at.append(time)
+
+    def take_vectors(self, reference: ReferenceVersion) -> None:
+        """If a `vector` scorer is about to learn, the reference's own vectors stand in for the stream's."""
+        state = self.state.peek
+        learns = self._standard is None or state.relearn_at
+        if self.scorer.type != "vector" or state.offered == reference.version or not learns:
+            return
+        state, found = self.state.value, reference_vectors(self._model, reference, self.scorer)
+        state.offered, state.has_given = reference.version, found is not None
+        if found is None:
+            self._space.delete(_GIVEN)
+        else:
+            self._space.save(_GIVEN, GivenVectors(*found))
 
     def forget_windows(self) -> None:
         for table in (self._open, self._learning, self._recent):
@@ -256,6 +281,10 @@ class ScorerWindows:
             self._breaks.clear()
             learning.drop_before(None)
             self._recent.drop_before(None)
+        if state.has_given and not state.relearn_at and (given := self._space.load(_GIVEN, GivenVectors)):
+            state.has_given = False
+            self._space.delete(_GIVEN)
+            self._fit(given.vectors, given.times, np.ones(len(given.vectors)))
         needed = max(settings.min_count, 3) * (2 if self.scorer.gives_vectors else 1)
         starts = [each for each in learning.between() if not alerts.is_excluded(each, each + settings.window)]
         while starts and (end := alerts.end_of_learning(starts[0], settings.learn_for)) <= time:
@@ -271,14 +300,17 @@ class ScorerWindows:
         weights = np.concatenate([np.full(len(each.rows), each.count / len(each.rows)) for each in learning])
         # By a second hash, since quiet windows keep higher keys than busy ones.
         order = np.argsort(rows["key"].byteswap(), kind="stable")
-        rows, better, zone = rows.take(order), self.scorer.good_direction, self._settings.timezone
-        self._standard = Standard.fit(self.name, rows["value"], rows.times, weights[order], better, zone)
+        self._fit(rows["value"][order], rows.times[order], weights[order])
+
+    def _fit(self, values: Array, times: Array | None, weights: Array) -> None:
+        better, zone = self.scorer.good_direction, self._settings.timezone
+        self._standard = Standard.fit(self.name, values, times, weights, better, zone)
         self.state.value.evidence = self._standard.start()
-        self._breaks.fit(self._standard.columns(rows["value"]), rows.times, [self.name], relate=False)
+        self._breaks.fit(self._standard.columns(values), times, [self.name], relate=False)
         self.state.value.references += 1
         self._space.save(_STANDARD, self._standard)
         self._learning.drop_before(None)
-        log.info("a score's reference learned", model=self._model.name, scorer=self.name, rows=len(rows))
+        log.info("a score's reference learned", model=self._model.name, scorer=self.name, rows=len(values))
 
 
 def _defined(figures: dict[str, Any]) -> dict[str, Any]:

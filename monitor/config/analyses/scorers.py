@@ -23,6 +23,7 @@ from monitor.tasks.registry import TASKS
 PLUGIN_GROUP = "tidegauge.scorers"
 _EXTRA_MODULES = ("huggingface_hub", "safetensors", "tokenizers")
 _MOST_SCORERS = 20
+MAX_SCORER_DIMENSIONS = 8192
 
 ScorerType = Literal[
     "field", "vector", "embedding", "bertscore", "moverscore", "answer_relevance", "faithfulness", "judge",
@@ -67,7 +68,7 @@ class ScorerSettings(Settings):
     better: Annotated[Better, BeforeValidator(fold_case)] = "higher"
     """For `field`, `plugin` and your own rubric: the good direction. Only the other alerts; with `neither`,
     both do."""
-    dimensions: int | None = Field(None, ge=2, le=8192)
+    dimensions: int | None = Field(None, ge=2, le=MAX_SCORER_DIMENSIONS)
     """Required for `vector`: the vectors' length. One of another length counts as `failed`."""
     sample: float = Field(1.0, gt=0, le=1)
     """Required for all but `field` and `vector`: the share of predictions to score, chosen by a hash of the

@@ -12,14 +12,16 @@ from detectors.drift.numeric import NumericAxis
 from detectors.drift.shape import categorical_distribution, numeric_distribution
 from monitor.common.errors import InputError
 from monitor.common.units import SECOND
+from monitor.common.vectors import NORM, PARTS
 from monitor.engine.periods.drift import Comparison, against_period, against_reference, numbered_bins
 from monitor.engine.periods.rows import as_rows, read_samples
 from monitor.engine.periods.spans import Span, timeline_points, whole_windows
+from monitor.engine.periods.vector_map import vector_map
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.drift import DriftReference
 from monitor.reference.rows import RowFrame
 from sinks.figures import ColumnDetail, ColumnPoint
-from sinks.snapshot import Distribution
+from sinks.snapshot import ColumnView, Distribution
 
 _ROWS_SHOWN = 20
 _ROWS_SEARCHED = 600
@@ -61,7 +63,7 @@ def column_detail(
     detail = ColumnDetail(
         name,
         "output" if name in inputs.outputs else "feature",
-        grid.kinds[name],
+        "vector" if name in inputs.vectors else grid.kinds[name],
         start / SECOND,
         end / SECOND,
         int(now.summary.count),
@@ -75,6 +77,11 @@ def column_detail(
         as_rows(model, start, end, samples, partial(unusual_rows, inputs, name)),
         comparison.note,
     )
+    if name in inputs.vectors:
+        detail = replace(detail, parts=_parts(model, name, comparison))
+    if name in inputs.vectors and not brief:
+        other = compare and read_samples(model, *whole_windows(model, compare), _ROWS_SEARCHED)
+        detail = replace(detail, map=vector_map(comparison, name, samples, other))
     return _without_values(detail) if model.settings.is_private(name) else detail
 
 
@@ -84,8 +91,21 @@ def unusual_rows(inputs: DriftReference, name: str, frame: RowFrame) -> Array:
     place = grid.names.index(name)
     values, (low, high) = grid.locate(columns).values[place], grid.limits[:, place]
     unusual = (values < low) | (values > high) | invalid.get(name, False)
+    if name in inputs.vectors:
+        # Vectors that cannot be used come first, and then the furthest.
+        return np.lexsort((frame.key, -np.nan_to_num(values, nan=np.inf)))[:_ROWS_SHOWN]
     chosen = np.lexsort((frame.key, ~unusual))[:_ROWS_SHOWN]
     return chosen[np.lexsort((frame.times[chosen], ~unusual[chosen]))]
+
+
+def _parts(model: ModelMonitor, name: str, comparison: Comparison) -> dict[str, ColumnView]:
+    settings, inputs = model.settings, comparison.inputs
+    names = [name + part for part in PARTS]
+    scores = inputs.grid.scores(comparison.now.summary, settings.min_count, names)
+    shares = {each: _distribution(comparison.now.grid, each, comparison) for each in names}
+    if settings.is_private(name):
+        shares[name + NORM] = numbered_bins(shares[name + NORM])
+    return {each: ColumnView("feature", scores[each], shares[each]) for each in names}
 
 
 def _without_values(detail: ColumnDetail) -> ColumnDetail:

@@ -67,4 +67,4 @@ def _far_limit(comparison: Comparison, name: str) -> float:
     values = comparison.before.values(name)
     if not len(values.values):
         return 2.0
-    return float(np.quantile(values.values, 1 - _FAR_SHARE, weights=values.weights, method="inverted_cdf"))
+    return float(np.quantile(values.values, 1 - _FAR_SHARE, weights=values.counts, method="inverted_cdf"))
