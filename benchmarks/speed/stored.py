@@ -19,6 +19,7 @@ from monitor.state.store import Store
 
 _BATCH = 400_000
 _DAYS = 7
+_SHARE_IN_BULK = 0.88
 # An outcome for an older prediction would come after its horizon, by the end of a run.
 _ANSWERED_DAYS = 5
 
@@ -27,7 +28,8 @@ def fill(daemon, stored, answered):
     """Put seven days of predictions into a daemon's state, in order of time and so in random order of key.
 
     The `answered` ones, which the traffic's outcomes name, go through the join's own code. The rest are
-    entries of the same form under random keys. RocksDB flushes and compacts them as it does in the daemon.
+    entries of the same form under random keys. To save time, the oldest are compacted in one go. The
+    newest are compacted as they come, which leaves keys of every range in every level, as a daemon does.
     """
     config, random = load_config(daemon.config_path), np.random.default_rng(0)
     names = random.permutation(answered)
@@ -37,7 +39,12 @@ def fill(daemon, stored, answered):
     with closing(Store(config.state_dir / "store", durable=False)) as store:
         state = DaemonState(config, store)
         model = state.engine.models["m0"]
-        for start, end, count in zip(edges[:-1], edges[1:], others, strict=True):
+        in_bulk = int(_SHARE_IN_BULK * len(others))
+        store._db.set_options({"disable_auto_compactions": "true"})
+        for batch, (start, end, count) in enumerate(zip(edges[:-1], edges[1:], others, strict=True)):
+            if batch == in_bulk:
+                store._db.compact_range(None, None)
+                store._db.set_options({"disable_auto_compactions": "false"})
             own = slice(*np.searchsorted(answered_at, [start, end]))
             if len(times := answered_at[own]):
                 digests, size = digests_of([name_of(-1 - n) for n in names[own].tolist()]), len(times)
@@ -46,17 +53,18 @@ def fill(daemon, stored, answered):
             [(_, key)] = model.entries.fetch([bytes(16)], np.array([start]))
             store.put_unread(*_entries(key[:-16], count, start, end, random))
             state.commit()
+            if batch >= in_bulk:
+                _settle(store)
         state.engine.close()
-        settle(store)
     return config.state_dir / "store"
 
 
-def settle(store):
-    """The fill writes far faster than any daemon, so it leaves RocksDB with a backlog of compactions."""
+def _settle(store):
+    """The fill writes far faster than any daemon, so it waits for RocksDB to catch up."""
     store._db.flush(True)
     names = ("rocksdb.compaction-pending", "rocksdb.num-running-compactions")
     while any(map(store._db.property_int_value, names)):
-        time.sleep(1)
+        time.sleep(0.2)
 
 
 def _entries(prefix, count, start, end, random):

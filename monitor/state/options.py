@@ -21,6 +21,8 @@ def database_options() -> rocksdict.Options:
     options.set_write_buffer_size(32 * _MIB)
     # A third buffer is used only while the disk is behind, and spares a commit the wait for it.
     options.set_max_write_buffer_number(3)
+    # With one thread, the newest files would wait behind a long compaction until commits were held up.
+    options.set_max_background_jobs(3)
     # Files reach the disk as they are written, or a commit's sync would wait behind a whole one.
     options.set_bytes_per_sync(_MIB)
     # Most lookups are of new ids, and this filter answers them without a search of the write buffer.
