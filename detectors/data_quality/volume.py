@@ -14,7 +14,6 @@ from typing import Literal, Self
 
 import msgspec
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from detectors.alerting.timeline import DAY, HOUR, MINUTE
 from detectors.column import Array
@@ -209,12 +208,11 @@ class Volume(msgspec.Struct, dict=True):
             unusual = _overlap(edges[span : len(past)], length, [*holidays, *self.excluded])
             usual = np.where(unusual, np.nan, counts)
             earlier = np.where(ends >= span, usual.take(ends - span, mode="clip"), np.nan)
-            nearby = sliding_window_view(earlier, self._day, axis=1)
-            least, most = nearby.min(axis=1), nearby.max(axis=1)
+            least, most = (_nearby(extreme, earlier, 2 * reach + 1) for extreme in (np.minimum, np.maximum))
             # A job that runs about once a span leaves the span empty whenever it starts a little late.
             shorter = max(1, span - max(1, span // 12))
             has_gap = (past[shorter:] == past[:-shorter]).take(ends - shorter, mode="clip")
-            least = least * ~sliding_window_view(has_gap, self._day, axis=1).any(axis=1)
+            least = least * ~_nearby(np.logical_or, has_gap, 2 * reach + 1)
             # The recent days let a lasting fall become usual within days rather than weeks.
             floor = np.fmin(_low_median(least[:_WEEKS]), _low_median(least[_WEEKS:]))
             # Until this weekday has been seen, it may be all night, or twice as busy as any so far.
@@ -250,6 +248,14 @@ def _overlap(ends: Array, length: int, periods: Iterable[Period]) -> Array:
     for start, end in periods:
         found |= (ends > start) & (ends - length < end)
     return found
+
+
+def _nearby(extreme: np.ufunc, rows: Array, width: int) -> Array:
+    """The extreme of each run of `width` values in a row, found by doubling the runs."""
+    covered = 1
+    while shift := min(covered, width - covered):
+        rows, covered = extreme(rows[:, shift:], rows[:, :-shift]), covered + shift
+    return rows
 
 
 def _low_median(values: Array) -> Array:

@@ -34,6 +34,7 @@ class Excess:
         usual = reference.by_hour_of_day(reference.timeline.sum(normal))[:, 0]
         self._reference, self._recent, self.values = reference, recent, values
         self._past = normal - usual[reference.hours_of_day]
+        self._weighted_past = reference.weights * self._past
         self.residuals = values - usual[recent.hours_of_day]
 
     def against_segment(self, column: str) -> Array:
@@ -70,7 +71,7 @@ class Excess:
     def slice(self, column: str, bins: Bins, period: Array) -> tuple[list[int], Part] | None:
         """The bins of a column that have the most excess."""
         found = self._recent.bins[column]
-        own = self.residuals - self._offsets(self._reference.bins[column], BINS)[found]
+        own = self.residuals - self._offsets(self._reference.bins[column], BINS).take(found)
         rises, empty = self._rises(found, BINS, own, period)
         if rises.max() <= 0:
             return None
@@ -92,12 +93,13 @@ class Excess:
         return Part(max(0.0, float(here * traffic / total)), traffic, now, now - here, certainty, holds)
 
     def _offsets(self, codes: Array, size: int) -> Array:
-        weights = self._reference.weights
-        sums, totals = np.bincount(codes, weights * self._past, size), np.bincount(codes, weights, size)
-        offsets: Array = sums / (totals + _PRIOR_ROWS * weights.mean())
+        weights, codes = self._reference.weights, codes.astype(np.intp)
+        sums, totals = np.bincount(codes, self._weighted_past, size), np.bincount(codes, weights, size)
+        offsets: Array = sums / (totals + _PRIOR_ROWS * totals.sum() / len(weights))
         return offsets
 
     def _rises(self, codes: Array, size: int, own: Array, period: Array) -> tuple[Array, Array]:
         """For each code, a number in proportion to its excess in standard errors, and whether it is empty."""
-        rows = np.bincount(codes[period], minlength=size)
-        return np.bincount(codes[period], own[period], size) / np.sqrt(np.maximum(rows, 1)), rows == 0
+        codes = codes[period].astype(np.intp)
+        rows = np.bincount(codes, minlength=size)
+        return np.bincount(codes, own[period], size) / np.sqrt(np.maximum(rows, 1)), rows == 0

@@ -91,6 +91,10 @@ def to_categories(values: Sequence[Any] | Array) -> tuple[Categories, Array]:
         return Categories.of(map(canonical_text, distinct.tolist()))[places], np.zeros(len(values), bool)
     listed = values.tolist() if isinstance(values, np.ndarray) else values
     invalid = np.zeros(len(listed), bool)
+    first = listed[0] if len(listed) else None
+    if type(first) is str and first == listed[-1] and listed.count(first) == len(listed):
+        # As the version mostly is. Counting is many times quicker than hashing.
+        return Categories.of([_category_name(first)])[np.zeros(len(listed), int)], invalid
     types = set(map(type, listed))
     if not (types <= {str, int, type(None)} or types <= {str, bool, type(None)}):
         # Spelled out one by one, because 1 and True are equal as dictionary keys, and a list is none.

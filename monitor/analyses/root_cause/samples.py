@@ -86,12 +86,18 @@ class Samples:
         return end - max(self._settings.history // 2, self._settings.window)
 
     def _binned_windows(self, starts: list[int]) -> list[tuple[RowFrame, int] | None]:
-        """Each window's sample and count. An alert is explained many times, mostly from the same windows."""
+        """Each window's sample, in order of time, and its count.
+
+        An alert is explained many times, mostly from the same windows.
+        """
         table, binned = self._model.windows, self._binned
         new = [each for start in starts if start not in binned and (each := table.get(start)) and each.sample]
         if new:
             frame = RowFrame.concat([each.sample for each in new if each.sample])
-            frame, first = self._bin(frame, self._columns(frame)), 0
+            frame, first = (
+                self._bin(frame, self._columns(frame)).take(np.lexsort((frame.key, frame.times))),
+                0,
+            )
             for window in new:
                 stop = first + len(window.sample or ())
                 binned[window.start], first = (frame.take(slice(first, stop)), window.count), stop
@@ -115,12 +121,11 @@ class Samples:
         if not parts:
             return None
         frame = RowFrame.concat([part for part, _ in parts])
-        weights = np.concatenate([np.full(len(part), max(1, count / len(part))) for part, count in parts])
-        order = np.lexsort((frame.key, frame.times))
-        frame, errors = frame.take(order), None
+        sizes, counts = np.array([(len(part), count) for part, count in parts]).T
+        weights, errors = np.maximum(1, counts / sizes).repeat(sizes), None
         if normal_errors is not None:
             errors = self._model.task.errors(frame["payload"].tolist(), frame["outcome"].tolist())
-        recent = self._sample(frame, weights[order])
+        recent = self._sample(frame, weights)
         return Observed(reference, recent, frame.id, normal_errors, errors)
 
     def _columns(self, frame: RowFrame) -> dict[str, Column]:
@@ -144,5 +149,10 @@ class Samples:
 
 
 def _shared(first: Array, second: Array) -> tuple[Array, Array]:
-    """The places in each array of the keys that both have."""
-    return np.intersect1d(first, second, return_indices=True)[1:]
+    """The places in each array of the keys that both have, in the order of the first."""
+    if not len(second):
+        return np.zeros(0, int), np.zeros(0, int)
+    order = second.argsort(kind="stable")
+    places = order.take(second.searchsorted(first, sorter=order), mode="clip")
+    [rows] = (second[places] == first).nonzero()
+    return rows, places[rows]
