@@ -85,8 +85,11 @@ def rebaseline(ledger: DaemonState, request: Rebaseline, wait: Callable[[], None
 
     def accept(model: ModelMonitor) -> str:
         if request.data is not None:
-            return rebaseline_on_data(model, runner.private.hide_in_reference(request.data), request.source)
-        return rebaseline_on_period(model, *request.period) if request.period else undo_rebaseline(model)
+            data = runner.private.hide_in_reference(request.data)
+            return rebaseline_on_data(model, data, request.source, request.features, request.version)
+        if request.period:
+            return rebaseline_on_period(model, *request.period, request.version)
+        return undo_rebaseline(model, request.version)
 
     return _call_model(ledger.engine, request.model, accept, wait, changes_state=True)
 

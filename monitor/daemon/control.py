@@ -11,7 +11,7 @@ import structlog
 
 from detectors import codec
 from monitor.common.errors import InputError, ServiceError
-from monitor.reference.data import ReferenceData
+from monitor.reference.data import FeatureKind, ReferenceData
 
 log = structlog.get_logger()
 _SOCKET = "control.sock"
@@ -26,6 +26,9 @@ class Rebaseline(msgspec.Struct, tag=True):
     period: tuple[int, int] | None = None
     data: ReferenceData | None = None
     source: str = ""
+    features: dict[str, FeatureKind] | None = None
+    """Those of `data`, if it lacks some that the config declares."""
+    version: str | None = None
 
 
 class Forget(msgspec.Struct, tag=True):

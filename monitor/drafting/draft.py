@@ -14,6 +14,7 @@ from monitor.config.columns import Columns
 from monitor.config.load import build_config
 from monitor.config.model import ModelSettings
 from monitor.config.schema import Config
+from monitor.config.versions import MAX_VERSIONS
 from monitor.drafting.features import Feature, draft_feature, seasonal_features, yearly_features
 from monitor.drafting.recognition import fields_of, flag, recognise_columns
 from monitor.drafting.sample import SERVING_SIGNS, TableSample
@@ -91,6 +92,10 @@ class Draft:
         if columns.get("weight"):
             self.suggest([Suggestion("weighted", True, "each prediction must then carry its weight")])
         self.suggest(kind.suggest(sample, chosen))
+        if 1 < len(versions := commonest(sample.texts("version"))) <= MAX_VERSIONS:
+            remark = "to judge a version against a reference of its own"
+            example = {versions[-1]: {"reference": "its-reference.csv"}}
+            self.suggest([Suggestion("versions", example, remark, enabled=False)])
         if kind.abilities.reports_serving and any(map(sample.has, SERVING_SIGNS)):
             self.suggest([Suggestion("serving", {"time_unit": "s"}, "a guess: s, ms, us or ns")])
 

@@ -37,6 +37,13 @@ class Recording:
             self._columns[name] = boxed([row.get(name) for row in self.predictions.features])
         return self._columns[name]
 
+    def sending(self, name: str, rows: slice) -> Array:
+        """The places of those of some predictions whose version has a feature, since no other can break."""
+        versions, features = self.predictions.versions[rows], self.predictions.features[rows]
+        having = {version for version, row in zip(versions, features, strict=True) if name in row}
+        places: Array = rows.start + np.flatnonzero([not each or each in having for each in versions])
+        return places
+
     def outcomes_of(self, rows: slice) -> Array:
         """The places of the outcomes of some predictions."""
         ids = set(self.predictions.ids[rows])

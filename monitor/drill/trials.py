@@ -115,10 +115,20 @@ class Planner:
             str(name) for name in self._random.permutation(self.columns_for(wish.kind)) if name not in busy
         ]
         for name in [wish.column] if wish.column else free:
+            places = self._recording.sending(name, rows)
+            if len(places) < _LEAST_ROWS:
+                continue
             target = self._target(name, places)
             if wish.kind.apply is not None:
                 broken = {name: wish.kind.apply(target)}
-            elif other := next((each for each in free if each != name), None):
+            elif other := next(
+                (
+                    each
+                    for each in free
+                    if each != name and np.array_equal(places, self._recording.sending(each, rows))
+                ),
+                None,
+            ):
                 broken = {name: self._target(other, places).values, other: target.values}
             else:
                 continue

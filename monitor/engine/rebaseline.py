@@ -6,12 +6,13 @@ from monitor.engine.incidents import headings
 from monitor.engine.views import reference_view
 from monitor.model.incidents.spells import LABEL_ALERTS, SETUP_ALERTS
 from monitor.model.monitor import ModelMonitor
-from monitor.reference.data import ReferenceData
+from monitor.reference.data import FeatureKind, ReferenceData
 
 _INCIDENTS_NAMED = 5
 
 
-def rebaseline_on_period(model: ModelMonitor, start: int, end: int) -> str:
+def rebaseline_on_period(whole: ModelMonitor, start: int, end: int, version: str | None = None) -> str:
+    model = _chosen(whole, version)
     windows, settings = model.drift.history.windows, model.settings
     kept = windows.between()
     chosen = [key for key in windows.between(start, end) if key + settings.window <= end]
@@ -24,12 +25,14 @@ def rebaseline_on_period(model: ModelMonitor, start: int, end: int) -> str:
             f"the period holds {len(rows or ()):,} predictions in closed windows that no note excludes, "
             f"and a reference needs "
             f"{max(settings.min_count, 3):,}; the history covers {span}"
+            + "; for a version with a reference of its own, give --version"
+            * bool(model.versions.monitors)
         )
     start, end = chosen[0], chosen[-1] + settings.window
     source = f"the stream from {format_time(start)} to {format_time(end)}"
     model.context.references.add("chosen", source, start, ReferenceData(rows, None)).end = end
-    warnings = _about_incidents(model, chosen)
-    return "\n".join([_take_up(model), *warnings])
+    warnings = _about_incidents(whole, chosen)
+    return "\n".join([_take_up(whole, version), *warnings])
 
 
 def _about_incidents(model: ModelMonitor, starts: list[int]) -> list[str]:
@@ -55,25 +58,54 @@ def _about_incidents(model: ModelMonitor, starts: list[int]) -> list[str]:
     return lines + held + [advice] * bool(held)
 
 
-def rebaseline_on_data(model: ModelMonitor, data: ReferenceData, source: str) -> str:
-    model.context.references.add("chosen", source, model.drift.closed, data)
-    return _take_up(model)
+def rebaseline_on_data(
+    whole: ModelMonitor,
+    data: ReferenceData,
+    source: str,
+    features: dict[str, FeatureKind] | None = None,
+    version: str | None = None,
+) -> str:
+    """`features` take the place of those in the config."""
+    model = _chosen(whole, version)
+    before = model.drift.inputs.features if model.drift.inputs else None
+    model.context.references.add("chosen", source, model.drift.closed, data, features)
+    lines = [_take_up(whole, version)]
+    if before is not None and (inputs := model.drift.inputs):
+        if added := [name for name in inputs.features if name not in before]:
+            lines.append(f"It now also watches {', '.join(added)}.")
+        if dropped := [name for name in before if name not in inputs.features]:
+            lines.append(f"It no longer watches {', '.join(dropped)}, which the file lacks.")
+    if features is not None:
+        lines.append("The file's features take the place of those in the config; list them there too.")
+    return "\n".join(lines)
 
 
-def undo_rebaseline(model: ModelMonitor) -> str:
+def undo_rebaseline(whole: ModelMonitor, version: str | None = None) -> str:
     # Otherwise `on_new_version: relearn` would at once replace it again.
-    model.context.references.undo().model_version = None
-    return _take_up(model)
+    _chosen(whole, version).context.references.undo().model_version = None
+    return _take_up(whole, version)
 
 
-def _take_up(model: ModelMonitor) -> str:
+def _chosen(model: ModelMonitor, version: str | None) -> ModelMonitor:
+    if version is not None and version not in model.versions.monitors:
+        others = f"; {', '.join(model.versions.monitors)} can be named" if model.versions.monitors else ""
+        raise InputError(
+            f"version {version} of {model.name} has no reference of its own; add it to versions{others}"
+        )
+    return model if version is None else model.versions.monitor_of(version)
+
+
+def _take_up(whole: ModelMonitor, version: str | None) -> str:
+    model = _chosen(whole, version)
+    name = model.name if version is None else f"Version {version} of {model.name}"
     model.drift.follow_reference()
     model.performance.follow_reference()
     model.performance.alerter.learn(model.performance.closed)
+    whole.versions.follow_reference()
     view, inputs = reference_view(model), model.drift.inputs
     if view is None or inputs is None:
-        return f"{model.name} is learning its reference from the stream."
-    lines = [f"{model.name} now uses reference {view.version}: {view.rows:,} rows of {view.source}."]
+        return f"{name} is learning its reference from the stream."
+    lines = [f"{name} now uses reference {view.version}: {view.rows:,} rows of {view.source}."]
     if model.settings.has_outcomes and model.performance.alerter.baseline is None:
         lines.append("Normal performance will be learned once enough outcomes have come.")
     return "\n".join(lines + ([inputs.rule.warning] if inputs.rule.warning else []))

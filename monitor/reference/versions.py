@@ -10,7 +10,7 @@ from monitor.common.errors import InputError
 from monitor.common.units import BEFORE_TIME
 from monitor.common.vectors import thinned
 from monitor.config.model import ModelSettings
-from monitor.reference.data import Labelled, ReferenceData, Rows
+from monitor.reference.data import FeatureKind, Labelled, ReferenceData, Rows
 from monitor.reference.drift import DriftReference, Vectors, measure_vectors
 from monitor.reference.performance import PerformanceReference
 from monitor.state.store import Space
@@ -39,6 +39,8 @@ class ReferenceVersion(msgspec.Struct):
     model_version: str | None = None
     fitted_with: dict[str, str] = {}
     """For each half, a digest of the settings that shaped it."""
+    features: dict[str, FeatureKind] | None = None
+    """Those of a file that a user chose, where they take the place of the config's."""
 
 
 class ReferencesState(msgspec.Struct):
@@ -67,11 +69,16 @@ class References:
         return next((each for each in reversed(kept) if each.effective <= time), kept[0] if kept else None)
 
     def add(
-        self, origin: Origin, source: str, start: int, data: ReferenceData | None = None
+        self,
+        origin: Origin,
+        source: str,
+        start: int,
+        data: ReferenceData | None = None,
+        features: dict[str, FeatureKind] | None = None,
     ) -> ReferenceVersion:
         self.state.versions += 1
         reference = ReferenceVersion(self.state.versions, self.state.versions, origin, source, start)
-        reference.fitted_with = self._digests()
+        reference.fitted_with, reference.features = self._digests(), features
         if data is not None:
             self.fit_inputs(reference, data.rows)
             if data.labelled is not None:
@@ -100,6 +107,8 @@ class References:
         new = msgspec.structs.replace(old, fitted_with=self._digests())
         if "inputs" in stale:
             new.version = self.state.versions
+            if old.features is not None and (self._settings.features or {}).keys() <= old.features.keys():
+                new.features = None
             if (rows := data.rows if data else self.rows(old)) is not None:
                 before = self._load(old.version, "inputs", DriftReference)
                 self.fit_inputs(new, rows, before.vectors if before else None)
@@ -137,8 +146,11 @@ class References:
         self, reference: ReferenceVersion, rows: Rows, known: Vectors | None = None
     ) -> DriftReference:
         """`known` are the vector references by which the rows were measured, if they have been."""
-        rows, vectors = measure_vectors(rows, self._settings, known)
-        inputs = DriftReference.fit(rows, self._settings, vectors)
+        settings = self._settings
+        if reference.features is not None:
+            settings = settings.model_copy(update={"features": reference.features})
+        rows, vectors = measure_vectors(rows, settings, known)
+        inputs = DriftReference.fit(rows, settings, vectors)
         kept, times, weights, keys = _stored_rows(rows, len(rows), len(rows.features) + len(rows.outputs))
         features, outputs = (
             {name: column[kept] for name, column in part.items()} for part in (rows.features, rows.outputs)
