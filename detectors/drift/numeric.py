@@ -57,6 +57,8 @@ class NumericAxis(msgspec.Struct, frozen=True, dict=True, tag="numeric"):
 
     @cached_property
     def bin_edges(self) -> Array:
+        if not self.common:
+            return self.deciles
         common = np.array(self.common, float)
         return np.union1d(self.deciles, np.append(common, np.nextafter(common, -np.inf)))
 
@@ -76,9 +78,9 @@ class NumericAxis(msgspec.Struct, frozen=True, dict=True, tag="numeric"):
 def interval_labels(edges: Array) -> tuple[str, ...]:
     """For the bins that the edges make, each closed on the right, and then for missing values."""
     # An edge just below another only parts a tied value from those under it.
-    twins = [lower for lower, upper in pairwise(edges) if np.nextafter(lower, np.inf) == upper]
-    labels = list(_plain_labels(edges[~np.isin(edges, twins)]))
-    for place in edges.searchsorted(twins).tolist():
+    is_twin = np.append(np.nextafter(edges[:-1], np.inf) == edges[1:], False)[: len(edges)]
+    labels = list(_plain_labels(edges[~is_twin].tolist()))
+    for place in np.flatnonzero(is_twin).tolist():
         words = labels[place].split()
         labels[place : place + 1] = [
             f"{words[0]} to under {words[-1]}" if place else f"< {words[-1]}",
@@ -87,7 +89,7 @@ def interval_labels(edges: Array) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def _plain_labels(edges: Array) -> tuple[str, ...]:
+def _plain_labels(edges: list[float]) -> tuple[str, ...]:
     for digits in range(4, 18):
         texts = [f"{edge:,.{max(digits, min(_whole_digits(edge), 15))}g}" for edge in edges]
         if len(set(texts)) == len(texts):

@@ -31,6 +31,9 @@ _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 # RFC 3339 allows one, and no library at hand reads it.
 _LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d:)60")
 _YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)\b")
+# With Z for its zone, this common form is ISO 8601, which is many times quicker to read.
+_BIGQUERY_ZONE = " UTC"
+_BIGQUERY = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)? UTC", re.ASCII)
 # dateutil guesses at almost anything, so it is given only forms that have one meaning.
 _YEAR_FIRST = re.compile(
     r"\d{4}([-/]\d\d?[-/]\d\d?|\d{4})"
@@ -132,6 +135,8 @@ def _read_column(values: Sequence[Any], zone: ZoneInfo) -> Array | None:
     """Read values that are all epoch numbers or all ISO 8601 just as `_read` would, but faster. Else None."""
     if type(values[0]) in (int, float):
         return _read_epochs(values)
+    if isinstance(values[0], str) and values[0].endswith(_BIGQUERY_ZONE):
+        return _read_bigquery(values, zone)
     if (micros := read_uniform_times(values)) is not None:
         return micros
     try:
@@ -146,6 +151,15 @@ def _read_column(values: Sequence[Any], zone: ZoneInfo) -> Array | None:
     spans = map(sub, moments, repeat(_EPOCH))
     seconds = np.fromiter(map(timedelta.total_seconds, spans), float, len(values))
     return np.asarray(np.rint(seconds * 1e6), np.int64)
+
+
+def _read_bigquery(values: Sequence[Any], zone: ZoneInfo) -> Array | None:
+    try:
+        if not all(map(_BIGQUERY.fullmatch, values)):
+            return None
+    except TypeError:
+        return None
+    return _read_column([value.removesuffix(_BIGQUERY_ZONE) + "Z" for value in values], zone)
 
 
 def _read_epochs(values: Sequence[Any]) -> Array | None:
@@ -186,14 +200,15 @@ def _parse(text: str) -> datetime | Decimal:
     if _NUMBER.fullmatch(text):
         return Decimal(text)
     try:
-        return datetime.fromisoformat(text)
+        is_bigquery = _BIGQUERY.fullmatch(text)
+        return datetime.fromisoformat(text.removesuffix(_BIGQUERY_ZONE) + "Z" if is_bigquery else text)
     except ValueError:
         return _parse_year_first(text)
 
 
 @lru_cache(1024)  # dateutil is slow, and neighbouring events often share their second.
 def _parse_year_first(text: str) -> datetime:
-    """Forms close to ISO 8601, such as 2025/04/03 9:00 or BigQuery's 2025-04-03 09:00:00 UTC."""
+    """Forms close to ISO 8601, such as 2025/04/03 9:00 or 2025-04-03 09:00 GMT."""
     if not _YEAR_FIRST.fullmatch(text):
         raise ValueError(text)
     # Without `tzinfos`, dateutil reads GMT as the host's zone if that has the same name, as London's has.

@@ -1,6 +1,9 @@
 """Reading a model's reference from a file."""
 
 import unicodedata
+from collections import Counter
+from itertools import repeat
+from operator import is_not
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +23,7 @@ from monitor.events.serving import read_serving
 from monitor.events.times import explain_time, to_micros_in_order
 from monitor.files.loading import load_table
 from monitor.files.names import CLASS_PREFIX, VERBATIM, is_numeric_field, is_reserved, list_names
+from monitor.files.reference_outcomes import read_outcomes
 from monitor.files.usual_names import usual_field
 from monitor.files.weights import reference_weights
 from monitor.reference.data import Labelled, ReferenceData, Rows
@@ -40,7 +44,7 @@ _LATEST = 1_000 * 365 * DAY
 
 def read_reference(path: Path, settings: ModelSettings) -> ReferenceData:
     """A few bad values are left out with a warning. Anything worse raises `InputError`."""
-    data = to_reference(load_table(path, settings.files.encoding), settings)
+    data = _ReferenceReader(load_table(path, settings.files.encoding), settings, owns_table=True).read()
     task = settings.create_task()
     if data.labelled is not None and task.most_reference_pairs:
         data.labelled = (
@@ -74,9 +78,11 @@ def events_per_hour(times: Array | None) -> float | None:
 
 
 class _ReferenceReader:
-    def __init__(self, table: "Table", settings: ModelSettings) -> None:
+    def __init__(self, table: "Table", settings: ModelSettings, *, owns_table: bool = False) -> None:
+        """If it `owns_table`, it gives up each feature's column once that is read, to save memory."""
         from monitor.files.outputs import find_roles
 
+        self._owns_table = owns_table
         self.settings = settings
         self.task = settings.create_task()
         self.fields = self.task.prediction_fields + self.task.outcome_fields
@@ -121,13 +127,13 @@ class _ReferenceReader:
         """Each row's time. Rows whose time cannot be read are removed from `self.table`."""
         if not (column := self.roles.fields.get("timestamp")) or not (cells := self._cells(column)).present:
             return None
-        values = cells.column.to_pylist()
-        times, bad = to_micros_in_order(values, self.settings.timezone, self.settings.timestamp_format)
-        if bad.any():
-            self.table.report_bad_values(
-                column, bad, len(bad), f"and {explain_time(values[int(bad.argmax())])}"
-            )
-            self.table, times = self.table.take(np.flatnonzero(~bad)), times[~bad]
+        if self.settings.timestamp_format or (times := cells.instants()) is None:
+            values = cells.column.to_pylist()
+            times, bad = to_micros_in_order(values, self.settings.timezone, self.settings.timestamp_format)
+            if bad.any():
+                problem = f"and {explain_time(values[int(bad.argmax())])}"
+                self.table.report_bad_values(column, bad, len(bad), problem)
+                self.table, times = self.table.take(np.flatnonzero(~bad)), times[~bad]
         # Such as 9999-12-31 for "never". Bands are fitted by day, and local times end in the year 9999.
         stray = (np.abs(times - np.median(times)) > _MOST_YEARS_FROM_MEDIAN * 365 * DAY) | (times > _LATEST)
         if stray.any():
@@ -147,7 +153,8 @@ class _ReferenceReader:
             raise InputError(
                 f"{self.table.path} has over {MAX_COLUMNS:,} features; list those to watch under features"
             )
-        features = {}
+        features, roles = {}, self.roles
+        readers = Counter([*roles.features.values(), *roles.fields.values(), *roles.classes.values()])
         for name in self.roles.features if declared is None else declared:
             if (column := self.roles.features.get(name)) is None:
                 fix = f"; that name is reserved, so call it features.{name}" if is_reserved(name) else ""
@@ -172,6 +179,9 @@ class _ReferenceReader:
             if declared is None and (field := usual_field(name)):
                 self._warn(f"read as a feature; if it is the {field}, set columns.{field}", column)
             features[name] = cells.checked_numbers() if numeric else self._categories(cells, column)
+            del cells
+            if self._owns_table and readers[column] == 1:
+                self.table.release(column)
         return features
 
     def _scorer_vectors(self) -> dict[str, Array]:
@@ -243,14 +253,13 @@ class _ReferenceReader:
         labels = [name for name in self.task.outcome_fields if name in raw]
         if not labels:
             return outputs, None
-        outcomes = boxed(self.task.read_outcomes(fields))
-        usable = np.fromiter((not isinstance(outcome, str) for outcome in outcomes), bool, len(outcomes))
+        outcomes, usable = read_outcomes(self.task, fields)
         given = np.any([_present(raw[name]) for name in labels], axis=0)
         bad = given & ~usable
         self.table.report_bad_values(
             columns[labels[0]], bad, int(given.sum()), f"but {outcomes[bad.argmax()]}"
         )
-        kept = usable & np.fromiter((payload is not None for payload in read.payloads), bool, len(usable))
+        kept = usable & np.fromiter(map(is_not, read.payloads, repeat(None)), bool, len(usable))
         if not kept.any():
             return outputs, None
         outcomes = outcomes[kept]

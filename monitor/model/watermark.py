@@ -4,7 +4,6 @@ Only the order of a partition's own events makes one of them late. The wall cloc
 open when a stream falls silent, and tells how long the silence has lasted, but it closes no later window.
 """
 
-import heapq
 from collections.abc import Mapping
 
 import msgspec
@@ -150,14 +149,12 @@ class Watermark:
             self._awake_since = self._silence_counted_to = uptime
         if self._allowance is None:
             self._allowance = state.rhythm.allowance()
-        self._active = {
-            number for number, time in caught_up.items() if not self._is_idle(number, time, uptime)
-        }
+        self._active = self._active_partitions(caught_up, uptime)
         self.idle = bool(caught_up) and not self._active
         if not caught_up or None in caught_up.values():
             self._silence_counted_to = uptime
         if self.idle:
-            clock = self._follow_silence(min(time or 0 for time in caught_up.values()), now, seed)
+            clock = self._follow_silence(min([time or 0 for time in caught_up.values()]), now, seed)
             state.silent_until = max(state.silent_until, clock - self._allowance.longest)
             limits = [min(clock, self._window_end() + self._settings.lateness)]
         else:
@@ -227,8 +224,8 @@ class Watermark:
     def _reached_by(self, events: int) -> int:
         """The latest time that so many of the partitions' last events have reached."""
         partitions = self.state.partitions.values()
-        latest = heapq.nlargest(events, (time for each in partitions for time in each.recent))
-        return max([BEFORE_TIME, *latest[events - 1 :], *(each.mark for each in partitions)])
+        latest = sorted([time for each in partitions for time in each.recent], reverse=True)
+        return max([BEFORE_TIME, *latest[events - 1 : events], *[each.mark for each in partitions]])
 
     def _window_end(self) -> int:
         """Of the last window that holds an event."""
@@ -240,13 +237,19 @@ class Watermark:
         partition = self.state.partitions.get(number)
         return max(partition.mark, self._resumed_at.get(number, BEFORE_TIME)) if partition else BEFORE_TIME
 
-    def _is_idle(self, number: int, caught_up: int | None, uptime: int) -> bool:
-        idle_after = self._settings.idle_after
-        if caught_up is None or uptime - caught_up > max(idle_after, _UNHEARD_GRACE):
-            return False
-        silence = caught_up - max(self._heard.get(number, 0), self._awake_since or 0)
-        carries_model = number in self.state.partitions
-        return silence >= (idle_after if carries_model else min(idle_after, _UNHEARD_GRACE))
+    def _active_partitions(self, caught_up: Mapping[int, int | None], uptime: int) -> set[int]:
+        """Those that are not known to have been caught up and silent for long enough."""
+        idle_after, carrying, heard = self._settings.idle_after, self.state.partitions, self._heard
+        oldest, grace = uptime - max(idle_after, _UNHEARD_GRACE), min(idle_after, _UNHEARD_GRACE)
+        awake = self._awake_since or 0
+        return {
+            number
+            for number, time in caught_up.items()
+            if time is None
+            or time < oldest
+            or (quiet_since := time - (idle_after if number in carrying else grace)) < awake
+            or quiet_since < heard.get(number, 0)
+        }
 
 
 def joined_until(watermarks: Mapping[Side, Watermark]) -> int:

@@ -64,6 +64,8 @@ def infer_kind(column: Array) -> FeatureKind:
     """A column is numeric if most of its values are numbers, so one stray word does not decide it."""
     if column.dtype != object:
         return "numeric"
+    if set(map(type, column[: len(column) // 2 + 1].tolist())) == {str}:
+        return "categorical"
     present = [value for value in column.tolist() if value is not None and value == value]
     numbers = sum(type(value) in (int, float) or isinstance(value, np.number) for value in present)
     if 2 * numbers > len(present):

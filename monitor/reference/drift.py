@@ -14,7 +14,7 @@ from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
 from monitor.common.limits import MAX_COLUMNS
 from monitor.common.units import SECOND
-from monitor.common.values import fold_name, shorten_float32, to_categories, to_numbers
+from monitor.common.values import MAX_MAGNITUDE, fold_name, shorten_float32, to_categories, to_numbers
 from monitor.common.vectors import PARTS, STATUS, feature_of, with_parts
 from monitor.config.model import ModelSettings
 from monitor.reference.data import ColumnKind, FeatureKind, Rows, all_weights, infer_kind
@@ -74,7 +74,7 @@ class DriftReference(msgspec.Struct, dict=True):
             name: "categorical" if column.dtype == object else "numeric"
             for name, column in rows.outputs.items()
         }
-        columns = {name: _convert(raw[name], kind, shorten=True)[0] for name, kind in kinds.items()}
+        columns = {name: _column_to_fit(raw[name], kind) for name, kind in kinds.items()}
         outputs = _watched_outputs(rows.outputs, settings)
         weights, weighted = all_weights(rows), rows.event_weights is not None
         rule = fit_rule(columns, rows.times, weights, settings.timezone, outputs, vectors)
@@ -211,6 +211,13 @@ def pick(columns: Mapping[str, Array], names: Mapping[str, object], count: int) 
 
 def _watched_outputs(names: Iterable[str], settings: ModelSettings) -> Outputs:
     return Outputs(tuple(names), settings.threshold if settings.abilities.has_threshold else None)
+
+
+def _column_to_fit(values: Array, kind: ColumnKind) -> Column:
+    """Clean numbers are not copied, since a reference may be large and fitting changes none of them."""
+    if kind == "numeric" and values.dtype == float and not (np.abs(values) > MAX_MAGNITUDE).any():
+        return shorten_float32(values)
+    return _convert(values, kind, shorten=True)[0]
 
 
 def _convert(values: Array, kind: ColumnKind, shorten: bool) -> tuple[Column, Array]:
