@@ -28,30 +28,32 @@ def main():
 @tasks
 @click.option("--months", default=100, show_default=True)
 @click.option("--first", default=0, show_default=True, help="The first month's seed.")
-@click.option("--rate", default=20, show_default=True, help="Predictions an hour.")
+@click.option("--rate", default=10, show_default=True, help="Predictions an hour.")
 @click.option(
     "--window", default="6h", show_default=True, help="Also the step. Longer makes a month cheaper."
 )
 def healthy(tasks, months, first, rate, window):
     """Healthy months through the whole engine, with every default alert on."""
-    for task in tasks:
-        found = Counter()
-        for seed in range(first, first + months):
-            alerts = through_engine(task, seed, rate, window=window, step=window)
+    found = {task: Counter() for task in tasks}
+    for month in range(months):
+        for task in tasks:
+            alerts = through_engine(task, first + month, rate, window=window, step=window)
             for alert in alerts:
-                print(f"  seed {seed}:", *map(alert.get, ("time", "severity", "name", "summary")), flush=True)
-            found.update({alert["severity"] for alert in alerts})
-            gc.collect()
-        counts = f"{found['critical']} had a critical alert and {found['warning']} a warning"
-        print(f"{task}: of {months} months, {counts}; {time.process_time():.0f} CPU-seconds", flush=True)
+                print(f"  {task} {first + month}:", *map(alert.get, ("time", "severity", "name", "summary")))
+            found[task].update({alert["severity"] for alert in alerts})
+        gc.collect()
+        counts = (
+            f"{task} {own['critical']} critical, {own['warning']} warned" for task, own in found.items()
+        )
+        print(f"{month + 1} months: {'; '.join(counts)}; {time.process_time():.0f} CPU-seconds", flush=True)
 
 
 @main.command()
 @tasks
 @click.option("--months", default=100, show_default=True)
-@click.option("--rate", "rates", multiple=True, default=[3, 200], show_default=True)
+@click.option("--rate", "rates", multiple=True, default=[30], show_default=True)
 def rule(tasks, months, rates):
-    """Healthy months of hourly cohorts, put to the rule for labels and coverage alone."""
+    """Healthy months of hourly cohorts, put to the rules for the loss, the labels and coverage alone."""
     for task in tasks:
         for rate in rates:
             paged = sum(rule_pages(task, seed, rate) for seed in range(months))

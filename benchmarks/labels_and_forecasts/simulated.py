@@ -13,7 +13,8 @@ from scipy.special import expit, ndtri
 
 from benchmarks.alerts.traffic import REFERENCE_HOURS, Traffic
 from benchmarks.healthy_months import AlertsOnly, messages
-from detectors.alerting.loss import Occasion
+from detectors.alerting.loss import LossRule, Occasion
+from detectors.alerting.losses import Losses, LossWording
 from detectors.alerting.parts import PartRule
 from detectors.alerting.timeline import HOUR, Timeline
 from detectors.column import Categories
@@ -120,14 +121,20 @@ def through_engine(task, seed, rate, days=30, how=None, break_hour=0, **settings
 
 
 def rule_pages(task, seed, rate):
-    """Whether the rule for labels and coverage, alone and on hourly cohorts, pages in a healthy month."""
+    """Whether the rules that judge by outcomes, alone and on hourly cohorts, page in a healthy month."""
     traffic = Traffic.draw([1701, seed], cyclic=True)
     times = _times(traffic, rate, len(traffic.means))
-    trials = _trials(task, traffic, times)
+    losses, trials = _losses_and_trials(task, traffic, times)
     hours = times[trials.rows] // HOUR
     early = hours < REFERENCE_HOURS
     reference = Trials(trials.parts, *(None if each is None else each[early] for each in trials[1:]))
     rule = PartRule.fit(reference, Timeline(early.sum(), hours[early] * HOUR, None, "UTC"))
+    edges = np.searchsorted(times, np.arange(len(traffic.means) + 1) * HOUR)
+    first = edges[REFERENCE_HOURS]
+    loss_rule = LossRule.fit(
+        Losses(losses[:first], np.ones(first)), Timeline(first, times[:first], None, "UTC")
+    )
+    loss_evidence, wording = loss_rule.start(), LossWording("loss")
     size, evidence = len(trials.parts), rule.start()
     sums = [
         np.bincount(hours * size + trials.part, each, len(traffic.means) * size).reshape(-1, size)
@@ -139,18 +146,24 @@ def rule_pages(task, seed, rate):
         when = Occasion(hour * HOUR, (hour + 1) * HOUR)
         if rule.update(evidence, cohort, when) + rule.update_trend(evidence, cohort, when):
             return True
+        own = losses[edges[hour] : edges[hour + 1]]
+        if len(own) and loss_rule.update(loss_evidence, Losses(own, np.ones(len(own))), when, wording):
+            return True
     return False
 
 
-def _trials(task, traffic, times):
+def _losses_and_trials(task, traffic, times):
     healthy = np.zeros(len(times), bool)
     if task == "forecast":
         values, labels, horizons = forecast(traffic, times, healthy, None)
         rows, sizes = np.arange(len(times)).repeat(3), np.full(len(times), 3)
         quantiles = Quantiles(rows, np.tile(LEVELS, len(times)), values.ravel(), sizes)
-        return quantiles.trials(labels, Categories(HORIZONS.searchsorted(horizons), list(map(str, HORIZONS))))
+        names = Categories(HORIZONS.searchsorted(horizons), list(map(str, HORIZONS)))
+        return quantiles.pinball(labels)[1], quantiles.trials(labels, names)
     scores, truth = multilabel(traffic, times, healthy, None)
     rows, labels, measures = np.stack([truth, scores >= 0.5], axis=2).nonzero()
     parts = [(f"label={name}", measure) for name in LABELS for measure in ("recall", "precision")]
-    misses = 1.0 * (truth != (scores >= 0.5))[rows, labels]
-    return Trials(parts, 2 * labels + measures, np.ones(len(rows)), misses, rows=rows)
+    wrong = 1.0 * (truth != (scores >= 0.5))
+    return wrong.sum(1), Trials(
+        parts, 2 * labels + measures, np.ones(len(rows)), wrong[rows, labels], rows=rows
+    )

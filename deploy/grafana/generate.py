@@ -59,6 +59,11 @@ def model() -> list[Panel]:
     traffic = ("predictions", "outcomes", "matched")
     strays = {name: rate(own(f"{name}_total")) for name in ("duplicates", "late", "orphaned")}
     evidence = {"{{alert}}: {{column}}": f"topk(10, {own('alert_evidence_ratio')})"}
+    by_class = own("class_performance", 'metric="f1"')
+
+    def by_horizon(name: str) -> str:
+        return own("horizon_performance", f'metric="{name}"')
+
     return [
         figure("Alerts firing", "none", f"sum({own('alert_firing')})", base="green", from_one="red"),
         figure("Predictions in the window", "short", own("drift_window_predictions")),
@@ -90,7 +95,15 @@ def model() -> list[Panel]:
             "none",
             {"{{detector}} {{level}}": f"increase({own('changes_total')}[1h])"},
         ),
-        graph("F1 by class", "none", {"{{class}}": own("class_performance", 'metric="f1"')}),
+        graph("F1 by class or label", "none", {"{{class}}": f"bottomk(20, {by_class})"}, "The 20 lowest."),
+        graph("Forecast: coverage by horizon", "percentunit", {"{{horizon}}": by_horizon("coverage")}),
+        graph("Forecast: pinball loss by horizon", "none", {"{{horizon}}": by_horizon("pinball")}),
+        graph(
+            "Forecast: labels at or below each quantile",
+            "percentunit",
+            {"{{level}}": own("quantile_performance", 'metric="observed_share"')},
+            "Each line should stay at its level.",
+        ),
         listing("Confusion matrix", f"sum by (actual, predicted) ({own('confusion_pairs')})", "pairs"),
         graph(
             "Calibration gap",

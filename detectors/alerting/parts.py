@@ -90,7 +90,7 @@ class PartRule(msgspec.Struct, frozen=True, dict=True):
         """Take one mature cohort, and return the causes that now page."""
 
         def describe(firing: FiringShare) -> Cause:
-            return self._cause(firing.position, "is {}", firing.share, firing.since, firing.strength)
+            return self._cause(firing.position, False, firing.share, firing.since, firing.strength)
 
         counts, seen = self._count(trials, when)
         counts = (counts * when.weight).astype(np.float32)
@@ -101,7 +101,7 @@ class PartRule(msgspec.Struct, frozen=True, dict=True):
         """Likewise, for a cohort that has waited for its last labels."""
 
         def describe(position: int, rise: Rise) -> Cause:
-            return self._cause(position, "has been {} for days", rise.mean, rise.since, 0.0)
+            return self._cause(position, True, rise.mean, rise.since, 0.0)
 
         if self.trend:
             counts, seen = self._count(trials, when)
@@ -155,12 +155,15 @@ class PartRule(msgspec.Struct, frozen=True, dict=True):
             k += n * self.allowed - totals(trials.allowed)
         return np.array([k, n / when.coverage]), np.array([k, n])
 
-    def _cause(self, position: int, verb: str, share: float, since: int, strength: float) -> Cause:
+    def _cause(self, position: int, lasting: bool, share: float, since: int, strength: float) -> Cause:
         column, measure = self.parts[position]
-        sentence = f"{measure} {verb.format(percent(1 - share))}"
-        if self.allowed is not None:
-            sentence += f", below the {percent(1 - self.allowed[position])} that the intervals promise"
-        summary = f"{column}: {sentence}; it is {percent(1 - self.normal[position])} in the reference"
+        now, normal = percent(1 - share), percent(1 - self.normal[position])
+        if self.allowed is None:
+            summary = f"{column}: {measure} is {now}, against {normal} in the reference"
+        else:
+            held = f"have held {now} of the labels for days" if lasting else f"hold {now} of the labels"
+            promise = f"promise {percent(1 - self.allowed[position])}, and held {normal} in the reference"
+            summary = f"{column}: the intervals {held}; they {promise}"
         return Cause(column, summary, since, False, strength)
 
     def _causes(self, evidence: PartEvidence) -> tuple[Cause, ...]:

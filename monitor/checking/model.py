@@ -267,7 +267,9 @@ class ModelCheck:
         if rate:
             pending = rate * self.settings.outcome_horizon / HOUR
             entry = BYTES_PER_ENTRY
-            if self.task.reads_traffic and (payloads := self._payloads(predictions)):
+            abilities = self.task.abilities
+            is_large = self.task.reads_traffic or abilities.predicts_labels or abilities.predicts_quantiles
+            if is_large and (payloads := self._payloads(predictions)):
                 # An outcome, such as a reference, is taken to be as large as what it judges.
                 entry += 2 * len(msgspec.msgpack.encode(payloads)) // len(payloads)
             self.report.fact(

@@ -25,7 +25,8 @@ STATES = {
 """Worst first."""
 
 _HEADLINES = (
-    "accuracy", "roc_auc", "f1", "f1_macro", "ece", "mae", "rmse", "bias", "r2",
+    "pinball", "coverage", "interval_width",
+    "accuracy", "roc_auc", "f1", "f1_macro", "ece", "mae", "rmse", "bias", "r2", "hamming_loss",
     "ndcg_at_k", "mrr_at_k", "recall_at_k", "hit_rate_at_k", "chrf", "bleu", "hter", "label_mean",
     "rouge_l", "wer",
 )  # fmt: skip

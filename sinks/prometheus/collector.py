@@ -152,6 +152,10 @@ def _performance(name: str, performance: PerformanceView, main: str | None) -> I
         yield from _each(m.LABEL_DRIFT_SCORE, scores, name)
     for label, figures in report.classes.items():
         yield from _each(m.CLASS_PERFORMANCE, figures, name, label)
+    for level, figures in report.quantiles.items():
+        yield from _each(m.QUANTILE_PERFORMANCE, figures, name, level)
+    for horizon, figures in report.horizons.items():
+        yield from _each(m.HORIZON_PERFORMANCE, figures, name, horizon)
     for scored in report.reliability:
         labels = (name, f"{scored.upper:g}")
         yield m.RELIABILITY_PAIRS, labels, scored.count

@@ -96,7 +96,16 @@ PERFORMANCE_END = declare(
 CLASS_PERFORMANCE = declare(
     "class_performance",
     "model class metric",
-    "One class's support, precision, recall, f1 and roc_auc.",
+    "The support, precision, recall, f1 and roc_auc of one class, or of one label of a multi-label model.",
+    Rank.DETAIL,
+)
+HORIZON_PERFORMANCE = declare(
+    "horizon_performance", "model horizon metric", "A forecast's quality at one horizon.", Rank.DETAIL
+)
+QUANTILE_PERFORMANCE = declare(
+    "quantile_performance",
+    "model level metric",
+    "One quantile's pairs, pinball loss, and observed_share: the share of labels at or below it.",
     Rank.DETAIL,
 )
 CONFUSION = declare("confusion_pairs", "model actual predicted", "A cell of the confusion matrix.", Rank.CELL)

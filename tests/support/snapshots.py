@@ -85,6 +85,8 @@ def rich_model(name="flights", columns=3, tick=1, **changes):
     report = Report(
         metrics=figures(METRICS),
         classes={label: figures("support precision recall f1 roc_auc") for label in "01"},
+        horizons={"24h": figures("pairs pinball coverage")},
+        quantiles={"0.9": figures("pairs pinball observed_share")},
         confusion={"0": {"0": 890, "1": 60}, "1": {"0": 10, "1": 40}},
         reliability=tuple(
             ReliabilityBin(n / 10, (n + 1) / 10, 100, n / 10 + 0.05, n / 11) for n in range(10)
