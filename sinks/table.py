@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sinks import blind_spots
-from sinks.analyses.scorers import CASE_STATES
+from sinks.analyses.scorers import CASE_STATES, OVER_BUDGET
 from sinks.incidents_json import incident_as_json
 from sinks.incidents_text import heading_lines
 from sinks.results import Result
@@ -116,9 +116,12 @@ def _unread(view: ModelSnapshot, model: _Model) -> Iterable[str]:
     if "weight_faults" in view.notes:
         yield view.notes["weight_faults"]
     for name, figures in model.totals.get("scorers", {}).items():
+        states = (state for state in (*CASE_STATES, OVER_BUDGET) if figures.get(state))
+        cases = ", ".join(f"{figures[state]:,} {state.replace('_', ' ')}" for state in states)
         if not figures.get("scored"):
-            cases = ", ".join(f"{figures[state]:,} {state}" for state in CASE_STATES if figures.get(state))
             yield f"The scorer {name} scored nothing, so it can raise no alert ({cases or 'it got no case'})."
+        elif "budget" in figures and (figures["failed"] or figures[OVER_BUDGET]):
+            yield f"The scorer {name} left cases without a grade ({cases})."
 
 
 def _notes(view: ModelSnapshot, model: _Model) -> Iterable[str]:
@@ -135,6 +138,12 @@ def _notes(view: ModelSnapshot, model: _Model) -> Iterable[str]:
             f"against {own['reference']}" if "reference" in own else "but has not yet learned its reference"
         )
         yield f"Version {version} had {own['predictions']:,} predictions, and is judged apart, {against}."
+    for name, figures in model.totals.get("scorers", {}).items():
+        if budget := figures.get("budget"):
+            yield f"The scorer {name} used {budget['calls']:,} calls and {budget['tokens']:,} tokens today."
+        if (agreement := figures.get("agreement")) and agreement["kappa"] is not None:
+            kappa, cases = agreement["kappa"], agreement["cases"]
+            yield f"The scorer {name} has kappa {kappa:.2g} on {cases:,} labelled cases."
     if invalid := view.counts.invalid_values:
         yield "Invalid values, counted as missing: " + ", ".join(
             f"{n:,} in {name}" for name, n in invalid.items()

@@ -51,7 +51,10 @@ class Rehearsal:
     def __init__(self, config: Config, recording: Recording, folder: Path, rejected: int = 0) -> None:
         [(self.name, settings)] = config.models.items()
         # Neither of these raises an alert, and the search for root causes is costly.
-        self.settings = settings.model_copy(update={"root_cause": False, "detectors": {}})
+        changes: dict[str, object] = {"root_cause": False, "detectors": {}}
+        # Every replay would pay for a judge's grades again.
+        changes["scorers"] = {name: each for name, each in settings.scorers.items() if not each.endpoint}
+        self.settings = settings.model_copy(update=changes)
         config = config.model_copy(update={"models": {self.name: self.settings}})
         self.recording = recording
         self.rejected = rejected

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+import msgspec
+
 from detectors.text.answers import words
 from monitor.common.errors import InputError
 from monitor.common.values import canonical_text
@@ -71,8 +73,16 @@ def _text(cell: Any, where: str) -> str:
 
 
 def _answers(cells: list[Any], where: str) -> tuple[str, ...]:
-    """A cell holds a list, or answers with semicolons between them."""
-    parts = [
-        part for cell in cells for part in (cell if isinstance(cell, list) else _text(cell, where).split(";"))
-    ]
-    return tuple(dict.fromkeys(answer for part in parts if words(answer := _text(part, where))))
+    answers = (_text(part, where) for cell in cells for part in _parts(cell, where))
+    return tuple(dict.fromkeys(filter(words, answers)))
+
+
+def _parts(cell: Any, where: str) -> list[Any]:
+    """A cell holds a list, a list written as JSON, or answers with semicolons between them."""
+    if isinstance(cell, list):
+        return cell
+    text = _text(cell, where)
+    try:
+        return msgspec.json.decode(text, type=list[str | int | float])
+    except ValueError:
+        return text.split(";")

@@ -243,3 +243,28 @@ groups:
           runbook: >-
             {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
             {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugeseriesdropped
+
+      - alert: TidegaugeScorerBudgetSpent
+        expr: last_over_time(tidegauge_scorer_budget_spent[5m]) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.model }}: a scorer has spent its budget"
+          description: "{{ $labels.scorer }} grades nothing more until midnight UTC."
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugescorerbudgetspent
+
+      - alert: TidegaugeScorerFailing
+        expr: |
+          (increase(tidegauge_scorer_cases_total{state="failed"}[1h]) > 3)
+            > ignoring (state) increase(tidegauge_scorer_cases_total{state="scored"}[1h])
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.model }}: a scorer is failing"
+          description: "{{ $labels.scorer }} failed on more cases than it scored in the last hour."
+          runbook: >-
+            {{ with printf "tidegauge_server_info{job=%q}" $labels.job | query -}}
+            {{ . | first | label "public_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#tidegaugescorerfailing

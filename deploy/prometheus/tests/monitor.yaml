@@ -376,3 +376,36 @@ tests:
               description: 120 series are left out of /metrics.
               runbook: docs/runbook.md#tidegaugeseriesdropped
       - {eval_time: 81m, alertname: TidegaugeSeriesDropped}
+
+  - name: a scorer spends its budget
+    interval: 1m
+    input_series:
+      - {series: 'tidegauge_scorer_budget_spent{model="m", scorer="s"}', values: 0x9 1x9 0x5}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: TidegaugeScorerBudgetSpent}
+      - eval_time: 15m
+        alertname: TidegaugeScorerBudgetSpent
+        exp_alerts:
+          - exp_labels: {model: m, scorer: s, severity: warning}
+            exp_annotations:
+              summary: "m: a scorer has spent its budget"
+              description: s grades nothing more until midnight UTC.
+              runbook: docs/runbook.md#tidegaugescorerbudgetspent
+      - {eval_time: 22m, alertname: TidegaugeScorerBudgetSpent}
+
+  - name: a scorer fails for an hour
+    interval: 1m
+    input_series:
+      - {series: 'tidegauge_scorer_cases_total{model="m", scorer="s", state="scored"}', values: 0+9x60 540x59 540+9x60}
+      - {series: 'tidegauge_scorer_cases_total{model="m", scorer="s", state="failed"}', values: 0+1x60 70+10x59 660x60}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: TidegaugeScorerFailing}
+      - eval_time: 120m
+        alertname: TidegaugeScorerFailing
+        exp_alerts:
+          - exp_labels: {model: m, scorer: s, severity: warning}
+            exp_annotations:
+              summary: "m: a scorer is failing"
+              description: s failed on more cases than it scored in the last hour.
+              runbook: docs/runbook.md#tidegaugescorerfailing
+      - {eval_time: 170m, alertname: TidegaugeScorerFailing}
