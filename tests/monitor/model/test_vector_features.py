@@ -167,7 +167,7 @@ def test_an_export_holds_the_vectors_and_serves_as_a_reference(bench, model, tmp
 
 
 def test_a_private_vector_is_scored_alike_and_never_stored(model):
-    events = after_two_hours([*USUAL[:60] * 0, *NEW_SUBJECT[:120]])
+    events = after_two_hours([*USUAL[:120] * (np.arange(120) % 2)[:, None], *NEW_SUBJECT[:120]])
     plain, hidden = model().play(events), model(private=["emb"]).play(events)
     for mine, theirs in zip(hidden.lines("drift"), plain.lines("drift"), strict=True):
         assert mine["columns"]["emb"]["ks"] == pytest.approx(theirs["columns"]["emb"]["ks"], abs=0.02)
