@@ -96,3 +96,20 @@ class RecentWeights(msgspec.Struct):
         """Add a step, and return its sums of weights as counts of rows."""
         self.add(sums)
         return totals * self.rows_per_weight(sums)
+
+
+def as_evidence_in_turn(weights: Array, steps: Array) -> Array:
+    """What each row of a reference would have counted for, had the reference come as a stream.
+
+    `steps` has each row's step. One giant weight then widens no band more than it would move a live share.
+    """
+    places = np.unique(steps, return_inverse=True)[1]
+    totals = (np.bincount(places, each).tolist() for each in powers(weights))
+    sums = [WeightSums(*own) for own in zip(np.bincount(places).tolist(), *totals, strict=True)]
+    recent, factors = RecentWeights(), []
+    # The first round only warms up.
+    for own in sums * 2:
+        recent.add(own)
+        factors.append(recent.rows_per_weight(own))
+    counted: Array = weights * np.array(factors[len(sums) :])[places]
+    return counted

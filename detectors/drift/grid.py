@@ -57,7 +57,8 @@ class Grid(msgspec.Struct, frozen=True, dict=True):
             single = cls({name: axis}, unfilled.reference)
             part = single.summarise(single.locate({name: columns[name]}), weights)
             parts.append((part.cells + start, part.counts, part.offsets))
-        return cls(unfilled.axes, Summary(part.count, *map(np.concatenate, zip(*parts, strict=True))))
+        cells, counts, offsets = map(np.concatenate, zip(*parts, strict=True))
+        return cls(unfilled.axes, Summary(part.count, cells, counts, offsets))
 
     @cached_property
     def kinds(self) -> dict[str, Literal["numeric", "categorical"]]:

@@ -6,10 +6,12 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from detectors.weights import as_evidence_in_turn
 from monitor.common.vectors import looks_like_vectors
 
 ColumnKind = Literal["numeric", "categorical"]
 FeatureKind = Literal["numeric", "categorical", "vector"]
+_UNTIMED_STEP_ROWS = 200
 
 
 class Rows(msgspec.Struct):
@@ -49,14 +51,21 @@ class ReferenceData(msgspec.Struct):
 
 
 def all_weights(source: Rows | Labelled) -> Array | None:
-    """Both kinds of weight together, for what is compared with weighted traffic.
-
-    The predictions' own are scaled to add up to their effective number, as those of the traffic are.
-    """
+    """Both kinds of weight together, for figures."""
     own = source.event_weights
     if own is None or not own.any():
         return source.weights
-    weights: Array = own * (own.sum() / (own @ own))
+    weights: Array = own / own.mean()
+    return weights if source.weights is None else weights * source.weights
+
+
+def rule_weights(source: Rows | Labelled, span: int) -> Array | None:
+    """Likewise, for fitting an alert rule that will take the traffic one `span` of time after another."""
+    own = source.event_weights
+    if own is None or not own.any():
+        return source.weights
+    steps = np.arange(len(own)) // _UNTIMED_STEP_ROWS if source.times is None else source.times // span
+    weights = as_evidence_in_turn(own, steps)
     return weights if source.weights is None else weights * source.weights
 
 

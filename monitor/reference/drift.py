@@ -17,7 +17,7 @@ from monitor.common.units import SECOND
 from monitor.common.values import MAX_MAGNITUDE, fold_name, shorten_float32, to_categories, to_numbers
 from monitor.common.vectors import PARTS, STATUS, feature_of, with_parts
 from monitor.config.model import ModelSettings
-from monitor.reference.data import ColumnKind, FeatureKind, Rows, all_weights, infer_kind
+from monitor.reference.data import ColumnKind, FeatureKind, Rows, all_weights, infer_kind, rule_weights
 from monitor.reference.rows import OUTPUT, RowFrame
 from monitor.reference.vector_rule import fit_rule
 from monitor.reference.vectors import PART_KINDS, VectorReference, is_invalid, is_measured
@@ -77,7 +77,9 @@ class DriftReference(msgspec.Struct, dict=True):
         columns = {name: _column_to_fit(raw[name], kind) for name, kind in kinds.items()}
         outputs = _watched_outputs(rows.outputs, settings)
         weights, weighted = all_weights(rows), rows.event_weights is not None
-        rule = fit_rule(columns, rows.times, weights, settings.timezone, outputs, vectors)
+        rule = fit_rule(
+            columns, rows.times, rule_weights(rows, settings.step), settings.timezone, outputs, vectors
+        )
         return cls(Grid.fit(columns, weights), rule, list(rows.outputs), len(rows), True, vectors, weighted)
 
     def has_current_rule(self, settings: ModelSettings) -> bool:
@@ -91,7 +93,7 @@ class DriftReference(msgspec.Struct, dict=True):
         rule = fit_rule(
             self.convert(raw)[0],
             rows.times,
-            all_weights(rows),
+            rule_weights(rows, settings.step),
             settings.timezone,
             outputs,
             self.vectors,

@@ -14,7 +14,7 @@ from detectors.column import Array, Categories
 from detectors.drift.grid import Grid
 from monitor.common.values import to_categories, to_numbers
 from monitor.config.model import ModelSettings
-from monitor.reference.data import Labelled, all_weights
+from monitor.reference.data import Labelled, rule_weights
 from monitor.tasks.interface import CohortSummary, Errors, Task
 from monitor.tasks.weights import summarise
 
@@ -163,7 +163,8 @@ def _scored(pairs: Labelled, errors: Errors, settings: ModelSettings) -> tuple[A
 
 
 def _timeline(pairs: Labelled, rows: Array, settings: ModelSettings) -> Timeline:
-    return Timeline(len(rows), _some(pairs.times, rows), _some(all_weights(pairs), rows), settings.timezone)
+    weights = _some(rule_weights(pairs, settings.window), rows)
+    return Timeline(len(rows), _some(pairs.times, rows), weights, settings.timezone)
 
 
 def _some(values: Array | None, rows: Array) -> Array | None:
