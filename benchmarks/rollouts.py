@@ -20,7 +20,7 @@ from tests.support.engine import DAY, HOUR, START
 
 _FIRST = START + REFERENCE_HOURS * HOUR
 _FEATURES = {"v1": ["x0", "x1", "x2", "c0"], "v2": ["x0", "x1", "x3", "c0"]}
-_RAMP = {1: 0.05, 3: 0.2, 5: 0.5, 7: 1.0}
+_RAMP = {0.5: 0.05, 2: 0.2, 4: 0.5, 6: 1.0}
 _BREAK_DAY = 1.5
 _BREAKS = {
     "a shared feature is 0": ("x1", lambda values: 0 * values),
@@ -32,7 +32,7 @@ _BREAKS = {
 }
 
 
-def rollout(seed, rate, days, shares, *, declared, window, fault=None):
+def rollout(seed, rate, days, shares, *, declared, window, segments=False, fault=None):
     """The alerts that fire. `shares` has the share of v2 from each day on."""
     traffic = Traffic.draw([7100, seed], cyclic=True)
     features, outputs, labels, first = draw(traffic, "binary", rate, 5)
@@ -58,7 +58,9 @@ def rollout(seed, rate, days, shares, *, declared, window, fault=None):
         ).sort_index()
         outcomes = messages(stream[["label"]].assign(timestamp=labels.timestamp))
         versions = {"v2": {"reference": "v2.parquet", "threshold": 0.3}} if declared else {}
-        settings = {"reference": "v1.parquet", "versions": versions, "segments": ["c0"], "root_cause": False}
+        settings = {"reference": "v1.parquet", "versions": versions, "segments": ["c0"] * segments}
+        # Root causes, detectors and the comparison of versions raise no alert, and are costly.
+        settings |= {"root_cause": False, "detectors": [], "challenger": "none"}
         bench = AlertsOnly(Path(scratch), window=window, step="1h", **settings).play(predictions, outcomes)
         assert bench.finish()["versions"]["v2"]["predictions"] >= is_new.sum() - 10
         bench.close()
@@ -75,14 +77,19 @@ def main():
 @main.command()
 @click.option("--runs", default=100, show_default=True, help="In every second one, v2 is not declared.")
 @click.option("--first", default=0, show_default=True, help="The first run's seed.")
-@click.option("--rate", default=50, show_default=True, help="Predictions an hour.")
-@click.option("--days", type=click.IntRange(2, 30), default=12, show_default=True)
+@click.option("--rate", default=40, show_default=True, help="Predictions an hour.")
+@click.option("--days", type=click.IntRange(2, 30), default=10, show_default=True)
 @click.option("--window", default="1d", show_default=True)
 def healthy(runs, first, rate, days, window):
-    """Traffic moves from v1 to a healthy v2, which has another feature and other scores."""
+    """Traffic moves from v1 to a healthy v2, which has another feature and other scores.
+
+    One run in five also follows six segments.
+    """
     counts = Counter()
     for done, seed in enumerate(range(first, first + runs), 1):
-        alerts = rollout(seed, rate, days, _RAMP, declared=seed % 2 == 0, window=window)
+        alerts = rollout(
+            seed, rate, days, _RAMP, declared=seed % 2 == 0, window=window, segments=seed % 10 < 2
+        )
         others = [alert for alert in alerts if alert["name"] != "new_version"]
         for alert in others:
             print(f"  seed {seed}:", *map(alert.get, ("time", "severity", "name", "summary")))

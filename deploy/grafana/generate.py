@@ -11,6 +11,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as models
 
 from deploy.grafana.builders import JOB, MODEL, PAGE, SOURCE, Panel, figure, graph, listing, own, rate
+from deploy.grafana.panels import versions
 from monitor.config.analyses.registry import ANALYSES
 from sinks.prometheus.declaration import Metric
 
@@ -130,7 +131,7 @@ def model() -> list[Panel]:
 
 def analysis() -> list[Panel]:
     """An analysis without a module in `panels` gets a graph for each metric that its own module declares."""
-    panels = []
+    panels = versions.panels()
     for each in ANALYSES:
         if find_spec(module := f"deploy.grafana.panels.{each.name}"):
             panels += import_module(module).panels()

@@ -10,6 +10,7 @@ import numpy as np
 
 from detectors.column import Array
 from monitor.checking.findings import CheckOutput, as_count, as_list, as_pairs, as_seen, as_size, as_time
+from monitor.checking.versions import differing_versions, of_versions
 from monitor.checking.weights import check_weights
 from monitor.common.errors import InputError
 from monitor.common.units import HOUR, format_duration
@@ -49,9 +50,10 @@ class ModelCheck:
         can_score = self._can_score()
         reference = self._reference()
         if predictions := self._events("predictions", self.settings.predictions_topic):
-            self._outputs(predictions, reference)
             self._serving(predictions)
-            self._features(predictions, reference)
+        if usual := self._versions(predictions, reference):
+            self._outputs(usual, reference)
+            self._features(usual, reference)
         if self.settings.weighted:
             check_weights(self.report, self.settings, predictions, reference)
         if outcomes := self._events("outcomes", self.settings.outcomes_topic):
@@ -60,6 +62,24 @@ class ModelCheck:
             self._ids(set(filter(None, predictions.ids)), set(filter(None, outcomes.ids)))
         if self.settings.has_outcomes:
             self._estimate(predictions, reference)
+
+    def _versions(self, events: Events | None, reference: Rows | None) -> Events | None:
+        """Check those that have references of their own. Returns the events of the others."""
+        apart = set(self.settings.versions)
+        for name, difference in differing_versions(events, self.settings, reference).items():
+            self.report.fact("version", f"{name} {difference}, so it will learn a reference of its own")
+            apart.add(name)
+        for name, version in self.settings.versions.items():
+            own = of_versions(events, {name}, True)
+            self.report.fact("version", f"{name}, with {as_count(len(own or ()), 'sampled prediction')}")
+            check = ModelCheck(self.report, self.name, version.applied_to(self.settings), self.topics)
+            rows = check._reference()
+            if own:
+                check._outputs(own, rows)
+                check._features(own, rows)
+        if self.settings.versions and events:
+            self.report.fact("version", "all others")
+        return of_versions(events, apart, False) if apart else events
 
     def _can_score(self) -> bool:
         try:

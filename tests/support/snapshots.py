@@ -37,6 +37,7 @@ ALERT_KINDS = {
     "concept_drift": "warning",
     "score_drift": "warning",
     "multivariate_drift": "warning",
+    "new_version": "warning",
     "segment_drift": "warning",
     "segment_performance": "critical",
     "late_predictions": "warning",
@@ -73,7 +74,9 @@ def alerts(**causes):
 
 def sample_views():
     """Each analysis's view with everything filled in."""
-    modules = {each.name: f"tests.support.views.{each.name}" for each in ANALYSES}
+    modules = {
+        name: f"tests.support.views.{name}" for name in ("versions", *(each.name for each in ANALYSES))
+    }
     return {
         name: import_module(module).sample_view() for name, module in modules.items() if find_spec(module)
     }

@@ -11,6 +11,7 @@ from monitor.config.load import load_config
 from monitor.engine.engine import Engine
 from monitor.state.directory import StateDirectory
 from tests.support.engine import NOW, at
+from tests.support.kafka import write
 from tests.support.rollouts import DECLARED, events, table, write_references
 
 KINDS = {"age": "numeric", "amount": "numeric", "region": "categorical"}
@@ -71,6 +72,21 @@ def test_init_mentions_versions_where_the_table_has_several(tmp_path):
     rows.assign(timestamp=rows.pop("seconds").map(at)).to_csv(tmp_path / "both.csv", index=False)
 
     assert "# versions:" in run("init", "--reference", tmp_path / "both.csv").output
+
+
+def test_check_holds_each_version_against_its_own_reference(tmp_path, broker, topic):
+    config = yaml.safe_load((path := write_config(tmp_path, versions=DECLARED)).read_text())
+    kafka = {"bootstrap_servers": broker.address, "predictions_topic": topic(), "outcomes_topic": None}
+    path.write_text(yaml.safe_dump(config | {"kafka": kafka}))
+    predictions, _ = events(table(0, 0, 1, 4, 0.5))
+    predictions += [each | {"version": "v3"} for each in predictions if each["version"] == "v2"]
+    write(broker, kafka["predictions_topic"], list(map(json.dumps, predictions)))
+
+    said = run("check", path, "--timeout", "60").stdout
+    assert "v3 adds tenure and lacks age, so it will learn" in said
+    assert "tenure, amount" in said
+    assert "not in the reference" not in said
+    assert "in no message" not in said
 
 
 @pytest.mark.slow
