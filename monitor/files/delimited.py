@@ -25,6 +25,8 @@ from monitor.files.source import Source
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 100
 _BLOCK_CHARACTERS = 16 << 20
+# Ranges with no kind of space in them. Unicode's own classes are slow to compile.
+_NO_SPACE = r"[!-~\x{a1}-\x{167f}\x{3001}-\x{10ffff}]"
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 log = structlog.get_logger()
 
@@ -155,7 +157,7 @@ class DelimitedFile:
         is_header = is_blank = True
         for name, column in zip(self._header, columns, strict=True):
             is_header = pc.and_(is_header, pc.equal(column, name))
-            is_blank = pc.and_(is_blank, pc.invert(pc.match_substring_regex(column, r"[\pL\pN\pP]")))
+            is_blank = pc.and_(is_blank, pc.invert(pc.match_substring_regex(column, _NO_SPACE)))
             if not pc.any(pc.or_(is_header, is_blank)).as_py():
                 break
         else:

@@ -1,6 +1,7 @@
 """JSON as producers really write it, with NaN, huge integers and halves of surrogate pairs."""
 
 import json
+from codecs import BOM_UTF8
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ _pack = msgspec.msgpack.Encoder().encode
 def parse_json(data: bytes, envelope: Envelope | None = None) -> Any:
     """The standard library's parser is used because the faster ones refuse some of the above."""
     try:
-        value = json.loads(data.decode("utf-8-sig"))
+        value = json.loads(data.removeprefix(BOM_UTF8).decode())
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
