@@ -37,8 +37,10 @@ def check_posting(report: CheckOutput, config: Config) -> None:
     if config.kafka is None:
         if unfed := [name for name in config.models if not writers.may_write(name)]:
             report.warning(f"no token can write to {as_list(unfed)}, so no event would arrive")
-        if reviewed := [name for name, settings in config.models.items() if settings.review]:
-            report.warning(f"review is on for {as_list(reviewed)}, but its cases need a Kafka topic")
+        if reviewed := [name for name, own in config.models.items() if own.review and not own.review.on_page]:
+            report.warning(
+                f"review is on for {as_list(reviewed)}, but its cases need on_page or a Kafka topic"
+            )
 
 
 def _is_loopback(host: str) -> bool:

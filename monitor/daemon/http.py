@@ -10,8 +10,9 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from monitor.common.errors import InputError, ServiceError
 from monitor.config.schema import Config
 from monitor.config.server import ServerSettings
-from monitor.daemon.api import events, incidents, otlp, periods, rebaseline
+from monitor.daemon.api import events, incidents, labelling, otlp, periods, rebaseline
 from monitor.daemon.calls import EngineCalls, Overloaded, Unavailable
+from monitor.daemon.labelling import UnknownCase
 from monitor.daemon.page import ask_engine
 from monitor.daemon.posted.request import TooManyLines
 from monitor.engine.engine import UnknownModel
@@ -33,8 +34,10 @@ ROUTERS: tuple[APIRouter, ...] = (
     incidents.runbook_router,
     events.router,
     otlp.router,
+    labelling.router,
 )
 _STATUSES = {
+    UnknownCase: 404,
     UnknownColumn: 404,
     UnknownIncident: 404,
     UnknownNote: 404,

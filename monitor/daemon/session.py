@@ -243,6 +243,6 @@ class Session:
 
 
 def _warn_of_unsent_reviews(config: Config) -> None:
-    reviewed = [name for name, settings in config.models.items() if settings.review]
+    reviewed = [name for name, each in config.models.items() if each.review and not each.review.on_page]
     if reviewed and not (config.kafka and config.kafka.review_topic):
-        log.warning("review is on, but its cases go nowhere without kafka.review_topic", models=reviewed)
+        log.warning("cases for review go nowhere without kafka.review_topic or on_page", models=reviewed)

@@ -9,6 +9,7 @@ import numpy as np
 import structlog
 
 from detectors.column import Array
+from monitor.analyses.review.queue import CaseQueue, Reason
 from monitor.analyses.review.signals import read_signal
 from monitor.analyses.scorers.analysis import Scorers, Then
 from monitor.analyses.scorers.sampling import id_hashes, in_sample
@@ -22,11 +23,12 @@ from monitor.state.frame import runs, totals_by
 from monitor.state.rollups import SummaryTable
 from monitor.state.store import Space
 from monitor.state.table import TimeTable
-from sinks.analyses.review import ReviewView, ShownCase
+from sinks.analyses.review import QueueView, ReviewView, ShownCase
 from sinks.figures import Section
 
 log = structlog.get_logger()
 _STATE = b"state"
+_QUEUE = "queue"
 _SEED = 3
 _RANDOM, _WORST, _SET_ASIDE = np.eye(3, dtype=np.int64)
 _CASES_SHOWN = 10
@@ -58,10 +60,14 @@ class ReviewState(msgspec.Struct):
     sent_worst: int = 0
     set_aside: int = 0
     shown: list[ShownCase] = []
+    has_queue: bool = False
 
 
 class Review(Analysis, ArrivalHooks, LifecycleHooks):
-    """A random case leaves at once. Of the others, only an open window's worst are kept."""
+    """A random case leaves at once. Of the others, only an open window's worst are kept.
+
+    With `on_page`, each case that leaves also waits in `queue`.
+    """
 
     def __init__(self, model: ModelView, space: Space) -> None:
         super().__init__(model, space)
@@ -91,6 +97,12 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
         self._signal_checked = False
         if not review.show_cases:
             self._state.shown = []
+        self.queue: CaseQueue | None = None
+        if review.on_page and not model.backtest:
+            self.queue, self._state.has_queue = CaseQueue(space.child(_QUEUE), self.settings), True
+        elif self._state.has_queue:
+            space.child(_QUEUE).drop()
+            self._state.has_queue = False
 
     def outcome_chances(self, events: Events) -> Array | None:
         """A window's random cases vary in number, so its cohort must wait for those that it really has."""
@@ -123,6 +135,7 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
                 self._offer(self._case(events, row), int(hashes[row]), float(values[row]))
 
     def on_outcomes(self, events: Events) -> Sequence[int]:
+        self._withdraw_answered(events)
         aside = ~in_sample(_hashes(events.ids), self._review.random_share)
         if self._review.other_outcomes:
             aside &= np.array([reason == "worst" for reason in events.fields[REASON_FIELD]], bool)
@@ -152,6 +165,8 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
 
     def save(self) -> None:
         self.poll()
+        if self.queue is not None:
+            self.queue.save(max(self.model.late_before, self.model.joined_until))
         self._shortlists.save()
         self._counts.drop_before(self.model.kept_from)
         self._counts.save()
@@ -160,7 +175,9 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
     def view(self) -> ReviewView:
         state, signal = self._state, self._signal if self._most else None
         counts = state.sent_random, state.sent_worst, state.set_aside
-        return ReviewView(self._review.random_share, signal, *counts, tuple(state.shown))
+        queue = self.queue
+        queued = None if queue is None else QueueView(len(queue), queue.counts.answered, queue.counts.dropped)
+        return ReviewView(self._review.random_share, signal, *counts, tuple(state.shown), queued)
 
     def figures(self, period: Period) -> Section | None:
         """A case counts at its prediction's time, and an outcome that is set aside at its own."""
@@ -170,6 +187,14 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
         shown = tuple(case for case in self._state.shown if period.start <= case.time * SECOND < period.end)
         view = replace(self.view(), sent_random=random, sent_worst=worst, set_aside=set_aside, shown=shown)
         return Section(view, random + worst, "case")
+
+    def _withdraw_answered(self, events: Events) -> None:
+        """An outcome that the task cannot read, such as a judge's grade alone, answers no case."""
+        if self.queue is not None and (rows := self.queue.waits_for(events.ids)):
+            own = events.take(rows)
+            for id, outcome in zip(own.ids, self.model.task.read_outcomes(own.fields), strict=True):
+                if id and not isinstance(outcome, str):
+                    self.queue.withdraw(id)
 
     def _count(self, times: Array, kind: Array) -> None:
         for start, count in totals_by(times - times % self.settings.window).items() if len(times) else ():
@@ -213,7 +238,9 @@ class Review(Analysis, ArrivalHooks, LifecycleHooks):
                 state.shown = [*map(_shown, shortlist.candidates), *state.shown][:_CASES_SHOWN]
         self._shortlists.drop_before(before)
 
-    def _send(self, case: ReviewCase, reason: str, **why: Any) -> None:
+    def _send(self, case: ReviewCase, reason: Reason, **why: Any) -> None:
+        if self.queue is not None:
+            self.queue.add(case.id, case.time, reason, case.content)
         about = {"prediction_id": case.id} | ({"version": case.version} if case.version else {})
         self.model.reporter.emit(
             "review",

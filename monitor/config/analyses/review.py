@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from monitor.common.settings import Settings, fold_case
+from monitor.common.settings import Settings, Text, fold_case
 from monitor.config.analyses.declaration import Declaration
 from monitor.config.analyses.scorers import Name, ScorerSettings
 from monitor.tasks.registry import TASKS
@@ -31,11 +31,15 @@ class ReviewSettings(Settings):
     """Whether a case also carries the features."""
     show_cases: bool = False
     """Whether the page shows the latest 10 worst cases, cut to 300 characters a field."""
+    on_page: bool = False
+    """Whether cases are kept in the state, for people with a token that can write to label on the page."""
+    choices: tuple[Text, ...] = Field((), max_length=100)
+    """The labels that the page offers, such as `[1, 2, 3, 4, 5]`. By default they follow from the task."""
 
 
 class ReviewKeys(Settings):
     review: ReviewSettings | None = None
-    """Sends cases to `kafka.review_topic` for people to label. Write `true` for the defaults."""
+    """Picks cases for people to label, for `kafka.review_topic` or the page. Write `true` for defaults."""
 
     def predictions_fields(self) -> tuple[str, ...]:
         if self.review is None:
@@ -59,6 +63,8 @@ class ReviewKeys(Settings):
         model = vars(self)
         if model["outcomes_topic"] is None:
             raise ValueError("review needs an outcomes_topic, on which the answers return")
+        if review.choices and not review.on_page:
+            raise ValueError("review.choices are for labelling on the page, so they need on_page: true")
         _check_signal(review, model["scorers"].get(review.worst_by), model["task"])
         if not review.other_outcomes:
             if model["missing_outcome"] == "negative":

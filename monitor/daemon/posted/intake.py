@@ -123,17 +123,20 @@ class PostedIntake:
 
         Outcomes may take days to begin, and have an alert of their own for when they never do.
         """
-        if not config.server.accept_events:
-            return False
         readers = [
             (name, side)
             for name, settings in config.models.items()
             for side, read in topics_of(settings)
             if read == topic
         ]
-        return bool(readers) and all(
-            side == "outcomes" or self.senders(name, side).known for name, side in readers
-        )
+
+        def comes_over_http(name: str, side: Side) -> bool:
+            review, accepts = config.models[name].review, config.server.accept_events
+            if side == "outcomes":
+                return accepts or bool(review and review.on_page and not review.other_outcomes)
+            return accepts and bool(self.senders(name, side).known)
+
+        return bool(readers) and all(comes_over_http(name, side) for name, side in readers)
 
 
 def _by_line(rejects: list[Reject], records: Records) -> list[LineError]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from monitor.events.mapping.paths import opened
 from monitor.events.otlp.genai import EVALUATION
 from monitor.events.otlp.items import Attributes, Event, Span, first
 
@@ -13,16 +14,17 @@ _REDACTED = "__REDACTED__"
 _FIRST_TOKEN = "First Token Stream Event"
 # Gemini calls the assistant "model".
 _ANSWERING, _ASKING = ("assistant", "model"), ("user",)
+_MODEL_NAMES = ("llm.response.model_name", "llm.model_name", "llm.request.model_name")
 _MOST_DIGITS = 9
 
 
 def inference_fields(span: Span) -> dict[str, Any]:
     attributes, found = span.attributes, span.attributes.get
     began = next((event.time for event in span.events if event.name == _FIRST_TOKEN), 0)
+    # A call that failed names its model only among its parameters.
+    asked = opened(found("llm.invocation_parameters"))
     return {
-        "version": first(
-            *map(found, ("llm.response.model_name", "llm.model_name", "llm.request.model_name"))
-        ),
+        "version": first(*map(found, _MODEL_NAMES), asked.get("model") if isinstance(asked, dict) else None),
         "provider": first(found("llm.provider"), found("llm.system")),
         "answers": _texts(attributes, "output", _ANSWERING, "llm.choices", "completion.text"),
         "prompts": _texts(attributes, "input", _ASKING, "llm.prompts", "prompt.text"),
