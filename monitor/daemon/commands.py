@@ -28,10 +28,11 @@ from monitor.daemon.control import (
 from monitor.daemon.forgetting import forget
 from monitor.daemon.incident_commands import describe_incidents, mark
 from monitor.daemon.state import DaemonState, load_intake_state
-from monitor.engine.engine import Engine, load_engine_state
+from monitor.engine.engine import Engine
 from monitor.engine.periods import sampled_rows
 from monitor.engine.rebaseline import rebaseline_on_data, rebaseline_on_period, undo_rebaseline
 from monitor.engine.runner import ModelUnavailable
+from monitor.engine.state import load_engine_state
 from monitor.model.monitor import STATE, ModelMonitor, ModelState
 from monitor.state.directory import StateDirectory, StateInUse
 from monitor.state.store import FORMAT, StateError, Store

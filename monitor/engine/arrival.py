@@ -1,5 +1,6 @@
 """One model's share of a batch of records."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from detectors.column import Array
 from monitor.common.clock import Moment
 from monitor.common.values import Side
+from monitor.config.model import ModelSettings
 from monitor.engine.routes import fields_of
 from monitor.events.batch import Events, Reject
+from monitor.model.arrivals import usable_outcomes
 from monitor.model.monitor import ModelMonitor
 
 
@@ -40,3 +43,10 @@ def add_arrival(model: ModelMonitor, arrival: Arrival, moment: Moment) -> list[R
         rejects = model.add_outcomes(events, arrival.partitions, moment)
     model.add_rejects(arrival.side, arrival.rejects + rejects)
     return rejects
+
+
+def unusable_outcomes(name: str, settings: ModelSettings, arrivals: Iterable[Arrival]) -> Iterator[Reject]:
+    """The rejects that the model will find among the outcomes, without the model."""
+    for each in arrivals:
+        if each.side == "outcomes" and each.events:
+            yield from usable_outcomes(name, settings.create_task(), each.events)[2]

@@ -21,6 +21,11 @@ class Call:
     done: bool = False
     error: Exception | None = None
 
+    @property
+    def seconds(self) -> float:
+        """Since another thread began it; 0 before that."""
+        return 0 if self.began is None else time.monotonic() - self.began
+
     def run(self) -> None:
         try:
             self.function()

@@ -1,6 +1,5 @@
 """All the models of a config, fed from the same records and saved in the same store."""
 
-import secrets
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -8,7 +7,6 @@ from functools import partial
 from importlib.metadata import version
 from typing import TypeVar
 
-import msgspec
 import structlog
 
 from monitor.common.clock import Moment
@@ -28,6 +26,7 @@ from monitor.engine.routes import side_of, subscriptions
 from monitor.engine.runner import Mode, ModelRunner, ModelUnavailable
 from monitor.engine.sharing import newly_shared
 from monitor.engine.sources import Sources
+from monitor.engine.state import load_engine_state
 from monitor.engine.summaries import SummaryIntake
 from monitor.events.batch import Decoded, Reject
 from monitor.events.decoder import Decoder
@@ -41,7 +40,6 @@ from sinks.snapshot import DaemonView, Snapshot
 T = TypeVar("T")
 log = structlog.get_logger()
 VERSION = version("tidegauge")
-_STATE = b"state"
 # Each may have a large reference in memory.
 _OPENED_AT_ONCE = 2
 _PARTS_BY_MODEL = ("models", "backlogs", "inboxes", "senders", "posted_decoders")
@@ -51,14 +49,6 @@ _BYTES_PER_EVENT = 1_000
 # A schema that takes longer is fetched in the background, while other topics are read.
 _REGISTRY_WAIT_SECONDS = 0.1
 _SUMMARY_BYTES_PER_EVENT = 100
-
-
-class EngineState(msgspec.Struct):
-    models: list[str] = []
-    """Every model that has state, configured or not."""
-    ignored: dict[str, int] = {}
-    unattributed_rejects: dict[str, int] = {}
-    private_key: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(32))
 
 
 class UnknownModel(InputError):
@@ -291,7 +281,7 @@ class Engine:
         for runner in self._runners.values():
             runner.stage()
         self._summaries.save()
-        self._store.space("engine").save(_STATE, self._state)
+        self._state.save(self._store)
         self._unsaved_events = 0
 
     def close(self) -> None:
@@ -371,10 +361,6 @@ class Engine:
                 _add(self._state.ignored, topic, counts.ignored[topic])
                 for reason, count in counts.unattributed_rejects.get(topic, {}).items():
                     _add(self._state.unattributed_rejects, reason, count)
-
-
-def load_engine_state(store: Store) -> EngineState:
-    return store.space("engine").load(_STATE, EngineState) or EngineState()
 
 
 def _add(counts: dict[str, int], name: str, count: int) -> None:

@@ -66,7 +66,9 @@ def _kind(settings: ModelSettings) -> str:
     """Empty for a model with nothing to share. Stand-ins for private values depend on the model's name."""
     if settings.reference is None or settings.private or settings.spark:
         return ""
-    return repr([settings.has_outcomes, *(item for item in settings if item[0] not in _NOT_FITTED)])
+    # Each version's state names the topics too.
+    ignored = _NOT_FITTED.difference(_TOPICS) if settings.versions else _NOT_FITTED
+    return repr([settings.has_outcomes, *(item for item in settings if item[0] not in ignored)])
 
 
 def _copy(state: dict[bytes, bytes], space: Space) -> None:

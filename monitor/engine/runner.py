@@ -1,6 +1,5 @@
 """One model as the engine runs it, so that neither its errors nor its slowness reach the others."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ from monitor.common.clock import Moment
 from monitor.common.errors import InputError, ServiceError
 from monitor.common.values import Side
 from monitor.config.model import ModelSettings
-from monitor.engine.arrival import Arrival, add_arrival
+from monitor.engine.arrival import Arrival, add_arrival, unusable_outcomes
 from monitor.engine.backlog import Backlog
 from monitor.engine.calls import Call, Job
 from monitor.engine.first_states import FirstStates
@@ -21,7 +20,6 @@ from monitor.engine.switched_off import REASON, SwitchedOff
 from monitor.engine.views import model_snapshot
 from monitor.events.batch import Events, Reject
 from monitor.events.records import Records
-from monitor.model.arrivals import usable_outcomes
 from monitor.model.monitor import ModelMonitor
 from monitor.reference.features import FeatureReader
 from monitor.reference.private import PrivateColumns
@@ -175,9 +173,7 @@ class ModelRunner:
                 return
         # The records will be gone by the time that the model finds these.
         try:
-            for each in arrivals:
-                if each.side == "outcomes" and each.events:
-                    rejects += usable_outcomes(self.name, self.settings.create_task(), each.events)[2]
+            rejects += unusable_outcomes(self.name, self.settings, arrivals)
         except Exception as error:
             self._give_up(error, moment.wall)
 
@@ -239,9 +235,8 @@ class ModelRunner:
         return self._start(attempt)
 
     def save(self) -> Call | None:
-        if self._call is not None or self._model is None or self._saved_late:
-            return None
-        if self._mode == "threads" and not self._uncommitted:
+        is_saved = self._saved_late or (self._mode == "threads" and not self._uncommitted)
+        if self._call is not None or self._model is None or is_saved:
             return None
         rests_until, call = self.rests_until, self._start(self._save)
         self.rests_until = rests_until
@@ -278,10 +273,9 @@ class ModelRunner:
 
     def shown(self) -> ModelSnapshot | None:
         """The last snapshot, marked if a long call keeps it from being renewed."""
-        began = self._call.began if self._call else None
-        if self.snapshot is None or began is None or (seconds := time.monotonic() - began) < _BUSY_SECONDS:
+        if self.snapshot is None or self._call is None or self._call.seconds < _BUSY_SECONDS:
             return self.snapshot
-        return replace(self.snapshot, busy_seconds=seconds)
+        return replace(self.snapshot, busy_seconds=self._call.seconds)
 
     def collect(self, now: int) -> None:
         """Take the outcome of the last call, if it has one yet. A `StateError` concerns every model."""
@@ -290,7 +284,7 @@ class ModelRunner:
         if not call.done:
             self._overran |= self._uncommitted
             self._changes.held = True
-            if call.began is not None and time.monotonic() - call.began > STUCK_SECONDS:
+            if call.seconds > STUCK_SECONDS:
                 self._give_up(ServiceError(f"one piece of work took over {STUCK_SECONDS // 60} minutes"), now)
             return
         self._call = None
