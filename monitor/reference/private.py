@@ -36,7 +36,7 @@ class PrivateColumns:
 
     def __init__(self, settings: ModelSettings, key: bytes) -> None:
         self._names = set(map(fold_name, settings.private))
-        kinds = [each.features or {} for each in (settings, *settings.versions.values())]
+        kinds = [settings.features or {}, *(each.features or {} for each in settings.versions.values())]
         declared = [name for own in kinds for name, kind in own.items() if kind == "categorical"]
         self._categorical = set(map(fold_name, [*declared, *settings.segments]))
         self._key = blake2b(key).digest()
