@@ -10,7 +10,7 @@ from benchmarks.speed.traffic import reference
 from monitor.kafka.local_broker import LocalBroker
 from tests.support.programs import free_port
 
-PARTS = ("shared", "distinct", "reference")
+PARTS = ("reference", "start", "life")
 
 
 @click.command()
@@ -35,16 +35,18 @@ def main(parts, checkout, models, distinct):
         for spelling, path in large_reference.write(folder).items() if "reference" in parts else ():
             for name, daemon in fleets([path]):
                 _show(name, f"a million rows of {spelling}", daemons.first_start(daemon))
-        if "distinct" in parts:
+        rows.to_csv(shared := folder / "shared.csv", index=False)
+        if "start" in parts:
+            for name, daemon in fleets([shared] * models):
+                _show(name, f"{models} models on one reference", daemons.first_start(daemon))
             paths = [folder / f"own{number}.csv" for number in range(distinct)]
             for number, path in enumerate(paths):
                 rows.drop(index=number).to_csv(path, index=False)
             for name, daemon in fleets(paths):
                 _show(name, f"{distinct} distinct references", daemons.first_start(daemon))
-        if "shared" in parts:
-            rows.to_csv(path := folder / "shared.csv", index=False)
+        if "life" in parts:
             events = daemons.send_traffic(broker.address, models)
-            for name, daemon in fleets([path] * models):
+            for name, daemon in fleets([shared] * models):
                 for stage, figures in daemons.whole_life(daemon, events):
                     _show(name, f"{models} models, {stage}", figures)
 
