@@ -10,14 +10,14 @@ from benchmarks.speed.traffic import reference
 from monitor.kafka.local_broker import LocalBroker
 from tests.support.programs import free_port
 
-PARTS = ("reference", "start", "life")
+PARTS = ("distinct", "shared", "other-shared", "csv", "parquet")
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--checkout", type=click.Path(exists=True), help="Measure another checkout too.")
 @click.option("--models", default=300, help="The models that share a reference.")
-@click.option("--distinct", default=30, help="The models that have a reference each.")
+@click.option("--distinct", default=12, help="The models that have a reference each.")
 def main(parts, checkout, models, distinct):
     checkouts = {"this": Path(__file__).parents[2]} | (
         {"other": Path(checkout).resolve()} if checkout else {}
@@ -32,23 +32,23 @@ def main(parts, checkout, models, distinct):
             for name, path in checkouts.items():
                 yield name, daemons.fleet(folder / name, path, broker.address, references)
 
-        for spelling, path in large_reference.write(folder).items() if "reference" in parts else ():
-            for name, daemon in fleets([path]):
-                _show(name, f"a million rows of {spelling}", daemons.first_start(daemon))
         rows.to_csv(shared := folder / "shared.csv", index=False)
-        if "start" in parts:
-            for name, daemon in fleets([shared] * models):
-                _show(name, f"{models} models on one reference", daemons.first_start(daemon))
+        if "distinct" in parts:
             paths = [folder / f"own{number}.csv" for number in range(distinct)]
+            header, *lines = shared.read_text().splitlines(keepends=True)
             for number, path in enumerate(paths):
-                rows.drop(index=number).to_csv(path, index=False)
+                path.write_text("".join([header, *lines[number:]]))
             for name, daemon in fleets(paths):
                 _show(name, f"{distinct} distinct references", daemons.first_start(daemon))
-        if "life" in parts:
-            events = daemons.send_traffic(broker.address, models)
-            for name, daemon in fleets([shared] * models):
-                for stage, figures in daemons.whole_life(daemon, events):
-                    _show(name, f"{models} models, {stage}", figures)
+        lives = [name for name, part in (("this", "shared"), ("other", "other-shared")) if part in parts]
+        events = daemons.send_traffic(broker.address, models) if lives else 0
+        for name, daemon in fleets([shared] * models):
+            for stage, figures in daemons.whole_life(daemon, events) if name in lives else ():
+                _show(name, f"{models} models, {stage}", figures)
+        for suffix in (each for each in ("csv", "parquet") if each in parts):
+            large_reference.write(path := folder / f"large.{suffix}")
+            for name, daemon in fleets([path]):
+                _show(name, f"a million rows of {suffix}", daemons.first_start(daemon))
 
 
 def _show(checkout, case, figures):

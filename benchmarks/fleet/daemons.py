@@ -60,7 +60,8 @@ def start(daemon):
                 with suppress(OSError):
                     asked = time.monotonic()
                     daemon.get(path)
-                    answers.append((time.monotonic() - began, time.monotonic() - asked))
+                    now = time.monotonic()
+                    answers.append((now - began, now - asked, cpu_seconds(daemon.process.pid)))
 
     def is_ready():
         time.sleep(0.2)
@@ -75,7 +76,8 @@ def start(daemon):
     asking.join()
     figures["peak MB"] = peak_megabytes(daemon.process.pid)
     if answers:
-        figures |= {"first answer": answers[0][0], "slowest answer": max(taken for _, taken in answers)}
+        figures |= {"first answer": answers[0][0], "slowest answer": max(each[1] for each in answers)}
+        figures["cpu at the first answer"] = answers[0][2]
     return figures
 
 

@@ -11,11 +11,11 @@ ROWS = 1_000_000
 _FOUR_WEEKS_MS = 28 * 86_400_000
 
 
-def write(folder):
-    """20 features, a score, a label and a time, as CSV and as Parquet."""
+def write(path):
+    """20 features, a score, a label and a time, as CSV or as Parquet."""
     times = stamps(np.arange(-ROWS, 0) * (_FOUR_WEEKS_MS // ROWS))
     rows = pa.Table.from_pandas(table(ROWS, 20, seed=0).assign(timestamp=times), preserve_index=False)
-    paths = {"CSV": folder / "large.csv", "Parquet": folder / "large.parquet"}
-    pyarrow.csv.write_csv(rows, paths["CSV"], pyarrow.csv.WriteOptions(quoting_style="none"))
-    pyarrow.parquet.write_table(rows, paths["Parquet"])
-    return paths
+    if path.suffix == ".csv":
+        pyarrow.csv.write_csv(rows, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+    else:
+        pyarrow.parquet.write_table(rows, path)

@@ -64,10 +64,11 @@ def shorten_float32(numbers: Array) -> Array:
     with np.errstate(over="ignore"):
         single = numbers.astype(np.float32)
     rows = np.flatnonzero((single == numbers) & (np.rint(numbers) != numbers))
-    if not len(rows):
+    # Fractions such as 0.5 are as short as can be, and are no reason to copy a large column.
+    if not len(rows) or ((shortest := _shortest(numbers[rows])) == numbers[rows]).all():
         return numbers
     numbers = numbers.copy()
-    numbers[rows] = _shortest(numbers[rows])
+    numbers[rows] = shortest
     return numbers
 
 
