@@ -30,7 +30,7 @@ def main():
 @click.option("--first", default=0, show_default=True, help="The first month's seed.")
 @click.option("--rate", default=10, show_default=True, help="Predictions an hour.")
 @click.option(
-    "--window", default="6h", show_default=True, help="Also the step. Longer makes a month cheaper."
+    "--window", default="1d", show_default=True, help="Also the step. Longer makes a month cheaper."
 )
 def healthy(tasks, months, first, rate, window):
     """Healthy months through the whole engine, with every default alert on."""

@@ -44,7 +44,7 @@ class MultilabelTask(Task[LabelScores]):
     prediction_fields = ("scores",)
     outcome_fields = ("labels",)
     summary_type: type[Any] = MultilabelSummary
-    loss_name = "the number of wrong labels"
+    loss_name = "number of wrong labels"
     loss_is_binary = False
     awaits_stragglers = True
     metric_names: tuple[str, ...] = (

@@ -5,9 +5,10 @@ import json
 import numpy as np
 
 from tests.support.engine import DAY, HOUR, at, outcome, prediction
+from tests.support.labels_and_forecasts import as_events, by_level, forecasts, label_scores
 from tests.support.streams import answers
 
-TASKS = ("binary", "multiclass", "regression", "ranking")
+TASKS = ("binary", "multiclass", "regression", "ranking", "multilabel", "forecast")
 HOURS = 30
 SETTINGS = {
     "step": "15m",
@@ -21,6 +22,15 @@ _ITEMS = list("abcdefgh")
 
 
 def _answers(task, random, count, broken):
+    if task == "multilabel":
+        scores, truth = label_scores(random, count)
+        objects, lists = as_events("abcd", scores, truth ^ broken[:, None])
+        return [{"scores": each} for each in objects], [{"labels": each} for each in lists]
+    if task == "forecast":
+        quantiles, labels, horizons = forecasts(random, count)
+        rows = zip(by_level(quantiles), horizons.tolist(), strict=True)
+        fields = [{"quantiles": each, "horizon": horizon} for each, horizon in rows]
+        return fields, [{"label": label} for label in (labels + 60 * broken).tolist()]
     if task != "ranking":
         fields, labels = answers(task, random, count, broken)
         return fields, [{"label": label} for label in labels]

@@ -13,7 +13,7 @@ def pairs_of(task, labels, **fields):
     payloads = outputs_of(task, **fields).payloads
     stored = msgspec.msgpack.decode(msgspec.msgpack.encode(payloads))
     assert stored == payloads
-    outcomes = task.read_outcomes({"label": labels})
+    outcomes = task.read_outcomes(dict.fromkeys(task.outcome_fields, labels))
     rows = [row for row, outcome in enumerate(outcomes) if not isinstance(outcome, str)]
     return [stored[row] for row in rows], [outcomes[row] for row in rows]
 

@@ -1,6 +1,7 @@
 """One suite for every task and its summary."""
 
 import math
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from detectors import codec
 from detectors.column import Categories
 from detectors.performance.report import Report
 from monitor.tasks.binary import BinaryTask
+from monitor.tasks.forecast import ForecastTask
 from monitor.tasks.multiclass import MulticlassTask
+from monitor.tasks.multilabel import MultilabelTask
 from monitor.tasks.regression import RegressionTask
 from tests.support.tasks import outputs_of, pairs_of, report_of
 
@@ -36,7 +39,29 @@ def regression_pairs(rng, size):
     return pairs_of(RegressionTask(), labels, prediction=predictions)
 
 
-TASKS = {BinaryTask: binary_pairs, MulticlassTask: multiclass_pairs, RegressionTask: regression_pairs}
+def multilabel_pairs(rng, size):
+    scores = [dict(zip("abc", row, strict=True)) for row in rng.beta(0.5, 1, (size, 3)).tolist()]
+    scores[::7], scores[1::11] = [None] * len(scores[::7]), [{}] * len(scores[1::11])
+    labels = [list(compress("abcd", row)) for row in (rng.random((size, 4)) < 0.3).tolist()]
+    return pairs_of(MultilabelTask(), labels, scores=scores)
+
+
+def forecast_pairs(rng, size):
+    labels, *values = rng.standard_cauchy((4, size)).tolist()
+    rows = zip(*values, strict=True)
+    quantiles = [dict(zip(("0.1", "0.5", "0.9")[n % 3 :], row, strict=False)) for n, row in enumerate(rows)]
+    return pairs_of(
+        ForecastTask(), labels, quantiles=quantiles, horizon=rng.choice([1, 2, None], size).tolist()
+    )
+
+
+TASKS = {
+    BinaryTask: binary_pairs,
+    MulticlassTask: multiclass_pairs,
+    RegressionTask: regression_pairs,
+    MultilabelTask: multilabel_pairs,
+    ForecastTask: forecast_pairs,
+}
 every_task = pytest.mark.parametrize("task", [kind() for kind in TASKS], ids=lambda task: type(task).__name__)
 
 
@@ -104,7 +129,9 @@ def test_size_is_bounded(task):
 def test_errors_agree_with_the_summary(task):
     pairs = TASKS[type(task)](np.random.default_rng(0), 200)
     errors, summary = task.errors(*pairs), summarised(task, *pairs)
-    np.testing.assert_array_equal(np.unique(errors.losses, return_counts=True), summary.losses())
+    np.testing.assert_array_equal(
+        np.unique(errors.losses[~np.isnan(errors.losses)], return_counts=True), summary.losses()
+    )
     if errors.confidences is None:
         assert summary.calibration() is None
     else:
@@ -129,7 +156,14 @@ JSON = SCALARS | st.lists(SCALARS, max_size=2) | st.dictionaries(st.text("ab", m
 @given(rows=st.lists(st.tuples(JSON, JSON, JSON), min_size=1, max_size=6))
 def test_any_value_costs_only_itself(task, rows):
     outputs, guesses, labels = map(list, zip(*rows, strict=True))
-    fields = {"score": outputs, "scores": outputs, "prediction": guesses}
+    quantiles = [{"0.1": one, "0.5": other} if other else one for one, other, _ in rows]
+    fields = {
+        "score": outputs,
+        "scores": outputs,
+        "prediction": guesses,
+        "quantiles": quantiles,
+        "horizon": labels,
+    }
     alone = [
         outputs_of(task, **{name: [values[row]] for name, values in fields.items()})
         for row in range(len(rows))
