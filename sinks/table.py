@@ -19,6 +19,7 @@ from sinks.text import printable
 
 _COLUMNS_SHOWN = 15
 _ALERTS_SHOWN = 30
+_PARTS_SHOWN = 24
 _COUNTS = ("predictions", "outcomes", "matched", "duplicates", "rejected", "late", "orphaned")
 _CONFUSION = ("tp", "fp", "fn", "tn")
 
@@ -92,6 +93,7 @@ class Tables:
                 console.print(printable(note), soft_wrap=True)
             for table in (
                 _metrics(view, model),
+                _breakdown(model),
                 _served(model),
                 _drift(model, self._times),
                 _alerts(model, self._times),
@@ -162,6 +164,23 @@ def _metrics(view: ModelSnapshot, model: _Model) -> Table:
         if name not in _CONFUSION
     ]
     return _table(("metric", "whole run", "reference"), rows, numeric=(1, 2))
+
+
+def _breakdown(model: _Model) -> Table:
+    """A forecast's horizons, or a multi-label model's labels, which come without a confusion matrix."""
+    totals = model.totals
+    heading, names = "horizon", ["pairs", "pinball", "coverage", "interval_width"]
+    if not (parts := totals.get("horizons", {})) and "confusion" not in totals:
+        parts, heading = totals.get("classes", {}), "label"
+        names = ["support", "precision", "recall", "f1", "roc_auc"]
+    rows = [
+        (part, f"{figures[names[0]]:,.0f}", *(_number(figures.get(name)) for name in names[1:]))
+        for part, figures in list(parts.items())[:_PARTS_SHOWN]
+    ]
+    table = _table((heading, *names), rows, numeric=range(1, len(names) + 1))
+    if len(parts) > _PARTS_SHOWN:
+        table.caption = f"The first {_PARTS_SHOWN} of {len(parts):,}; --json prints all"
+    return table
 
 
 def _served(model: _Model) -> Table:

@@ -50,7 +50,10 @@ def test_from_the_client_to_the_page_and_the_gauges(tmp_path):
     random = np.random.default_rng(0)
     (scores, truth), (quantiles, labels, horizons) = label_scores(random, 200), forecasts(random, 200)
     names = np.array(["<b>", "law", "art", "sport"])
-    models = {name: {"task": name, "lateness": "0s", "idle_after": "1s", "step": "30m"} for name in ("multilabel", "forecast")}
+    models = {
+        name: {"task": name, "lateness": "0s", "idle_after": "1s", "step": "30m"}
+        for name in ("multilabel", "forecast")
+    }
     with Live(tmp_path, top={"models": models}) as live:
         with (
             Client("multilabel", live.url, TOKEN) as tagger,

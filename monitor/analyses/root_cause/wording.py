@@ -33,7 +33,9 @@ def explanation(
     )
     columns, changed_inputs = shifts, tuple[ColumnShare, ...]()
     if search.subject in ("loss", "calibration"):
-        figure = _Figure(task, calibration=search.subject == "calibration")
+        # A forecast has no scores, so its lost coverage is traced by its loss.
+        has_scores = not task.abilities.predicts_quantiles
+        figure = _Figure(task, calibration=search.subject == "calibration" and has_scores)
         changed_inputs = shifts
         columns = tuple(
             ColumnShare(

@@ -105,11 +105,15 @@ class PerformanceRules:
             return ()
         state.parts = state.parts or self._parts.start()
         update = self._parts.update_trend if trend else self._parts.update
-        return update(state.parts, reading.trials, reading.when) if self._parts.parts else ()
+        causes = update(state.parts, reading.trials, reading.when) if self._parts.parts else ()
+        return tuple(cause for cause in causes if cause.column not in self._settings.never_alert_on)
 
     def part_ratios(self, state: PartsState, alert: str) -> dict[str, float]:
         if self._parts and state.parts and alert == self.parts_alert:
-            return self._parts.ratios(state.parts, self._sensitivity)
+            ratios = self._parts.ratios(state.parts, self._sensitivity)
+            return {
+                name: ratio for name, ratio in ratios.items() if name not in self._settings.never_alert_on
+            }
         return {}
 
     def trends(self, state: RulesState, reading: Reading) -> tuple[Cause, ...]:
