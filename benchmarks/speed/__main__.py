@@ -20,7 +20,7 @@ from tests.support.daemon import COMMAND, read_topic
 from tests.support.programs import free_port
 
 PARTS = ("rivals", "replay", "http", "stored", "models", "features", "events", "soak")
-_SOAK_PER_HOUR = 500
+_SOAK_PER_HOUR = 200
 
 
 class Bench:

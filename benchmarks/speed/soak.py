@@ -16,7 +16,7 @@ _DAYS_IN_A_ROW = 10
 def run(daemon, traffic):
     """Prints what `check` expects, and then the daemon's use for each ten days."""
     report = tidegauge("check", daemon.config_path).stdout
-    print(re.search(r"^ *state .*(\n {8,}.*)*", report, re.MULTILINE)[0], flush=True)
+    print(*re.findall(r"^  (?:state|disk) .*", report, re.MULTILINE), sep="\n", flush=True)
     samples, read = [], 0
     with daemon:
         pid = daemon.process.pid

@@ -19,7 +19,7 @@ from monitor.state.store import Store
 
 _BATCH = 400_000
 _DAYS = 7
-_SHARE_IN_BULK = 0.88
+_SHARE_IN_BULK = 0.94
 # An outcome for an older prediction would come after its horizon, by the end of a run.
 _ANSWERED_DAYS = 5
 

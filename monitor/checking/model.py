@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from monitor.checking.disk import estimate_disk
 from monitor.checking.findings import CheckOutput, as_count, as_list, as_pairs, as_seen, as_size, as_time
 from monitor.checking.versions import differing_versions, of_versions
 from monitor.checking.weights import check_weights
@@ -24,10 +25,10 @@ from monitor.files.corpus import read_column
 from monitor.files.loading import load_table
 from monitor.files.reference import events_per_hour, to_reference
 from monitor.kafka.sample import TopicSample
-from monitor.model.join import BYTES_PER_ENTRY
 from monitor.model.performance.rules import ALERTS, PerformanceRules
 from monitor.reference.data import ReferenceData, Rows
 from monitor.reference.drift import DriftReference
+from monitor.reference.features import FeatureReader
 from monitor.reference.performance import PerformanceReference
 from monitor.state.frame import boxed
 from sinks import blind_spots
@@ -45,6 +46,8 @@ class ModelCheck:
     ) -> None:
         self.report, self.name, self.settings, self.topics = report, name, settings, topics
         self.task = settings.create_task()
+        self.disk_bytes: float | None = None
+        """The estimate that `run` makes, if it can tell the rate of predictions."""
 
     def run(self) -> None:
         can_score = self._can_score()
@@ -60,8 +63,7 @@ class ModelCheck:
             self._outcomes(outcomes, predictions if can_score else None)
         if predictions and outcomes:
             self._ids(set(filter(None, predictions.ids)), set(filter(None, outcomes.ids)))
-        if self.settings.has_outcomes:
-            self._estimate(predictions, reference)
+        self._estimate(predictions, reference)
 
     def _versions(self, events: Events | None, reference: Rows | None) -> Events | None:
         """Check those that have references of their own. Returns the events of the others."""
@@ -284,20 +286,30 @@ class ModelCheck:
         rate, source = events_per_hour(reference.times if reference else None), "the reference"
         if predictions and (sampled := _rate(predictions, self.topics[self.settings.predictions_topic][0])):
             rate, source = sampled, "the sample"
-        if rate:
-            pending = rate * self.settings.outcome_horizon / HOUR
-            entry = BYTES_PER_ENTRY
-            abilities = self.task.abilities
-            is_large = self.task.reads_traffic or abilities.predicts_labels or abilities.predicts_quantiles
-            if is_large and (payloads := self._payloads(predictions)):
-                # An outcome, such as a reference, is taken to be as large as what it judges.
-                entry += 2 * len(msgspec.msgpack.encode(payloads)) // len(payloads)
-            self.report.fact(
-                "state",
-                f"at {rate:,.0f} an hour, as in {source}, {pending:,.0f} predictions wait for up to "
-                f"{format_duration(self.settings.outcome_horizon)}; the join takes up to "
-                f"{as_size(2 * pending * entry)} of disk",
-            )
+        if not rate or self.settings.spark:
+            return
+        settings, more_per_entry = self.settings, 0
+        abilities = self.task.abilities
+        is_large = self.task.reads_traffic or abilities.predicts_labels or abilities.predicts_quantiles
+        if is_large and (payloads := self._payloads(predictions)):
+            # An outcome, such as a reference, is taken to be as large as what it judges.
+            more_per_entry = 2 * len(msgspec.msgpack.encode(payloads)) // len(payloads)
+        use = estimate_disk(settings, rate, self._typical_columns(predictions, reference), more_per_entry)
+        self.disk_bytes = use.join + use.history
+        self.report.fact(
+            "state",
+            f"at {rate:,.0f} an hour, as in {source}, it grows to about {as_size(self.disk_bytes)} of disk: "
+            f"{as_size(use.join)} for the join, where ids wait for {format_duration(settings.id_horizon)}, "
+            f"and {as_size(use.history)} for {format_duration(settings.history)} of history"
+            + "; segments add to that"
+            * bool(settings.segments),
+        )
+
+    def _typical_columns(self, predictions: Events | None, reference: Rows | None) -> dict[str, Array]:
+        if reference or not predictions:
+            return reference.features | reference.outputs if reference else {}
+        features = FeatureReader(self.settings).read(predictions.features).watched
+        return features | self.task.read_predictions(predictions.fields).columns
 
 
 def _rate(events: Events, sample: TopicSample) -> float | None:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
+from monitor.checking.disk import STORE_BYTES
 from monitor.checking.endpoints import check_endpoints
-from monitor.checking.findings import CheckOutput, as_count, as_seen
+from monitor.checking.findings import CheckOutput, as_count, as_seen, as_size
 from monitor.checking.model import ModelCheck
 from monitor.checking.posting import check_posting
 from monitor.common.errors import InputError, ServiceError
@@ -52,10 +53,19 @@ def check(path: Path, offline: bool, timeout: float) -> None:
                     report.warning("it does not exist, or may not be read; `run` would wait for it")
     except ServiceError as error:
         outage = error
+    estimates = []
     for name, settings in config.models.items():
         report.heading(f"model {name} ({settings.task})")
-        ModelCheck(report, name, settings, topics).run()
+        model = ModelCheck(report, name, settings, topics)
+        model.run()
+        estimates += [model.disk_bytes] if model.disk_bytes else []
         check_endpoints(report, settings)
+    if estimates:
+        report.heading(f"state_dir {config.state_dir}")
+        size = as_size(sum(estimates) + STORE_BYTES)
+        which = as_count(len(estimates), "model")
+        which += f" of {len(config.models)}" * (len(estimates) < len(config.models))
+        report.fact("disk", f"about {size} for {which} and the store's own files; keep as much again free")
     if report.errors:
         unsampled = [f"the topics were not checked: {outage}"] if outage else []
         raise InputError("\n".join(map(printable, report.errors + unsampled)))

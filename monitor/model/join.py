@@ -18,8 +18,6 @@ from monitor.common.limits import MAX_OUTCOMES_OF_AN_ID, MAX_VERSIONS_OF_AN_ID
 from monitor.model.entries import EntriesState, Entry, StoredOutcome, StoredPrediction
 from monitor.tasks.interface import Outcome, Payload
 
-# On disk, for a matched binary or regression prediction.
-BYTES_PER_ENTRY = 70
 _TIME = itemgetter(0)
 
 Pair: TypeAlias = tuple[int, int, int, str, Payload, Outcome, int, bool, int, Any]

@@ -15,6 +15,11 @@ _FEWEST_IN_BLOCK = 3
 _MERGED_AT_ONCE = 32
 
 
+def block_spans(window: int) -> list[int]:
+    """The lengths of the blocks that windows of this length are merged into."""
+    return [span for span in SPANS if span >= _FEWEST_IN_BLOCK * window]
+
+
 class Rollups(Generic[S]):
     """Merges the summaries of any period. They are kept elsewhere, keyed by the starts of their windows.
 
@@ -33,7 +38,7 @@ class Rollups(Generic[S]):
     ) -> None:
         # A block's key is its start plus its level, which is unique since starts are whole minutes.
         self._blocks: TimeTable[S] = TimeTable(space, kind)
-        self._levels = [level for level, span in enumerate(SPANS) if span >= _FEWEST_IN_BLOCK * window]
+        self._levels = list(map(SPANS.index, block_spans(window)))
         self._merge, self._keys, self._read = merge, keys, read
         self._sealed = BEFORE_TIME
 

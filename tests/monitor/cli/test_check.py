@@ -59,7 +59,7 @@ def test_offline_describes_the_reference(run, nowhere):
         "100 rows, 100 labelled, 2025-01-01T00:00:00Z to 2025-01-01T01:39:00Z",
         "covers less than a week",
         "never_alert_on names columns that the reference lacks: rain\n",
-        "at 60 an hour, as in the reference, 10,080 predictions",
+        "at 60 an hour, as in the reference, it grows to about",
     ):
         assert text in result.stdout
 
@@ -85,7 +85,7 @@ def test_healthy_topics_are_shown_as_read_and_nothing_changes(sampled, broker, t
         "id='req-19', score=0.5",
         "city='Oslo', km=1",
         "5 of 5 outcome ids are among the sampled predictions",
-        "at 3,600 an hour, as in the sample, 604,800 predictions",
+        "at 3,600 an hour, as in the sample, it grows to about",
         "is valid, with 1 warning",
     ):
         assert text in result.stdout
