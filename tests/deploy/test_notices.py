@@ -1,4 +1,6 @@
+import re
 from importlib.metadata import distribution
+from pathlib import Path
 
 from deploy.notices import notices
 
@@ -11,3 +13,11 @@ def test_each_dependency_has_its_licence_and_its_text():
         assert "LGPL" in notice.splitlines()[2]
         assert "GNU LESSER GENERAL PUBLIC LICENSE" in notice
         assert "https://" in notice.partition("---")[0]
+
+
+def test_what_the_otlp_extra_puts_in_the_image_is_pinned_and_has_its_text():
+    root = Path(__file__).parents[2]
+    assert re.search(r'"\.\[[\w,]*\botlp\b', (root / "deploy/Dockerfile").read_text())
+    for name in ("opentelemetry-proto", "googleapis-common-protos", "protobuf"):
+        assert re.search(f"^{name}==", (root / "constraints.txt").read_text(), re.MULTILINE)
+        assert len(notices([distribution(name)]).partition("\n--- ")[2]) > 1000

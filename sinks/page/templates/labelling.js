@@ -1,7 +1,7 @@
 // Working through the review queue. A case's content is only ever written as text.
 (() => {
   const MOST_REMEMBERED = 50;
-  let dialog, route, offer, later, earlier, answered, busy;
+  let dialog, route, offer, later, earlier, answered, waiting, busy;
   const part = (name) => dialog.querySelector(`[data-part=${name}]`);
   const command = (name) => dialog.querySelector(`[data-do=${name}]`);
   const field = (name) => dialog.querySelector(`[name=${name}]`);
@@ -84,7 +84,7 @@
     part("case").hidden = part("question").hidden = false;
     command("back").disabled = !earlier.length;
     command("skip").firstChild.textContent = offer.case ? "Skip" : "Look again";
-    part("progress").textContent = `${answered.size} answered · ${offer.waiting.toLocaleString("en")} waiting`;
+    part("progress").textContent = `${answered.size} answered · ${waiting.toLocaleString("en")} waiting`;
     if (offer.case) showCase(offer.case);
     else {
       delete part("case").dataset.id;
@@ -97,7 +97,8 @@
 
   async function advance() {
     const only = field("only").value;
-    const next = later.pop() ?? (await post(`/next${only && `?only=${only}`}`));
+    let next = later.pop();
+    if (!next) waiting = (next = await post(`/next${only && `?only=${only}`}`)).waiting;
     if (offer?.case) earlier = [...earlier, offer].slice(-MOST_REMEMBERED);
     show(next);
   }
@@ -121,6 +122,7 @@
     if (!answer || !Object.keys(answer).length) return;
     alone(async () => {
       offer.case = await post("/answers", { id: offer.case.id, answer });
+      waiting -= !answered.has(offer.case.id);
       answered.add(offer.case.id);
       say(`Saved ${choice ? `“${choice.lastChild.textContent}”` : "the answer"} for ${offer.case.id}.`);
       await advance();
