@@ -1,7 +1,7 @@
 """What the page asks about a case, which follows from the kind of model."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel, Field
 
@@ -9,6 +9,7 @@ from monitor.analyses.review.queue import QueuedCase
 from monitor.common.values import canonical_text, to_numbers
 from monitor.config.model import ModelSettings
 from monitor.tasks.interface import Task
+from monitor.tasks.ranking import RankingKeys
 
 _KEYS = "1234567890"
 
@@ -20,13 +21,17 @@ class Choice(BaseModel):
 
 
 class Question(BaseModel):
-    field: str = Field("label", description="The outcome's field that takes the answer.")
+    field: str = Field(default="label", description="The outcome's field that takes the answer.")
     text: str = Field(description="The question in words.")
-    choices: list[Choice] = Field([], description="The answers to offer.")
-    several: bool = Field(False, description="Whether the answer is a list of any number of them.")
-    grade: float | None = Field(None, description="If set, send each choice with this grade, or with 0.")
-    typed: Literal["number", "text"] | None = Field(None, description="What may be typed in their place.")
-    editable: str | None = Field(None, description="A text whose correction may be sent as `edited`.")
+    choices: list[Choice] = Field(default=[], description="The answers to offer.")
+    several: bool = Field(default=False, description="Whether the answer is a list of any number of them.")
+    grade: float | None = Field(
+        default=None, description="If set, send each choice with this grade, or with 0."
+    )
+    typed: Literal["number", "text"] | None = Field(
+        default=None, description="What may be typed in their place."
+    )
+    editable: str | None = Field(default=None, description="A text whose correction may be sent as `edited`.")
 
 
 def question_about(case: QueuedCase, task: Task, settings: ModelSettings) -> Question:
@@ -38,14 +43,14 @@ def question_about(case: QueuedCase, task: Task, settings: ModelSettings) -> Que
         choices, text = stated or _classes(content), "Which labels apply?"
         return Question(field="labels", text=text, choices=choices, several=True, typed="text")
     if "relevance" in task.outcome_fields:
-        ranking = content.get("ranking")
-        items = ranking[: settings.k] if isinstance(ranking, list) else []
+        ranking, keys = content.get("ranking"), cast(RankingKeys, settings)
+        items = ranking[: keys.k] if isinstance(ranking, list) else []
         return Question(
             field="relevance",
             text="Which items are relevant?",
             choices=_choices(list(dict.fromkeys(filter(None, map(canonical_text, items)))), in_order=True),
             several=True,
-            grade=settings.min_grade,
+            grade=keys.min_grade,
             typed="text",
         )
     if abilities.has_threshold:

@@ -1,7 +1,7 @@
 """OpenInference's conventions. They flatten lists into names like `llm.input_messages.0.message.role`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from monitor.events.mapping.paths import opened
 from monitor.events.otlp.genai import EVALUATION
@@ -76,7 +76,7 @@ def _content(message: Attributes) -> Any:
     return "".join(texts) if texts else message.get("message.content")
 
 
-def _is_text(value: Any) -> bool:
+def _is_text(value: Any) -> TypeGuard[str]:
     return isinstance(value, str) and value != _REDACTED
 
 
