@@ -8,6 +8,11 @@ Part: TypeAlias = tuple[str, str]
 """The column that an alert names, and the measure: `("label=cat", "recall")`."""
 
 
+def names_a_part(column: str) -> bool:
+    """An alert may name such a column, although no table has it."""
+    return column == "coverage" or column.startswith(("label=", "horizon="))
+
+
 class Trials(NamedTuple):
     """Each array has a value for each entry. An entry is one trial, or all of a part's trials added up."""
 

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from detectors.column import Array
+from detectors.performance.trials import names_a_part
 from monitor.checking.disk import estimate_disk
 from monitor.checking.findings import CheckOutput, as_count, as_list, as_pairs, as_seen, as_size, as_time
 from monitor.checking.versions import differing_versions, of_versions
@@ -153,7 +154,7 @@ class ModelCheck:
         known = set(map(fold_name, [*others, *with_parts(vectors), *rows.outputs]))
         watched = chain.from_iterable(threshold.columns or () for threshold in settings.thresholds)
         for key, named in (("never_alert_on", settings.never_alert_on), ("thresholds", watched)):
-            if unknown := [name for name in named if fold_name(name) not in known]:
+            if unknown := [name for name in named if fold_name(name) not in known and not names_a_part(name)]:
                 report.warning(f"{key} names columns that the reference lacks: {as_list(unknown)}")
         return rows
 

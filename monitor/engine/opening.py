@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import filterfalse
 
 import structlog
 
+from detectors.performance.trials import names_a_part
 from monitor.common.errors import InputError
 from monitor.config.analyses.registry import ANALYSES
 from monitor.config.model import ModelSettings
@@ -184,9 +186,8 @@ def _update_own_reference(model: ModelMonitor, now: int, private: PrivateColumns
         if inputs.rule.warning:
             log.warning(inputs.rule.warning, model=model.name)
         named = {column for threshold in model.settings.thresholds for column in threshold.columns or ()}
-        if unknown := sorted(
-            named.union(model.settings.never_alert_on, model.settings.private) - {*inputs.grid.kinds, LABEL}
-        ):
+        named.update(filterfalse(names_a_part, model.settings.never_alert_on), model.settings.private)
+        if unknown := sorted(named - {*inputs.grid.kinds, LABEL}):
             log.warning(
                 "the config names columns that the reference lacks", model=model.name, columns=unknown
             )

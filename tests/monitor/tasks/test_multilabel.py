@@ -19,6 +19,7 @@ def summary_of(scores, labels, task=TASK):
     return task.summarise(payloads, task.read_outcomes({"labels": labels}), np.ones(len(labels), np.int64))
 
 
+@pytest.mark.slow
 def test_a_thousand_labels_equal_scikit_learn_in_bounded_space():
     scores, truth = label_scores(np.random.default_rng(0), 60, 1000)
     truth[:, 7], scores[:, 7] = False, 0.01  # never true and never predicted
@@ -90,20 +91,23 @@ def test_figures_are_exact_with_corrections_and_restarts(tmp_path, weighted):
     assert sorted(totals["classes"]) == list("abcd")
 
 
-def test_one_label_of_many_that_is_never_predicted_is_named(tmp_path):
+@pytest.mark.parametrize("silenced", [[], pytest.param(["label=t17"], marks=pytest.mark.slow)])
+def test_one_label_of_many_that_is_never_predicted_is_named(tmp_path, silenced):
     random, names = np.random.default_rng(4), [f"t{n}" for n in range(60)]
     scores, truth = label_scores(random, 2000, 60)
     times = np.append(np.linspace(-8 * DAY, -1, 1000), np.linspace(0, 20 * HOUR, 1000)).round()
     scores[times >= 10 * HOUR, 17] = 0
     objects, lists = as_events(names, scores, truth)
     columns = {"timestamp": list(map(at, times[:1000])), "scores": objects[:1000], "labels": lists[:1000]}
-    bench = Bench(tmp_path, task="multilabel", reference=write_reference(tmp_path, **columns), step="1h")
+    reference = write_reference(tmp_path, **columns)
+    bench = Bench(tmp_path, task="multilabel", reference=reference, step="1h", never_alert_on=silenced)
     rows = range(1000, 2000)
     bench.play(
         [prediction(n, times[n], scores=objects[n]) for n in rows],
         [outcome(n, times[n] + 60, labels=lists[n]) for n in rows],
     ).restart().finish()
-    [alert] = bench.lines("alert", state="firing")
-    assert alert["name"] == "performance"
-    assert alert["summary"].startswith("label=t17: recall is ")
-    assert at(10 * HOUR) < alert["time"] < at(18 * HOUR)
+    alerts = bench.lines("alert", state="firing")
+    assert [alert["name"] for alert in alerts] == ([] if silenced else ["performance"])
+    for alert in alerts:
+        assert alert["summary"].startswith("label=t17: recall is ")
+        assert at(10 * HOUR) < alert["time"] < at(18 * HOUR)
