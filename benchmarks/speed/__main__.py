@@ -21,6 +21,7 @@ from tests.support.programs import free_port
 
 PARTS = ("rivals", "replay", "http", "stored", "models", "features", "events", "soak")
 _SOAK_PER_HOUR = 200
+_SMALL_STATE = 500_000
 
 
 class Bench:
@@ -59,12 +60,10 @@ class Bench:
     def with_stored(self, traffic, size):
         """Outcomes for predictions that are among `size` stored ones."""
         traffic = replace(traffic, stored=size)
-        store = stored.fill(self.daemon(traffic), size, traffic.predictions)
+        store = stored.fill(self.daemon(traffic), size, max(_SMALL_STATE, traffic.predictions))
         _show(f"{size:,} stored", traffic.events, self.tidegauge(traffic, store=store))
-        if size > traffic.predictions:
+        if size > max(_SMALL_STATE, traffic.predictions):
             _show("  cold page cache", traffic.events, self.tidegauge(traffic, store=store, cold=True))
-            own_pace = replace(traffic, per_hour=size // (7 * 24))
-            _show("  at the pace that fills it", traffic.events, self.tidegauge(own_pace, store=store))
         shutil.rmtree(store)
 
     def http(self, traffic, size):
@@ -143,8 +142,7 @@ def main(parts, predictions, sizes, checkout):
             _show("tidegauge replay", base.events, bench.replay(base))
         for size in (5_000, 1_000, 100) if "http" in parts else ():
             _show(f"HTTP, {size:,} a request", base.events, bench.http(base, size))
-        # The first holds only the predictions that get an outcome, and is the small state to compare with.
-        for size in (predictions, *sizes) if "stored" in parts else ():
+        for size in (max(_SMALL_STATE, predictions), *sizes) if "stored" in parts else ():
             bench.with_stored(base, size)
         for name, traffic in (variations[part] for part in parts if part in variations):
             if traffic.models > 1:
