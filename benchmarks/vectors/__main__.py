@@ -13,7 +13,7 @@ from benchmarks.vectors.traffic import SUBJECTS, Embeddings, alerts_of
 from detectors.alerting.timeline import DAY, HOUR
 from monitor.common.logs import configure_logs
 
-_DIMENSIONS, _RATES = (16, 64, 16, 384, 64, 16, 64), (20, 50, 100)
+_DIMENSIONS, _RATES = (16, 64, 16, 384, 64, 16, 64), (10, 20, 50)
 
 
 def _some(share, change):
@@ -79,13 +79,14 @@ def healthy(months, first):
         for alert in alerts:
             print(f"  seed {seed}:", *map(alert.get, ("time", "severity", "name", "summary")), flush=True)
         counts.update({alert["severity"] for alert in alerts})
-    print(f"Of {months} months, {counts['critical']} had a critical alert and {counts['warning']} a warning")
+        found = f"{counts['critical']} had a critical alert and {counts['warning']} a warning"
+        print(f"Of {seed + 1 - first} months, {found}", flush=True)
 
 
 @main.command()
-@click.option("--runs", default=10, show_default=True)
+@click.option("--runs", default=5, show_default=True)
 @click.option("--dimensions", default=64, show_default=True)
-@click.option("--rate", default=100, show_default=True, help="Predictions an hour.")
+@click.option("--rate", default=50, show_default=True, help="Predictions an hour.")
 def breaks(runs, dimensions, rate):
     """Each break begins on the stream's third day, and lasts for a day."""
     print("| Break | Caught | Median delay | Critical | Median delay |\n|---|---|---|---|---|")
@@ -104,7 +105,7 @@ def breaks(runs, dimensions, rate):
 @main.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("cache", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--runs", default=10, show_default=True)
+@click.option("--runs", default=3, show_default=True)
 def real(data, cache, runs):
     """DATA holds the folders translation and summaries. Their embeddings are kept in CACHE."""
     translations, summaries = texts.embed(data, cache)
