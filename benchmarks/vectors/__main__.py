@@ -9,8 +9,9 @@ import click
 import numpy as np
 
 from benchmarks.vectors import texts
+from benchmarks.vectors.rules import Rules
 from benchmarks.vectors.traffic import SUBJECTS, Embeddings, alerts_of
-from detectors.alerting.timeline import DAY, HOUR
+from detectors.alerting.timeline import DAY, HOUR, MINUTE
 from monitor.common.logs import configure_logs
 
 _DIMENSIONS, _RATES = (16, 64, 16, 384, 64, 16, 64), (10, 20, 50)
@@ -70,14 +71,18 @@ def _cost(_):
 @main.command()
 @click.option("--months", default=100, show_default=True)
 @click.option("--first", default=0, show_default=True, help="The first month's seed.")
-def healthy(months, first):
+@click.option("--engine", is_flag=True, help="Run the whole engine, and not only the two rules.")
+def healthy(months, first, engine):
     """Months without a break, each after a reference of 14 days."""
     counts = Counter()
     for seed in range(first, first + months):
         _, reference, vectors, times = _with_reference(seed, _DIMENSIONS[seed % 7], _RATES[seed % 3], 30)
-        alerts = alerts_of(*reference, vectors, times, window="1d", step="1h")
+        if engine:
+            alerts = alerts_of(*reference, vectors, times, window="1d", step="1h")
+        else:
+            alerts = Rules(*reference).alerts(vectors, times, 30 * DAY, HOUR)
         for alert in alerts:
-            print(f"  seed {seed}:", *map(alert.get, ("time", "severity", "name", "summary")), flush=True)
+            print(f"  seed {seed}:", *map(alert.get, ("hours", "severity", "summary")), flush=True)
         counts.update({alert["severity"] for alert in alerts})
         found = f"{counts['critical']} had a critical alert and {counts['warning']} a warning"
         print(f"Of {seed + 1 - first} months, {found}", flush=True)
@@ -89,23 +94,26 @@ def healthy(months, first):
 @click.option("--rate", default=50, show_default=True, help="Predictions an hour.")
 def breaks(runs, dimensions, rate):
     """Each break begins on the stream's third day, and lasts for a day."""
+    found = {title: [] for title in BREAKS}
+    for seed in range(runs):
+        traffic, reference, vectors, times = _with_reference(seed, dimensions, rate, 4)
+        start = 48 + 7 * seed % 24
+        first, stop = times.searchsorted([start * HOUR, (start + 24) * HOUR])
+        rules = Rules(*reference)
+        assert not rules.alerts(vectors[:first], times[:first], start * HOUR, HOUR)
+        for title, change in BREAKS.items():
+            broken = change(vectors[first:stop], traffic)
+            alerts = rules.branch().alerts(broken, times[first:stop], (start + 24) * HOUR, 5 * MINUTE)
+            found[title].append([alert | {"hours": alert["hours"] - start} for alert in alerts])
     print("| Break | Caught | Median delay | Critical | Median delay |\n|---|---|---|---|---|")
-    for title, change in BREAKS.items():
-        found = []
-        for seed in range(runs):
-            traffic, reference, vectors, times = _with_reference(seed, dimensions, rate, 4)
-            start = 48 + 7 * seed % 24
-            first, stop = times.searchsorted([start * HOUR, (start + 24) * HOUR])
-            stream = [*vectors[:first], *change(vectors[first:stop], traffic)]
-            alerts = alerts_of(*reference, stream, times[:stop], root_cause=False)
-            found.append([alert | {"hours": alert["hours"] - start} for alert in alerts])
-        print(f"| {title} | {_delays(found, 0)} |", flush=True)
+    for title, alerts in found.items():
+        print(f"| {title} | {_delays(alerts, 0)} |")
 
 
 @main.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("cache", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--runs", default=3, show_default=True)
+@click.option("--runs", default=2, show_default=True)
 def real(data, cache, runs):
     """DATA holds the folders translation and summaries. Their embeddings are kept in CACHE."""
     translations, summaries = texts.embed(data, cache)

@@ -148,9 +148,14 @@ def cell(value: object) -> str:
 
     >>> cell(1519221.0), cell(0.123456789), cell(None), cell("a")
     ('1519221', '0.12345679', '–', 'a')
+    >>> cell([0.12345] * 384)
+    '[0.123, 0.123, 0.123, …] (384 dimensions)'
     """  # noqa: RUF002
     if value is None:
         return ABSENT
+    if isinstance(value, list) and len(value) > 3 and all(type(each) is float for each in value):
+        first = ", ".join(f"{each:.3g}" for each in value[:3])
+        return f"[{first}, \N{HORIZONTAL ELLIPSIS}] ({len(value):,} dimensions)"
     text = f"{value:.8g}" if isinstance(value, float) else str(value)
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "\N{HORIZONTAL ELLIPSIS}"
 
