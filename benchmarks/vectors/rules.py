@@ -1,4 +1,4 @@
-"""The two rules that judge a vector feature, without the engine around them, which costs several times more."""
+"""The two rules that judge a vector feature, without the costly engine around them."""
 
 from copy import deepcopy
 
