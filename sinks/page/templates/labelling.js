@@ -58,7 +58,7 @@
     const chosen = before.constructor === Object ? Object.keys(before).filter((item) => before[item]) : [before].flat();
     part("question").querySelector("h4").textContent = text;
     part("choices").replaceChildren(...choices.map(({ value, title, key }) => {
-      const button = element("button", key ? [element("kbd", [key]), " ", title] : [title], { type: "button", value });
+      const button = element("button", key && key !== title ? [element("kbd", [key]), " ", title] : [title], { type: "button", value });
       Object.assign(button.dataset, { do: "choose", digit: key });
       return Object.assign(button, { ariaPressed: chosen.includes(value) });
     }));
