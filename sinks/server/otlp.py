@@ -18,7 +18,7 @@ def failure(kind: str, status: int, text: str, headers: Mapping[str, str] | None
     """A `google.rpc.Status`. It is JSON if Protobuf is not installed, which is then what it says."""
     if kind == PROTOBUF:
         try:
-            from google.rpc.status_pb2 import Status
+            from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
         except ImportError:
             pass
         else:

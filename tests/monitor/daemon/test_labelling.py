@@ -75,7 +75,7 @@ def test_answers_to_the_worst_cases_are_kept_but_stay_out_of_the_figures(tmp_pat
     review = {"on_page": True, "random_share": 0.3, "worst_per_window": 2, "other_outcomes": other_outcomes}
     with Live(tmp_path, review=review, idle_after="1s") as live:
         live.post("predictions", scored(range(20)) + scored("xyz", 2 * HOUR))
-        wait_for(lambda: live.latest().models[0].analyses["review"].sent_worst, "the window to close", 40)
+        wait_for(lambda: live.latest().models[0].analyses["review"].sent_worst, "the window to close")
         names = offered(live, 2, "?only=worst") + offered(live, 1, "?only=random")
         assert [answer(live, name, label=0).json["review"] for name in names] == ["worst", "worst", "random"]
         assert (live.counts().outcomes, live.counts().matched) == (3, 1)
@@ -118,7 +118,7 @@ def test_the_queue_is_bounded_in_number_size_and_age(tmp_path, monkeypatch):
         assert (view(live).waiting, view(live).dropped) == (3, 2)
         assert answer(live, "a", label=1).status == 200, "the case on someone's screen is spared"
         live.post("predictions", scored("x", 8 * DAY) * 3)
-        wait_for(lambda: view(live).dropped > 2, "the horizon to pass", 40)
+        wait_for(lambda: view(live).dropped > 2, "the horizon to pass")
         assert answer(live, "d", label=1).status == 404
         assert (view(live).waiting, view(live).dropped) == (1, 4)
         assert "é".encode() * 100 not in stored(live)
