@@ -106,12 +106,14 @@ class GroupRecogniser:
 
     def _quantiles(self) -> str | Group | None:
         free = self._free(self._table)
-        has_output = self._has("score", "scores", "prediction")
-        if name := find_column(free, "quantiles"):
+        name, groups = find_column(free, "quantiles"), list(quantile_groups(free).values())
+        if not name and not groups:
+            return None
+        has_output = self._has("score", "scores", "prediction", "ranking", "text") or any(self._scores())
+        if name:
             keys = split_column(self._head, name, parse_printed)
             if self._task or (keys and (not has_output or all(map(parse_level, keys)))):
                 return name
-        groups = list(quantile_groups(free).values())
         fitting = [group for group in groups if self._is_interval(group)] or (groups if self._task else [])
         if has_output and not self._task:
             fitting = [group for group in fitting if self._is_output(group)]
@@ -216,7 +218,8 @@ class GroupRecogniser:
 
     def _stands_alone(self, scores: str | Group) -> bool:
         """Probabilities that are the table's only output, and do not add up to 1 as those of classes do."""
-        if self._has("prediction", "label") or (isinstance(scores, dict) and self._has("score")):
+        others = ("prediction", "label", "ranking", "text", *(["score"] if isinstance(scores, dict) else []))
+        if self._has(*others):
             return False
         if isinstance(scores, dict):
             numbers = self._numbers(scores)

@@ -174,6 +174,15 @@ def test_tables_of_other_tasks_keep_their_columns(tmp_path):
     assert (model["task"], model["columns"]) == ("multiclass", {"label": "labels"})
 
 
+def test_percentiles_beside_any_other_output_are_features(tmp_path):
+    percentiles = spread("latency_p{}", QUANTILES, (10, 50, 90))
+    shares = spread("prob_{}", (SCORES + 0.01) / (SCORES + 0.01).sum(axis=1, keepdims=True))
+    outputs = {"multiclass": shares, "ranking": {"ranking": [["a", "b"]] * ROWS}, "text": {"text": "Yes"}}
+    for task, columns in outputs.items():
+        model = drafted(saved(tmp_path, percentiles | columns, "jsonl"))
+        assert (model["task"], model["features"].keys() >= percentiles.keys()) == (task, True)
+
+
 def test_a_forecaster_may_take_its_horizon_as_a_feature_too(tmp_path):
     found = totals(saved(tmp_path, *FORECAST["q"]), features={"horizon": "numeric"}, segments=["horizon"])
     assert list(found["horizons"]) == ["1", "2", "3"]
