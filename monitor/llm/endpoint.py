@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from http.client import HTTPException, HTTPResponse
 from threading import Event
 from typing import Annotated, Any, NamedTuple, TypeAlias
-from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
+from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request, UnknownHandler
 
 import msgspec
 
@@ -87,15 +87,13 @@ class Endpoint:
         self._closed = Event()
         self._headers()
         try:
-            is_tls = settings.ca or settings.url.lower().startswith("https")
-            tls = ssl.create_default_context(cafile=settings.ca) if is_tls else None
+            tls = ssl.create_default_context(cafile=settings.ca) if settings.ca else None
         except OSError as error:
             raise InputError(f"cannot read the certificates in {settings.ca}: {error.strerror}") from None
         # With no handler for redirects, the key and the texts go to the configured address only.
         self._opener = OpenerDirector()
-        for handler in (ProxyHandler(), HTTPSHandler(context=tls) if tls else None, HTTPHandler()):
-            if handler is not None:
-                self._opener.add_handler(handler)
+        for handler in (ProxyHandler(), HTTPHandler(), HTTPSHandler(context=tls), UnknownHandler()):
+            self._opener.add_handler(handler)
 
     def ask(self, messages: Sequence[Message], max_tokens: int, deadline: float, **more: Any) -> Completion:
         """Blocks until `deadline`, on the monotonic clock. Raises `EndpointError` or `OverBudget`."""

@@ -35,7 +35,7 @@ def _typos(prompt: Prompt, random: Random) -> str:
     chosen = sorted(found, key=lambda _: random.random())[: 1 + len(found) // _WORDS_PER_TYPO]
     for word in sorted(chosen, key=lambda word: -word.start()):
         at = word.start() + 1 + _pick(random, len(word[0]) - 3)
-        this, after = text[at : at + 2]
+        this, after = text[at], text[at + 1]
         slips = [after, this + this + after, after + this][: 2 if this == after else 3]
         text = text[:at] + slips[_pick(random, len(slips))] + text[at + 2 :]
     return text

@@ -34,13 +34,15 @@ def data_of(request):
 class ChatServer:
     """It gives the replies of `script` in turn, and then those of `answer`: each a text or a `Raw`."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.script, self.answer = [], lambda request: "Yes."
         self.requests, self.headers, self.paths = [], [], []
         self.released = Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.chat = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self._server.server_port}/v1"
         self.endpoint = {"url": self.url, "model": "small"}
         Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 

@@ -1,7 +1,10 @@
+import ssl
 import time
+from contextlib import closing
 from email.utils import formatdate
 
 import pytest
+import trustme
 from pydantic import ValidationError
 
 from monitor.common.errors import InputError
@@ -9,7 +12,7 @@ from monitor.config.endpoint import BudgetSettings, EndpointSettings
 from monitor.llm import budget as budgets
 from monitor.llm.budget import Budget, OverBudget
 from monitor.llm.endpoint import ATTEMPTS, Endpoint, EndpointError, Unavailable, Unreadable
-from tests.support.chat import Raw, completion
+from tests.support.chat import ChatServer, Raw, completion
 
 
 def open_endpoint(chat, budget=None, **more):
@@ -111,6 +114,18 @@ def test_a_slow_reply_ends_at_the_deadline_and_is_still_charged(chat, drips):
     with pytest.raises(Unavailable, match="within the timeout"):
         ask(open_endpoint(chat, budget := Budget(BudgetSettings())), 0.3)
     assert (budget.spending.calls, budget.spending.tokens) == (1, 10)
+
+
+def test_a_certificate_is_trusted_only_with_its_authority(tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with closing(ChatServer(tls)) as chat:
+        with pytest.raises(Unavailable, match="not trusted"):
+            ask(open_endpoint(chat))
+        assert ask(open_endpoint(chat, ca=tmp_path / "ca.pem")) == "Yes."
+        with pytest.raises(InputError, match="cannot read the certificates"):
+            open_endpoint(chat, ca=tmp_path / "absent.pem")
 
 
 def test_a_server_that_has_stopped_cannot_be_reached(chat):
