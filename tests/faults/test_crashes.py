@@ -4,8 +4,10 @@ import random
 import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.campaign import KILLS, MODELS, SIDES, closing_events, events
+from tests.support.campaign_steps import BusyRun
 from tests.support.daemon import COMMAND, replay
 from tests.support.engine import assert_same, by_id
 
@@ -36,21 +38,32 @@ def test_the_undisturbed_run_equals_a_replay(undisturbed, run, tmp_path):
             assert undisturbed.figures[series] == totals[name]
 
 
-def test_kills_at_random_moments(undisturbed, run):
-    moments, counted = random.Random(os.environ.get("TIDEGAUGE_SEED", "0")), 0
-    for kill in range(1, KILLS + 1):
-        run.feed(0.95 * kill / KILLS)
-        if moments.random() < 0.15:
-            run.daemon.spawn()
-            time.sleep(moments.uniform(0, 2))
-        else:
+def test_kills_at_random_moments(undisturbed, broker, tmp_path):
+    moments, counted, start_seconds = random.Random(os.environ.get("TIDEGAUGE_SEED", "0")), 0, 0
+    with ThreadPoolExecutor(1) as client, BusyRun(broker, tmp_path) as run:
+        for kill in range(1, KILLS + 1):
+            run.feed(0.95 * kill / KILLS)
+            began = time.monotonic()
+            if start_seconds and moments.random() < 0.15:
+                run.daemon.spawn()
+                time.sleep(moments.uniform(0, start_seconds))
+                run.daemon.kill()
+                continue
             run.daemon.start()
-            time.sleep(moments.uniform(0, 0.8))
+            start_seconds = time.monotonic() - began
+            run.assert_answered_steps_survived()
             assert run.figure("predictions_total") >= counted
+            run.add_round()
+            steps = client.submit(run.take_steps)
+            time.sleep(
+                moments.uniform(0, 1 + start_seconds)
+            )  # A slow machine also needs longer for the steps.
             counted = run.figure("predictions_total")
-        run.daemon.kill()
-    run.daemon.start()
-    run.finish().assert_equals(undisturbed)
+            run.daemon.kill()
+            steps.result()
+        print(f"Between the kills, steps done: {dict(run.done)}; cut short: {dict(run.interrupted)}")
+        run.daemon.start()
+        run.finish().assert_equals(undisturbed)
 
 
 def test_a_kill_after_each_step_of_the_commit(undisturbed, run):

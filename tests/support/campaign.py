@@ -48,6 +48,9 @@ class Ending(NamedTuple):
 
 
 class Run:
+    models = tuple(MODELS)
+    """Those that get the closing events."""
+
     def __init__(self, broker, folder, command=COMMAND, partitions=PARTITIONS, create_output=True):
         self.broker, self.partitions, self._fed, self._closed = broker, partitions, 0, False
         self.topics = {side: f"{side}-{uuid.uuid4().hex[:8]}" for side in (*SIDES, "output")}
@@ -96,7 +99,9 @@ class Run:
             self.send(closing_events())
             self._closed = True
         marks = [
-            (f"{side}watermark_timestamp_seconds", model) for side in ("", "outcome_") for model in MODELS
+            (f"{side}watermark_timestamp_seconds", model)
+            for side in ("", "outcome_")
+            for model in self.models
         ]
         self.daemon.wait_for(
             lambda: all((self.figure(name, model=model) or 0) >= START + 3 * DAY for name, model in marks),
