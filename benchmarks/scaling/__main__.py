@@ -59,33 +59,57 @@ class Bench:
         shutil.rmtree(daemon.folder)
         return seconds, size
 
-    def compare(self, title, traffic, settings, batch_events):
+    def compare(self, title, traffic, settings, batch_events, checkout, brief):
         topics = self.sent(traffic)
-        single = self.alone(topics, settings, "matched_total", traffic.predictions)[0] / traffic.events
-        found = job.measure(self.on_spark(topics, settings, batch_events), traffic, self.broker, topics)
-        whole = found["jvm"] + found["python"] + found["merge"]
-        parts = ", ".join(f"{name} {found[name] * 1e6:.1f}" for name in ("jvm", "python", "merge"))
-        click.echo(f"{title}: one daemon {single * 1e6:.1f} µs an event")
-        click.echo(f"  Spark {whole * 1e6:.1f} µs ({parts}), {whole / single:.1f} times as much")
-        click.echo(f"  {found['rate']:,.0f} events a second, {found['memory'] / 1e6:,.0f} MB")
-        click.echo(
-            f"  an empty batch {found['empty']:.1f} s; a sweep {found['sweep'] * 1e6:.0f} µs for each id"
-        )
+        click.echo(title)
+        if not brief:
+            seconds = self.alone(topics, settings, "matched_total", traffic.predictions)[0]
+            click.echo(f"  one daemon {seconds / traffic.events * 1e6:.1f} µs an event")
+        costs = []
+        for other in (None, checkout) if checkout else (None,):
+            daemon = self.on_spark(topics, settings, batch_events)
+            if other:
+                # Spark's Python workers look in the working folder first.
+                daemon.command = ["env", "-C", other, f"PYTHONPATH={other}", *daemon.command]
+            # A sweep needs more events, which the other checkout would then read too.
+            upkeep = not (brief or checkout)
+            found = job.measure(daemon, traffic, self.broker, topics, upkeep=upkeep)
+            costs.append(found["jvm"] + found["python"] + found["merge"])
+            parts = ", ".join(f"{name} {found[name] * 1e6:.1f}" for name in ("jvm", "python", "merge"))
+            click.echo(
+                f"  Spark{f' from {other}' if other else ''} {costs[-1] * 1e6:.1f} µs an event ({parts})"
+            )
+            click.echo(f"  {found['rate']:,.0f} events a second, {found['memory'] / 1e6:,.0f} MB")
+            if upkeep:
+                click.echo(
+                    f"  an empty batch {found['empty']:.1f} s; a sweep {found['sweep'] * 1e6:.0f} µs an id"
+                )
+        if checkout:
+            click.echo(f"  {costs[0] / costs[1]:.2f} of the other's CPU")
 
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--predictions", default=2_000_000, show_default=True)
 @click.option("--batch-events", default=500_000, show_default=True)
-def main(parts, predictions, batch_events):
-    parts = parts or PARTS
+@click.option(
+    "--hours", default=120, show_default=True, help="What the predictions span, with spread labels."
+)
+@click.option(
+    "--checkout",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    help="Also run the job of the release in this folder. Empty batches and sweeps are then left out.",
+)
+@click.option("--brief", is_flag=True, help="Leave out the single daemon, empty batches and sweeps.")
+def main(parts, predictions, batch_events, hours, checkout, brief):
+    parts, how = parts or PARTS, (batch_events, checkout, brief)
     with tempfile.TemporaryDirectory() as scratch, LocalBroker(Path(scratch, "kafka"), free_port()) as broker:
         bench = Bench(Path(scratch), broker)
         if "prompt" in parts:
-            bench.compare("Prompt labels", Traffic(predictions, per_hour=1_000_000), {}, batch_events)
+            bench.compare("Prompt labels", Traffic(predictions, per_hour=1_000_000), {}, *how)
         if "spread" in parts:
-            traffic = Traffic(predictions, per_hour=predictions // 120, answered_last=True)
-            bench.compare("Labels for five days at once, 12 segments", traffic, _SEGMENTS, batch_events)
+            traffic = Traffic(predictions, per_hour=predictions // hours, answered_last=True)
+            bench.compare(f"Labels for {hours} hours at once, 12 segments", traffic, _SEGMENTS, *how)
         if "state" in parts:
             topics = [bench.sent(Traffic(predictions, per_hour=1_000_000))[0], bench.topic()]
             # No lateness, so that rows do not wait in the daemon's queue.

@@ -19,8 +19,8 @@ _IDLE_BATCHES = 8
 class Metered(SparkJob):
     """Python workers come and go, and leave no account, so each is read whenever the job is waited for."""
 
-    def __init__(self, config_path):
-        super().__init__(config_path)
+    def __init__(self, daemon):
+        super().__init__(daemon.config_path, command=[*daemon.command, "spark"])
         self._seconds = {"jvm": {}, "python": {}}
 
     def wait_for(self, condition, what, seconds=3600):
@@ -43,9 +43,9 @@ def last_commit(daemon):
     return max(int(each.name) for each in (daemon.folder / "checkpoint" / "commits").glob("[0-9]*"))
 
 
-def measure(daemon, traffic, broker, topics):
-    """Seconds of CPU: for each event once warm, for an empty batch, and for each id that a sweep drops."""
-    with Metered(daemon.config_path) as job:
+def measure(daemon, traffic, broker, topics, *, upkeep):
+    """Seconds of CPU for each event once warm. With `upkeep`, also for an empty batch and for a sweep."""
+    with Metered(daemon) as job:
         job.wait_for(lambda: len(job.events("batch published")) >= _WARM_UP_BATCHES, "a warm start")
         before, began, warm_up = job.used(), time.monotonic(), published(job)
         job.wait_for(lambda: published(job) == traffic.events, "every event")
@@ -53,17 +53,8 @@ def measure(daemon, traffic, broker, topics):
         figures = {part: seconds / events for part, seconds in job.used(before).items()}
         figures["rate"] = events / (time.monotonic() - began)
         figures["memory"] = sum(each.memory_info().rss for each in job.processes())
-
-        start = last_commit(daemon) + 3
-        job.wait_for(lambda: last_commit(daemon) >= start, "an idle job")
-        before = job.used()
-        job.wait_for(lambda: last_commit(daemon) >= start + _IDLE_BATCHES, "empty batches")
-        figures["empty"] = sum(job.used(before).values()) / _IDLE_BATCHES
-
-        before, sweeps = job.used(), len(job.events("expired generations dropped"))
-        _close(broker, topics)
-        job.wait_for(lambda: len(job.events("expired generations dropped")) > sweeps, "a sweep of everything")
-        figures["sweep"] = sum(job.used(before).values()) / traffic.predictions
+        if upkeep:
+            figures |= _upkeep(job, daemon, traffic, broker, topics)
         job.stop()
     with daemon:
         before = cpu_seconds(daemon.process.pid)
@@ -73,9 +64,22 @@ def measure(daemon, traffic, broker, topics):
     return figures
 
 
+def _upkeep(job, daemon, traffic, broker, topics):
+    start = last_commit(daemon) + 3
+    job.wait_for(lambda: last_commit(daemon) >= start, "an idle job")
+    before = job.used()
+    job.wait_for(lambda: last_commit(daemon) >= start + _IDLE_BATCHES, "empty batches")
+    empty = sum(job.used(before).values()) / _IDLE_BATCHES
+
+    before, sweeps = job.used(), len(job.events("expired generations dropped"))
+    _close(broker, topics)
+    job.wait_for(lambda: len(job.events("expired generations dropped")) > sweeps, "a sweep of everything")
+    return {"empty": empty, "sweep": sum(job.used(before).values()) / traffic.predictions}
+
+
 def state_bytes(daemon, events):
     """Of the executors' RocksDB files, which the config has compacted after each batch."""
-    with Metered(daemon.config_path) as job:
+    with Metered(daemon) as job:
         job.wait_for(lambda: published(job) == events, "every event")
         start = last_commit(daemon)
         job.wait_for(lambda: last_commit(daemon) >= start + 2, "the last compaction")

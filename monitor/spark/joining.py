@@ -71,15 +71,18 @@ class _JoinTask:
         if (events := _events(groups)) is None:
             return
         self._report.expiry = min(self._report.expiry, expiry)
+
+        def is_home(times: Array) -> Array:
+            return self._plan.generations.is_home(expiry, times)
+
+        # An id that has only copies here is counted in their home generation.
+        events = events.take(np.bincount(events["group"], is_home(events.times))[events["group"]] > 0)
         state = JoinState()
         joiner = Join(_Entries(), state, settings.window, settings.id_horizon)
         new, is_outcome = events["batch"] == self._batch, events["is_outcome"]
         _add_predictions(joiner, events.take(~new & ~is_outcome))
         _add_outcomes(joiner, events.take(~new & is_outcome))
         state.settled, state.waiting = settled, defaultdict(int)
-
-        def is_home(times: Array) -> Array:
-            return self._plan.generations.is_home(expiry, times)
 
         counts = self._report.counts
         for add, own in ((_add_predictions, new & ~is_outcome), (_add_outcomes, new & is_outcome)):
@@ -125,8 +128,10 @@ def _events(groups: pa.RecordBatch) -> Frame | None:
         return None
     batches, chunks, rows, times, versions, values, tags = zip(*map(_decode, stored), strict=True)
     ids = groups["id"].cast(pa.string()).to_numpy(zero_copy_only=False)
+    group = pc.list_parent_indices(groups["events"]).to_numpy()
     columns = {
-        "id": ids[pc.list_parent_indices(groups["events"]).to_numpy()],
+        "group": group,
+        "id": ids[group],
         "batch": np.array(batches),
         "chunk": np.array(chunks),
         "row": np.array(rows),

@@ -45,6 +45,8 @@ def keyed_events(
         ticks = ticks.withWatermark("expiry", "0 seconds")
     return (
         ticks.unionByName(events.withColumn("expiry", sql.timestamp_micros("expiry")), True)
+        # Spark would aggregate first. That pads each id to MAX_EVENTS_OF_AN_ID places, and then shuffles it.
+        .repartition("id", "expiry")
         .groupBy("id", "expiry")
         .agg(
             sql.min_by("event", "arrival", joining.MAX_EVENTS_OF_AN_ID).alias("events"),

@@ -15,6 +15,7 @@ from monitor.analyses.segments.analysis import Segments
 from monitor.analyses.segments.tracked_values import Segment
 from monitor.analyses.serving.steps import served_steps
 from monitor.model.analysis import WindowRows
+from monitor.model.drift.block import Block
 from monitor.model.monitor import ModelMonitor
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.cohorts import (
@@ -63,10 +64,14 @@ class Summariser:
 
     def rows(self, frame: RowFrame) -> Iterator[tuple[int, RowPart]]:
         """A part for each step. `frame` has the columns of `WindowRows.frame`."""
-        frame = frame.in_time_order()
-        steps = frame.times - frame.times % self.settings.step
-        for part in runs(steps):
-            yield int(steps[part.start]), self._row_part(frame.take(part), steps[part])
+        frame, step = frame.in_time_order(), self.settings.step
+        # New values that would be too many together may be few enough in each step.
+        for part in runs(frame.times // step) if self.splitter.is_flooded(frame) else [slice(None)]:
+            rest = frame.take(part)
+            while len(rest):
+                block = Block(rest, self.inputs, step, step)
+                yield from self._row_parts(block)
+                rest = rest.take(slice(len(block.frame), None))
 
     def pairs(
         self, pairs: PairFrame, threshold_of: Callable[[int], float]
@@ -117,25 +122,42 @@ class Summariser:
         rules = self.settings.data_quality
         return Inspector(rules, self.inputs, self._profile) if rules and self._profile else None
 
-    def _row_part(self, frame: RowFrame, steps: Array) -> RowPart:
-        inputs = self.inputs
-        columns, invalid = inputs.convert(inputs.raw_columns(frame))
-        located = inputs.grid.locate(columns)
-        rows = WindowRows(frame, steps, columns, invalid, located)
-        whole = BinnedRows(inputs.grid.summarise(located), inputs.rule.count(columns, 0 * steps, 1)[0])
-        places = dict(self.splitter.split_rows(frame))
+    def _row_parts(self, block: Block) -> Iterator[tuple[int, RowPart]]:
+        """Each segment is read for all the steps at once, since one step has only a few of its rows."""
+        times, splitter = block.frame.times, self.splitter
+        steps = times - times % self.settings.step
+        parts, wholes = list(runs(steps)), {}
+        for start, summary, counts in block.steps(slice(0, len(times)), summarise_each=True):
+            wholes[start] = BinnedRows(summary, counts)
+        segments: dict[int, dict[Segment, BinnedRows]] = {start: {} for start in wholes}
+        arrivals: dict[int, dict[Segment, tuple[int, int]]] = {start: {} for start in wholes}
+        for segment, rows in splitter.split_rows(block.frame):
+            own = list(runs(steps[rows]))
+            is_whole = len(rows) == len(times) and splitter.is_like_whole(segment)
+            binned = wholes.values() if is_whole else splitter.bin(segment, block.columns, rows, own)
+            for part, each in zip(own, binned, strict=True):
+                first = rows[part.start]
+                segments[steps.item(first)][segment] = each
+                arrivals[steps.item(first)][segment] = times.item(first), part.stop - part.start
+        for part, (start, whole) in zip(parts, wholes.items(), strict=True):
+            yield start, self._row_part(block.window(part), whole, segments[start], arrivals[start])
+
+    def _row_part(
+        self,
+        rows: WindowRows,
+        whole: BinnedRows,
+        segments: dict[Segment, BinnedRows],
+        arrivals: dict[Segment, tuple[int, int]],
+    ) -> RowPart:
+        frame = rows.frame
+        assert rows.located is not None
         measured = Measured(
             whole,
-            {
-                segment: whole
-                if len(own) == len(frame) and self.splitter.is_like_whole(segment)
-                else self.splitter.bin(segment, columns, own)
-                for segment, own in places.items()
-            },
-            {name: int(mask.sum()) for name, mask in invalid.items()},
+            segments,
+            {name: int(mask.sum()) for name, mask in rows.invalid.items()},
             self._inspector.inspect(rows) if self._inspector else None,
             self._classifier.summarise(frame)[0] if self._classifier else None,
-            Extremes.of(inputs.grid, columns, located),
+            Extremes.of(self.inputs.grid, rows.columns, rows.located),
         )
         served = None
         if self.settings.serving or self.task.reads_traffic:
@@ -143,7 +165,7 @@ class Summariser:
         return RowPart(
             len(frame),
             merge_sample(None, self.features.for_sample(frame), SAMPLE_ROWS),
-            {segment: (int(frame.times[own[0]]), len(own)) for segment, own in places.items()},
+            arrivals,
             served,
             {self.fingerprint: measured},
         )

@@ -3,7 +3,7 @@
 So every value that might be tracked gets a summary of its own, and the daemon pools the untracked ones.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,19 +56,36 @@ class Splitter:
         """A version is held against the whole reference."""
         return segment[0] == VERSION
 
-    def bin(self, segment: Segment, columns: Mapping[str, Column], rows: Array) -> BinnedRows:
+    def is_flooded(self, rows: RowFrame) -> bool:
+        """Whether a column has so many new values that they would be pooled."""
+        return any(self._floods(column, values) for column, values in self._named(rows).items())
+
+    def bin(
+        self, segment: Segment, columns: Mapping[str, Column], rows: Array, steps: Sequence[slice]
+    ) -> Iterator[BinnedRows]:
+        """`rows` are the segment's places in `columns`, and each of `steps` is a stretch of them."""
         inputs = self.slices.get(segment, self.whole)
         watched = self.is_like_whole(segment) or segment in self.slices
         own = {name: columns[name][rows] for name in inputs.grid.axes}
-        return BinnedRows.of(own, inputs.grid, inputs.rule if watched else None)
+        located = inputs.grid.locate(own)
+        numbers = np.arange(len(steps)).repeat([step.stop - step.start for step in steps])
+        counts = inputs.rule.count(own, numbers, len(steps)) if watched else [None] * len(steps)
+        for step, counted in zip(steps, counts, strict=True):
+            yield BinnedRows(inputs.grid.summarise(located[step]), counted)
 
     def _values(self, rows: RowFrame) -> dict[str, Categories]:
+        return {column: self._pool(column, values) for column, values in self._named(rows).items()}
+
+    def _named(self, rows: RowFrame) -> dict[str, Categories]:
         raw = pick(rows.features, self.pinned, len(rows)) | {VERSION: rows.version}
-        return {column: self._pool(column, named(values)) for column, values in raw.items()}
+        return {column: named(values) for column, values in raw.items()}
+
+    def _floods(self, column: str, values: Categories) -> bool:
+        return len(set(values.names).difference(self.pinned.get(column, ()))) > MAX_NEW_VALUES
 
     def _pool(self, column: str, values: Categories) -> Categories:
         pinned = self.pinned.get(column, set())
-        if len(pinned) < self.cap and len(set(values.names) - pinned) <= MAX_NEW_VALUES:
+        if len(pinned) < self.cap and not self._floods(column, values):
             return values
         names = Categories.of(name if name in pinned else POOLED for name in values.names)
         return Categories(names.codes[values.codes], names.names)
