@@ -63,7 +63,7 @@ class Versions:
         for version in [name for name in declared if name not in standing]:
             state = self.stored.value
             state.last_serial += 1
-            # The model has judged the predictions of its open window, so it also judges their outcomes.
+            # The model has judged the earlier predictions, so it also judges their outcomes.
             state.separations.append(Separation(version, state.last_serial, now, declared=True))
             state.alike = [name for name in state.alike if name != version]
             state.newcomers.pop(version, None)
@@ -159,9 +159,8 @@ class Versions:
     def count_predictions(self, predictions: PairFrame) -> None:
         """At their own times. Late ones are counted as they arrive, and the others when their step closes."""
         for version in self:
-            if len(
-                own := predictions.take(version.separation.covers(predictions.version, predictions.times))
-            ):
+            own = predictions.take(version.separation.covers(predictions.version, predictions.times))
+            if len(own):
                 version.count_predictions(own)
                 if (cohorts := self._model.performance.cohorts).apart and self._model.settings.has_outcomes:
                     cohorts.apart.count_predictions(own, cohorts)
@@ -171,6 +170,8 @@ class Versions:
         for version in self:
             version.monitor.save()
         model.context.alerts.catch_up()
+        if self.state.features is None and model.drift.inputs:
+            self.follow_reference()  # It has just been learned.
         if self.state.separations and not model.context.backtest:
             oldest = next(model.performance.cohorts.between(), None)
             kept = [
