@@ -124,23 +124,23 @@ def healthy(models, each, first, rate, **settings):
 
 @main.command()
 @click.option("--seed", default=0, show_default=True)
-@click.option("--rate", default=200, show_default=True, help="Predictions an hour.")
-@click.option("--window", default="1h", show_default=True)
+@click.option("--declared/--undeclared", default=True, show_default=True)
+@click.option("--rate", default=100, show_default=True, help="Predictions an hour.")
+@click.option("--window", default="3h", show_default=True)
 @click.option("--step", default="30m", show_default=True)
-def breaks(seed, rate, **settings):
+def breaks(seed, declared, rate, **settings):
     """A canary with 5% of the traffic breaks for a day. Prints the hours until a page names it."""
     began = pd.Timestamp(_FIRST + _BREAK_DAY * DAY, unit="s", tz="UTC")
-    for declared in (True, False):
-        with tempfile.TemporaryDirectory() as folder:
-            model = Rollouts(folder, seed, rate, declared=declared, **settings)
-            for name, fault in _BREAKS.items():
-                found = {}
-                for alert in model.play(0, _BREAK_DAY + 1, {0.25: 0.05}, fault):
-                    if alert["name"] != "new_version":
-                        hours = (pd.Timestamp(alert["time"]) - began).total_seconds() / HOUR
-                        about = alert["name"], alert["severity"], *alert.get("versions", ["unnamed"])
-                        found.setdefault(" ".join(about), round(hours, 1))
-                print(f"{name}, {'declared' if declared else 'undeclared'}:", found or "missed", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        model = Rollouts(folder, seed, rate, declared=declared, **settings)
+        for name, fault in _BREAKS.items():
+            found = {}
+            for alert in model.play(0, _BREAK_DAY + 1, {0.25: 0.05}, fault):
+                if alert["name"] != "new_version":
+                    hours = (pd.Timestamp(alert["time"]) - began).total_seconds() / HOUR
+                    about = alert["name"], alert["severity"], *alert.get("versions", ["unnamed"])
+                    found.setdefault(" ".join(about), round(hours, 1))
+            print(f"{name}:", found or "missed", flush=True)
 
 
 @main.command()

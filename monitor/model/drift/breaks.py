@@ -1,7 +1,7 @@
 """Runs the rule for broken columns on a model's rows, and keeps its state."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from detectors.alerting.cause import Cause
 from detectors.breaks.baseline import Baseline
@@ -133,6 +133,8 @@ class Breaks:
         self._latest = alerts.latest_breaks
         self._ahead: deque[Change] = deque()
         """Changes in steps that are about to close. Looking at many steps in one go is far cheaper."""
+        self.is_confirmed: Callable[[str, int], bool] = lambda column, time: True
+        """A second opinion on a column's break, without which it raises no alert."""
 
     def clear(self) -> None:
         self.watch.clear()
@@ -172,6 +174,7 @@ class Breaks:
         """The causes for a step: its breaks, then the drift that no break explains."""
         latest = self._latest
         broken = [each.cause for each in latest.values() if each.ended > end or each.cause.since >= start]
+        broken = [cause for cause in broken if self.is_confirmed(cause.column, end)]
         # The drift rule takes longer to see that a break is over.
         unexplained = [
             cause

@@ -2,6 +2,7 @@
 
 It borrows from the model's reference what should hold for any version: the features that both have must not
 break, and the loss must not be far higher. Outputs are left alone, since each version has its own.
+Afterwards it gives a second opinion on breaks in those features.
 """
 
 from __future__ import annotations
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     from monitor.model.monitor import ModelMonitor
     from monitor.model.performance.cohorts import Cohort
     from monitor.model.view import ModelView
-    from monitor.reference.drift import DriftReference
-    from monitor.reference.versions import ReferenceVersion
     from monitor.state.store import Space
 
 NAME = "provisional"
@@ -54,15 +53,17 @@ class Provisional(Analysis, RowHooks, PairHooks):
         self._state = Stored(space, b"state", ProvisionalState, ProvisionalState)
         self._watch = StoredWatch(space.child("breaks"), self.settings, version.alerts, _STRICTNESS)
 
-    def on_reference(self, reference: ReferenceVersion | None, inputs: DriftReference | None) -> None:
-        if inputs and self._state.peek.reference is not None:
-            self._state.value.reference = None
-            self._watch.clear()
-            self.model.alerts.update("input_drift", (), self.model.rows_closed + self.settings.lateness)
+    def confirms(self, column: str, time: int) -> bool:
+        """A learned reference is short, so it takes for a break what the model's knows as a bad day."""
+        inputs = self._lender.drift.inputs
+        if not (self._watch.is_fitted and inputs and column in inputs.features and column in self._features):
+            return True
+        self._watch.advance(time)
+        return any(cause.column == column for cause in self._watch.causes())
 
     def on_rows(self, rows: WindowRows) -> None:
         references, inputs = self._lender.context.references, self._lender.drift.inputs
-        if self.model.inputs or inputs is None or (reference := references.current) is None:
+        if inputs is None or (reference := references.current) is None:
             return
         if self._state.peek.reference != reference.version and (normal := references.rows(reference)):
             self._state.value.reference = reference.version
@@ -71,8 +72,8 @@ class Provisional(Analysis, RowHooks, PairHooks):
         self._watch.add(frame.times, frame.key, self._shared(inputs.convert(inputs.raw_columns(frame))[0]))
 
     def on_window_closed(self, window: Window, scores: Mapping[str, Mapping[str, float]]) -> None:
-        if self._watch.is_fitted:
-            breaks = self._watch.causes_until(window.end)
+        breaks = self._watch.causes_until(window.end)
+        if self._watch.is_fitted and self.model.inputs is None:
             causes = [cause for cause in breaks if cause.column not in self.settings.never_alert_on]
             self.model.alerts.update("input_drift", causes, window.end + self.settings.lateness)
 

@@ -14,6 +14,7 @@ from monitor.config.versions import VersionSettings
 from monitor.model.pairs import PairFrame
 from monitor.model.performance.apart import CHANCE
 from monitor.model.performance.tracker import matches_by_cohort
+from monitor.model.versions import provisional
 from monitor.model.versions.state import Separation
 from monitor.reference.features import is_present
 from monitor.reference.rows import FEATURE, UNWATCHED, RowFrame
@@ -30,6 +31,8 @@ class Version:
         self.separation = separation
         self.monitor = monitor
         self._model = model
+        if isinstance(borrowed := monitor.analyses.running.get(provisional.NAME), provisional.Provisional):
+            monitor.drift.breaks.is_confirmed = borrowed.confirms
 
     @property
     def features(self) -> list[str]:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
@@ -76,6 +77,20 @@ def test_an_undeclared_version_with_other_columns_gets_one_notice_and_learns(tmp
     assert f"this new version {difference}, so" in notice["summary"]
     assert sorted(run.model.versions.monitor_of("v2").drift.inputs.features) == sorted(features)
     assert run.model.context.alerts.standing() == []
+
+
+@pytest.mark.parametrize(("fill", "pages"), [(np.nan, False), (0, True)])
+def test_a_learned_version_pages_only_for_what_is_a_break_to_the_model_too(tmp_path, fill, pages):
+    write_references(tmp_path)
+    normal = pd.read_csv(tmp_path / "v1.csv")
+    normal.loc[normal.index % 700 >= 550, "amount"] = np.nan
+    normal.to_csv(tmp_path / "outages.csv", index=False)
+    rows = table(11, 0, 3.5, 15, lambda day: 0.8 * (day > 0.2))
+    rows.loc[rows.seconds.between(3 * DAY, 3.25 * DAY), "amount"] = fill
+    rows = rows[(rows.version == "v2") | (rows.seconds < DAY)]
+    run = bench(tmp_path, reference="outages.csv", learn_for="2d").play(events(rows)[0])
+
+    assert any(line["severity"] == "critical" for line in firing(run)) == pages
 
 
 def test_a_feature_that_a_new_version_sends_as_null_is_a_break(tmp_path):
