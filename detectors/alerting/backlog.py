@@ -42,7 +42,8 @@ class Backlog:
             # The day's last step may bring a lasting shift.
             first, stop = self._steps.ends.searchsorted([end + 1, end - end % DAY + DAY]).tolist()
             rows = slice(first, min(stop, first + _MOST_VALUES // max(self._rule.watch.shares, 1)))
-            if rows.stop - first >= FEWEST_STEPS:
+            # A step that was begun under another setting of `step` is none of these.
+            if rows.stop - first >= FEWEST_STEPS and first and self._steps.ends[first - 1] == end:
                 coming = Steps(*(part[rows] for part in self._steps))
                 self._rule.pass_quiet_steps(self._evidence, coming, sensitivity)
             self._weighed_until = self._evidence.last_end

@@ -21,6 +21,10 @@ def format_time(micros: int) -> str:
     return (_EPOCH + timedelta(microseconds=micros)).isoformat().replace("+00:00", "Z")
 
 
+def round_up(time: int, unit: int) -> int:
+    return -(-time // unit) * unit
+
+
 def has_begun(time: int) -> bool:
     """Whether a time is real, rather than `BEFORE_TIME` or a step near it."""
     return time > BEFORE_TIME // 2

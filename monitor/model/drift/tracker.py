@@ -1,15 +1,13 @@
-"""Summarises predictions as their steps close, scores windows, and weighs the evidence of drift."""
+"""Summarises predictions as their steps close, and scores windows."""
 
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache
 
 import msgspec
 import numpy as np
 import structlog
 
-from detectors.alerting.backlog import Backlog
 from detectors.alerting.bins import add_counts
-from detectors.alerting.cause import Cause
 from detectors.alerting.drift import DriftEvidence
 from detectors.column import Array
 from detectors.drift.extremes import Extremes
@@ -17,18 +15,15 @@ from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
 from detectors.weights import RecentWeights
 from monitor.common.merging import merge_present
-from monitor.common.units import BEFORE_TIME, END_OF_TIME, HOUR, format_time, has_begun
-from monitor.model.analysis import (
-    RowHooks,
-    WindowRows,
-)
+from monitor.common.units import BEFORE_TIME, format_time, has_begun, round_up
+from monitor.model.analysis import RowHooks, WindowRows
 from monitor.model.context import Context
+from monitor.model.drift.alerter import ALERTS, DriftAlerter
 from monitor.model.drift.block import Block
 from monitor.model.drift.breaks import Breaks
 from monitor.model.drift.history import History, Window
 from monitor.model.drift.thresholds import breaches
 from monitor.model.drift.totals import RowTotals
-from monitor.model.drift.vectors import as_features, ratios_by_feature
 from monitor.reference.drift import BinnedRows, DriftReference
 from monitor.reference.features import FeatureReader
 from monitor.reference.rows import RowFrame
@@ -42,7 +37,6 @@ from sinks.snapshot import DriftView
 
 log = structlog.get_logger()
 _STATE = b"state"
-DRIFT_ALERTS = ("input_drift", "prediction_drift", "drift_threshold")
 
 
 class OpenStep(msgspec.Struct):
@@ -79,12 +73,7 @@ class DriftTracker:
         self.inputs: DriftReference | None = None
         self._view: DriftView | None = None
         self._only_per_version: bool | None = None
-        self._backlog: Backlog | None = None
-        self._ratios: dict[str, float] | None = None
-        self._blind_spots: dict[str, dict[str, str]] = {}
-        for name, outputs in (("input_drift", False), ("prediction_drift", True)):
-            context.alerts.add_gauge(name, partial(self._evidence, outputs=outputs))
-            context.alerts.add_blind_spots(name, partial(self._why_blind, name))
+        self._alerter = DriftAlerter(context, self.breaks, lambda: self._state.peek.evidence)
 
     @property
     def closed(self) -> int:
@@ -98,20 +87,19 @@ class DriftTracker:
         version = reference.version if reference else None
         self.history.grid = (reference.version, self.inputs.grid) if reference and self.inputs else None
         if version != state.reference:
-            state.reference, state.evidence, self._backlog = version, None, None
+            state.reference, state.evidence = version, None
             state.learn_from = reference.start if reference else BEFORE_TIME
             self.forget_steps()
             if state.window is not None:
                 state.window.extremes = None
             self.breaks.clear()
-            for name in DRIFT_ALERTS:
+            for name in (*ALERTS, "drift_threshold"):
                 self._context.alerts.update(name, (), state.closed + self._settings.lateness)
         if self.inputs and state.evidence is None:
             state.evidence = self.inputs.rule.start()
         if reference and self.inputs and not self.breaks.watch.is_fitted:
             self.breaks.fit(self.inputs, self._context.references.rows(reference))
-        self._ratios = None
-        self._blind_spots = self.inputs.blind_spots(self._settings) if self.inputs else {}
+        self._alerter.follow(self.inputs)
         self._context.analyses.send(RowHooks.on_reference, reference, self.inputs)
 
     def forget_steps(self, *, and_window: bool = False) -> None:
@@ -131,7 +119,7 @@ class DriftTracker:
     def add(self, frame: RowFrame, *, mixed: bool = False) -> None:
         self._only_per_version = mixed or None
         while len(frame):
-            frame, self._backlog = frame.take(slice(self._add_first_rows(frame), None)), None
+            frame = frame.take(slice(self._add_first_rows(frame), None))
 
     def add_step(self, start: int, count: int, sample: RowFrame, binned: BinnedRows | None) -> None:
         """A whole step that was summarised elsewhere; without `binned`, on another reference."""
@@ -155,15 +143,12 @@ class DriftTracker:
         if state.window is not None and state.window.end < time:
             # Whatever the jump, the analyses see a window's steps close, then the window, then later steps.
             self.close(state.window.end)
-        while (due := self._next_look()) < time:
+        while (due := self._alerter.next_look(state.closed)) < time:
             self.close(due)
         self._context.analyses.send(RowHooks.on_rows_closed, time)
         if state.step is not None and state.step.end <= time:
             self._close_step(state.step)
-        self._complete_hour(time)
-        if self.breaks.close(time):
-            standing = [cause for name in DRIFT_ALERTS[:2] for cause in self._context.alerts.causes(name)]
-            self._alert(standing, time - self._step, time)
+        self._alerter.close(time)
         if state.window is not None and state.window.end <= time:
             self._close_window(state.window)
         state.closed = time
@@ -186,7 +171,7 @@ class DriftTracker:
             first = state.window.start
         if first is None:
             return None
-        return _ceil(
+        return round_up(
             self._context.alerts.end_of_learning(first, self._settings.learn_for), self._settings.window
         )
 
@@ -278,9 +263,7 @@ class DriftTracker:
     def _add_block(self, block: Block) -> int:
         """Returns how many rows were added: all, unless a window's end brings another reference."""
         settings, frame, grid = self._settings, block.frame, block.inputs.grid
-        self.breaks.add(frame.times, frame.key, block.columns, block.last_step)
-        if evidence := self._state.value.evidence:
-            self._backlog = block.backlog(evidence, self._step)
+        self._alerter.begin_block(block)
         for part in runs(frame.times // settings.window):
             rows = block.window(part)
             self.close(start := int(rows.steps[0]))
@@ -296,6 +279,7 @@ class DriftTracker:
             slides = self._has_thresholds or start + 2 * settings.window > block.last_step
             for step in block.steps(part, summarise_each=slides):
                 self._add_to_step(*step)
+        self._alerter.end_block()
         return len(frame)
 
     def _add_to_step(self, start: int, summary: Summary, counts: Array) -> None:
@@ -316,57 +300,8 @@ class DriftTracker:
             recent = self._state.value.recent_weights = self._state.value.recent_weights or RecentWeights()
             step.counts = recent.as_evidence(step.counts, weights)
         if self.inputs is not None:
-            self._weigh(step.counts, step.start, step.end)
+            self._alerter.weigh(step.counts, step.start, step.end)
             self._apply_thresholds(self.inputs, step)
-
-    def _complete_hour(self, time: int) -> None:
-        """Judge an hour whose last steps were empty, as one step of an hour would have been judged."""
-        if (weighed := self._backlog or self._state.peek.evidence) and HOUR % self._step == 0:
-            end = _ceil(weighed.last_end, HOUR)
-            if weighed.last_end < end <= time:
-                self._weigh(np.zeros(0), weighed.last_end, end)
-
-    def _weigh(self, counts: Array, start: int, end: int) -> None:
-        evidence, settings = self._state.value.evidence, self._settings
-        if self.inputs is None or evidence is None:
-            return
-        update = self._backlog.update if self._backlog else partial(self.inputs.rule.update, evidence)
-        causes = update(counts, start, end, settings.sensitivity)
-        self._ratios = None
-        self.breaks.close(end)
-        self._alert(as_features(causes, self.inputs.vectors, settings.never_alert_on), start, end)
-
-    def _next_look(self) -> int:
-        """The end of the step in which the broken columns may next change, though no more rows come."""
-        due = self.breaks.next_change()
-        return END_OF_TIME if due is None else _ceil(max(due, self.closed + 1), self._step)
-
-    def _alert(self, drift: Iterable[Cause], start: int, end: int) -> None:
-        causes = self.breaks.with_drift(drift, start, end)
-        for name, outputs in (("input_drift", False), ("prediction_drift", True)):
-            own = [cause for cause in causes if self._alerts_on(cause.column, outputs=outputs)]
-            self._context.alerts.update(name, own, end + self._settings.lateness)
-
-    def _evidence(self, *, outputs: bool) -> dict[str, float]:
-        if self._ratios is None:
-            inputs, evidence = self.inputs, self._state.peek.evidence
-            ratios = inputs.rule.ratios(evidence, self._settings.sensitivity) if inputs and evidence else {}
-            self._ratios = ratios_by_feature(
-                ratios, inputs.vectors if inputs else (), self._settings.never_alert_on
-            )
-        broken = self.breaks.watch.ratios()
-        return {
-            name: max(ratio, broken.get(name, 0.0))
-            for name, ratio in self._ratios.items()
-            if self._alerts_on(name, outputs=outputs)
-        }
-
-    def _why_blind(self, alert: str) -> dict[str, str]:
-        return self._blind_spots.get(alert, {})
-
-    def _alerts_on(self, column: str, *, outputs: bool) -> bool:
-        is_output = self.inputs is not None and column in self.inputs.outputs
-        return is_output == outputs and column not in self._settings.never_alert_on
 
     def _apply_thresholds(self, inputs: DriftReference, step: OpenStep) -> None:
         settings, causes = self._settings, []
@@ -425,11 +360,7 @@ class DriftTracker:
                 self.follow_reference()
                 return
             # Too few rows, as when a stray old timestamp began the period: begin with the next window.
-            state.learn_from = end - _ceil(settings.learn_for, settings.window) + 1
+            state.learn_from = end - round_up(settings.learn_for, settings.window) + 1
 
     def _summary(self, start: int, end: int) -> Summary:
         return Summary.merge([self._steps[key] for key in self._steps.between(start, end)])
-
-
-def _ceil(time: int, unit: int) -> int:
-    return -(-time // unit) * unit
