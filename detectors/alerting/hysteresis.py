@@ -83,7 +83,7 @@ class Hysteresis(msgspec.Struct):
         for progress in path:
             progress += before
             _bound(before := progress, most)
-        return path, (path >= self.goal).all(1).any((1, 2))
+        return path, np.any(np.all(path >= self.goal, 1), (1, 2))
 
     def keep(self, kept: Array) -> None:
         """Go on holding only the shares in a mask."""

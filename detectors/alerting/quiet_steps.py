@@ -90,7 +90,7 @@ def pass_quiet_steps(watch: ShareCusum, evidence: Evidence, steps: Steps, sensit
         if evidence.causes:
             hold.progress = progress[count - 1].copy()
         _follow_onsets(evidence, steps.first(count), limits.centre[hours[:count]], peaks[:count])
-    return count
+    return int(count)
 
 
 def _follow_hours(

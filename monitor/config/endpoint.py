@@ -47,7 +47,7 @@ class EndpointSettings(Settings):
 
 
 class BudgetSettings(Settings):
-    calls: int = Field(1_000, ge=1)
+    calls: int = Field(default=1_000, ge=1)
     """The most requests in a UTC day, retries included."""
-    tokens: int = Field(1_000_000, ge=1)
+    tokens: int = Field(default=1_000_000, ge=1)
     """The most tokens in a UTC day, of prompts and replies together."""

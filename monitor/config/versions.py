@@ -23,7 +23,7 @@ class VersionSettings(DataQualityKeys):
     features: Annotated[dict[Text, Kind], Field(max_length=MAX_COLUMNS)] | None = None
     """The features to watch, each with its kind. By default they are those of the version's `reference`, or
     else the model's."""
-    threshold: float | None = Field(None, ge=0, le=1)
+    threshold: float | None = Field(default=None, ge=0, le=1)
     """Binary: the score from which this version predicts the positive class. By default it is the model's."""
     data_quality: DataQuality | None = DataQuality()
     """Rules that replace the model's for this version. If the key is left out, the model's apply."""

@@ -57,8 +57,10 @@ def period_figures(
         pairs.labelled,
         kept and (kept[0] / SECOND, kept[1] / SECOND),
         performance=_performance(model, period, pairs),
-        sections={name: section for name, section in sections.items() if section}
-        | versions_in_period(model, lambda own: period_figures(own, start, end, timeline=False)),
+        sections={
+            **{name: section for name, section in sections.items() if section},
+            **versions_in_period(model, lambda own: period_figures(own, start, end, timeline=False)),
+        },
         timeline=_timeline(model, period, rows.count) if timeline else None,
         notes={subject: note for subject, note in notes.items() if note},
         compared=compared,

@@ -133,7 +133,8 @@ class Newcomers:
                 self._separate(
                     version, time + 1, new, [name for name in empty if empty[name] > 0.5] or [*empty]
                 )
-                return held | ((np.arange(len(frame)) >= row) & (frame.times <= time))
+                held |= (np.arange(len(frame)) >= row) & (frame.times <= time)
+                return held
             if (
                 rows >= _MOST_ROWS
                 or (rows >= _FEWEST_ROWS and differs)

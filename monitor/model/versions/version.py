@@ -101,7 +101,7 @@ def settings_of(separation: Separation, model: ModelSettings) -> ModelSettings:
     features = model.features and {
         name: kind for name, kind in model.features.items() if fold_name(name) not in lacking
     }
-    return VersionSettings(reference=None).applied_to(model).model_copy(update={"features": features})
+    return VersionSettings().applied_to(model).model_copy(update={"features": features})
 
 
 def results_of(version: str, sink: Callable[[Result], None]) -> Callable[[Result], None]:
