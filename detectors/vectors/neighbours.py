@@ -31,6 +31,7 @@ def distances(cosines: Array) -> Array:
     count = min(NEIGHBOURS + 1, cosines.shape[1])
     nearest = np.sort(1 - np.partition(cosines, -count, axis=1)[:, -count:], axis=1).clip(0, 2)
     if count == 1:
-        return np.asarray(nearest[:, 0])
+        return nearest[:, 0]
     is_copy = nearest[:, 0] <= _COPY * nearest[:, 1]
-    return np.where(is_copy, nearest[:, 1:].mean(1), nearest[:, :-1].mean(1))
+    distances: Array = np.where(is_copy, nearest[:, 1:].mean(1), nearest[:, :-1].mean(1))
+    return distances
