@@ -190,10 +190,10 @@ def slow_fit(monkeypatch):
     """Fitting the reference of the model that has the label `slow` waits for this event."""
     release, original = threading.Event(), DriftReference.fit.__func__
 
-    def fit(kind, rows, settings):
+    def fit(kind, rows, settings, *more):
         if settings.labels:
             release.wait(120)
-        return original(kind, rows, settings)
+        return original(kind, rows, settings, *more)
 
     monkeypatch.setattr(DriftReference, "fit", classmethod(fit))
     yield release
