@@ -33,5 +33,5 @@ def distances(cosines: Array) -> Array:
     if count == 1:
         return nearest[:, 0]
     is_copy = nearest[:, 0] <= _COPY * nearest[:, 1]
-    distances: Array = np.where(is_copy, nearest[:, 1:].mean(1), nearest[:, :-1].mean(1))
-    return distances
+    means: Array = np.where(is_copy, nearest[:, 1:].mean(1), nearest[:, :-1].mean(1))
+    return means
