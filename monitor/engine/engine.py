@@ -220,7 +220,8 @@ class Engine:
         """Let the models work in turns, for about that long at most."""
         self._now, deadline = moment.wall, time.monotonic() + seconds
         waiting = set(self._turns)
-        awake = (each for each in self._unhindered() if each.rests_until <= moment.uptime)
+        # Events may have come during the call that began a rest.
+        awake = (each for each in self._unhindered() if each.has_work or each.rests_until <= moment.uptime)
         is_starting = self.is_starting
         self._turns.extend(
             each for each in awake if each not in waiting and (each.has_work or not is_starting)
