@@ -11,9 +11,7 @@ STATUS = declare(
     "model version status",
     "1 for each version with a reference of its own; `status` is `learning`, `monitoring` or `disabled`.",
 )
-PREDICTIONS = declare(
-    "version_predictions_total", "model version", "Its predictions since it was set apart.", Rank.HEADLINE
-)
+PREDICTIONS = declare("version_predictions_total", "model version", "Its predictions since it was set apart.")
 PSI = declare(
     "version_psi", "model version column", "PSI in the last window, against its own reference.", Rank.SCORE
 )
