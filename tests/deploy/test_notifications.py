@@ -20,7 +20,7 @@ class Daemon:
         self.fire(**causes)
 
     def fire(self, **causes):
-        self._snapshot = rich_snapshot(rich_model(alerts=alerts(**causes)))
+        self._snapshot = rich_snapshot(rich_model(alerts=alerts(**causes), analyses={}))
 
     def snapshot(self):
         return self._snapshot

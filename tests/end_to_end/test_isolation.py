@@ -1,5 +1,6 @@
 """The real daemon, without Kafka: stopping, reloading and forgetting."""
 
+import random
 import sys
 
 import pytest
@@ -64,26 +65,25 @@ def test_forgotten_bytes_are_in_neither_the_files_nor_a_new_backup(tmp_path, run
         ]
         return any(text.encode() in path.read_bytes() for path in files)
 
-    events = [
-        prediction(f"request-{n}-x", n * 60, {"who": f"person{n % 7}@example.com"}, score=0.5)
-        for n in range(200)
-    ]
+    # Texts that share no part with another stay whole in a compressed file.
+    texts = [random.Random(n).randbytes(8).hex() for n in range(208)]
+    ids, people, lone_id = texts[:200], texts[200:207], texts[207]
+    events = [prediction(ids[n], n * 60, {"who": people[n % 7]}, score=0.5) for n in range(200)]
     config = accepting_events(tmp_path) | {"models": {"m": {"task": "binary"}, "gone": {"task": "binary"}}}
     with Daemon(tmp_path, config) as daemon:
         assert post(daemon, "m", events).json["accepted"] == 200
-        assert post(daemon, "gone", [prediction("its-only-id", 0, score=0.5)]).json["accepted"] == 1
+        assert post(daemon, "gone", [prediction(lone_id, 0, score=0.5)]).json["accepted"] == 1
         if not running:
             daemon.stop()
-        assert all(map(holds, ("request-1-x", "request-2-x", "person3@", "its-only-id")))
+        forgotten = (*ids[1:4], people[3], lone_id)
+        assert all(map(holds, forgotten))
         path = daemon.config_path
-        answer = tidegauge(
-            "forget", path, "m", "--id", "request-1-x", "request-2-x", "--where", "who=person3@example.com"
-        )
+        answer = tidegauge("forget", path, "m", "--id", *ids[1:3], "--where", f"who={people[3]}")
         assert "31 predictions" in answer.stdout
         tidegauge("forget", path, "gone")
         tidegauge("state", "backup", path, tmp_path / "backup")
-        assert not any(map(holds, ("request-1-x", "request-2-x", "request-3-x", "person3@", "its-only-id")))
-        assert holds("person4@")
+        assert not any(map(holds, forgotten))
+        assert all(map(holds, (ids[4], people[4])))
         if not running:
             daemon.start()
         assert post(daemon, "m", events[:4]).json["duplicates"] == 1
