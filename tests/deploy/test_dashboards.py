@@ -7,10 +7,10 @@ from deploy.grafana.generate import FOLDER, dashboards
 from sinks.prometheus.metrics import METRICS
 from tests.support.programs import wait_for
 from tests.support.prometheus import serving
-from tests.support.snapshots import rich_snapshot
+from tests.support.snapshots import rich_model, rich_snapshot, weighted_model
 
 COMMITTED = {path.name: path.read_text() for path in FOLDER.glob("*.json")}
-VARIABLES = {"model": "flights", "metric": "accuracy", "method": "psi", "__rate_interval": "1m"}
+VARIABLES = {"metric": "accuracy", "method": "psi", "__rate_interval": "1m"}
 
 
 def test_the_committed_dashboards_are_the_generated_ones():
@@ -49,11 +49,21 @@ def test_every_query_and_variable_gets_data_with_the_labels_it_shows(prometheus)
         for variable in board["templating"]["list"]:
             queries.update(re.findall(r"label_values\((.*), (\w+)\)", variable["query"]))
 
-    with serving(lambda: rich_snapshot(tick=next(ticks), missing_topics=("labels",))) as server:
+    def snapshot():
+        # Some panels are for weighted models alone, and some for the others.
+        tick = next(ticks)
+        models = rich_model(tick=tick), weighted_model(tick=tick)
+        return rich_snapshot(*models, tick=tick, missing_topics=("labels",))
+
+    with serving(snapshot) as server:
         running = prometheus(server.port)
-        wait_for(lambda: running.value("rate(tidegauge_predictions_total[1m])"), "two scrapes")
+        wait_for(lambda: running.query("rate(tidegauge_predictions_total[1m])"), "two scrapes")
         for expr, label in queries:
             # A fallback would hide a query that finds nothing.
-            result = running.query(Template(expr.removesuffix(" or vector(0)")).substitute(VARIABLES))
+            query = Template(expr.removesuffix(" or vector(0)"))
+            answers = (
+                running.query(query.substitute(VARIABLES, model=name)) for name in ("flights", "amounts")
+            )
+            result = next(filter(None, answers), None)
             assert result, expr
             assert label is None or any(label in series["metric"] for series in result), expr

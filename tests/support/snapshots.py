@@ -127,6 +127,12 @@ def rich_model(name="flights", columns=3, tick=1, **changes):
     return replace(model, **changes)
 
 
+def weighted_model(name="amounts", tick=1):
+    model = rich_model(name, tick=tick, unweighted=("data_quality",))
+    drift, performance = replace(model.drift, effective=640.5), replace(model.performance, effective=610.5)
+    return replace(model, drift=drift, performance=performance)
+
+
 def rich_snapshot(*models, tick=1, **daemon_changes):
     daemon = DaemonView(
         connected=True,

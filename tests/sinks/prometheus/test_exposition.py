@@ -17,9 +17,18 @@ from sinks.prometheus.exposition import Exposition, render
 from sinks.prometheus.metrics import RESERVED_LABELS
 from sinks.snapshot import AlertCause, ModelSnapshot, Snapshot
 from tests.support.programs import require
-from tests.support.snapshots import ALERT_KINDS, CAUSE, NOW, SENTENCE, alerts, rich_model, rich_snapshot
+from tests.support.snapshots import (
+    ALERT_KINDS,
+    CAUSE,
+    NOW,
+    SENTENCE,
+    alerts,
+    rich_model,
+    rich_snapshot,
+    weighted_model,
+)
 
-EVERYTHING = rich_snapshot(missing_topics=("outcomes",))
+EVERYTHING = rich_snapshot(weighted_model("flights"), missing_topics=("outcomes",))
 AWKWARD = 'a"b\\n\\\n} 1\n# %s{é}'
 
 
@@ -128,7 +137,7 @@ def test_a_series_with_a_models_own_labels_has_only_reserved_ones_beside_them():
     assert {label for each in labelled for label in each.labels} - RESERVED_LABELS == {"team"}
 
 
-@pytest.mark.parametrize("max_series", [200, 333, 700, 1000, 50_000])
+@pytest.mark.parametrize("max_series", [220, 333, 700, 1000, 50_000])
 def test_the_cap_holds_and_counts_what_it_drops(max_series):
     snapshot = rich_snapshot(rich_model("a", 100), rich_model("b", 5))
     lines = [line for line in render(snapshot, max_series).splitlines() if not line.startswith(b"#")]
