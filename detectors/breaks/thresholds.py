@@ -71,6 +71,10 @@ def thresholds(
     off |= follows_weather & _SIDES
     off |= stormy & (tests_of(Sign.SPIKE, Sign.BEYOND) | tests_of(Sign.OUTSIDE, Sign.FAR) & PARTIAL)
 
+    # A rare label's score crowds against zero, so a dip rounds many of its values to the same few.
+    crowded = np.minimum(norms.low - norms.least, norms.most - norms.high) < 0.01 * (norms.most - norms.least)
+    needed *= np.where(rule.outputs & crowded & tests_of(Sign.ZERO, Sign.ECHO) & PARTIAL, 3, 1)
+
     # Some signs must last for a part of a day: calm weather repeats itself or rests at zero, and in
     # odd weather the stand-in for the model is wrong for hours.
     days = (in_spells & (shares[Sign.STUCK] > 0.1)) * (0.3 * _RUNS + 0.3 * tests_of(Sign.STUCK))

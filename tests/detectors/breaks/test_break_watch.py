@@ -241,3 +241,16 @@ def test_a_reference_with_dates_alone_does_not_take_the_hours_of_a_day_for_a_bre
     times, columns = with_hour(*traffic(0, START, rate=40))
     watch = BreakWatch(*BreakRule.fit(columns, times // DAY * DAY, ["score"]))
     assert follow(watch, *with_hour(*traffic(START, START + 12 * DAY, rate=40))) == []
+
+
+@pytest.mark.parametrize(("hours", "pages"), [(3, False), (24, True)])
+def test_a_rare_labels_score_may_round_to_zero_for_some_hours_but_not_all_day(hours, pages):
+    def scores(start, end):
+        times, _ = traffic(start, end)
+        logits = np.random.default_rng(start).normal(-5, 3, len(times))
+        logits[(times >= ONSET) & (times < ONSET + hours * HOUR)] -= 4.5
+        return times, {"score": (1 / (1 + np.exp(-logits))).round(4)}
+
+    times, columns = scores(0, START)
+    watch = watch_of(encode(BreakRule.fit(columns, times, ["score"])))
+    assert bool(follow(watch, *scores(START, START + 4 * DAY))) == pages
