@@ -19,8 +19,8 @@ PARTITIONS = 64
 TOPICS = ("predictions", "outcomes")
 _PREDICTIONS_OF_A_MODEL = 4 * PARTITIONS
 _HOURS = 3
-# Past the default `idle_after`, and the windows that silence then closes.
-_SETTLING_SECONDS = 80
+# Past the default `idle_after`, and the minutes in which silence then closes the traffic's last steps.
+_SETTLING_SECONDS = 240
 _IDLE_SECONDS = 120
 _KEPT = {
     "alerts": r'alert_firing\{model="(\w+)"',

@@ -20,7 +20,6 @@ from tests.support.daemon import COMMAND, read_topic
 from tests.support.programs import free_port
 
 PARTS = ("rivals", "replay", "http", "stored", "models", "features", "events", "soak")
-_SOAK_PER_HOUR = 200
 _SMALL_STATE = 500_000
 
 
@@ -34,13 +33,14 @@ class Bench:
             reference(features).to_parquet(path)
         return path
 
-    def topics(self, traffic):
+    def topics(self, traffic, *, send=True):
         traffic = replace(traffic, stored=min(traffic.stored, 1))
         if traffic not in self._topics:
             names = self._topics[traffic] = [f"topic{next(self._numbers)}" for _ in range(2)]
             for name in names:
                 self.broker.create_topic(name, PARTITIONS)
-            traffic.send(self.broker.address, names)
+            if send:
+                traffic.send(self.broker.address, names)
         return self._topics[traffic]
 
     def daemon(self, traffic, client="confluent"):
@@ -118,7 +118,8 @@ def _show(name, events, figures):
 @click.option(
     "--checkout", type=click.Path(exists=True), help="Another release, to run on the usual traffic."
 )
-def main(parts, predictions, sizes, checkout):
+@click.option("--days", default=90, show_default=True, help="The length of the soak.")
+def main(parts, predictions, sizes, checkout, days):
     parts, base = parts or PARTS, Traffic(predictions)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     variations = {
@@ -149,7 +150,8 @@ def main(parts, predictions, sizes, checkout):
                 _show("one model, that traffic", traffic.events, bench.tidegauge(replace(traffic, models=1)))
             _show(name, traffic.events, bench.tidegauge(traffic))
         if "soak" in parts:
-            traffic = Traffic(soak.DAYS * 24 * _SOAK_PER_HOUR, per_hour=_SOAK_PER_HOUR)
+            traffic = soak.traffic_of(days)
+            bench.topics(traffic, send=False)
             soak.run(bench.daemon(traffic), traffic)
 
 

@@ -31,12 +31,12 @@ def write_tables(source, folder, days):
 
 
 def usage(command, environment=None):
-    """A whole process's output, CPU seconds and peak megabytes."""
+    """A whole process's output and CPU seconds."""
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=environment) as process:
         output = process.stdout.read()
         _, status, used = os.wait4(process.pid, 0)
     assert status == 0, command
-    return output.splitlines(), used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    return output.splitlines(), used.ru_utime + used.ru_stime
 
 
 def run_tool(name, folder, reference, stream):
@@ -50,17 +50,15 @@ def run_tool(name, folder, reference, stream):
     script = Path(__file__).with_name("batch_tools.py")
     pd.read_parquet(stream).head(200).to_parquet(short := folder / "short.parquet")
     usage([python, "-P", script, name, short, short], environment)
-    lines, cpu, peak = usage([python, "-P", script, name, reference, stream], environment)
-    return json.loads(lines[-1]), cpu, peak
+    lines, cpu = usage([python, "-P", script, name, reference, stream], environment)
+    return json.loads(lines[-1]), cpu
 
 
 def run_tidegauge(reference, stream):
-    lines, cpu, peak = usage(
-        [*COMMAND, "backtest", stream, "--reference", reference, "--window=1d", "--json"]
-    )
+    lines, cpu = usage([*COMMAND, "backtest", stream, "--reference", reference, "--window=1d", "--json"])
     results = [each for each in map(json.loads, lines) if each["kind"] == "performance"]
     latest = {each["start"]: each["metrics"]["roc_auc"] for each in results}
-    return [latest[start] for start in sorted(latest)], cpu, peak
+    return [latest[start] for start in sorted(latest)], cpu
 
 
 @click.command(help=__doc__)
@@ -70,14 +68,12 @@ def main(data, days):
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as scratch:
         tables = write_tables(data / "flights_delay", Path(scratch), days)
-        own, own_cpu, peak = run_tidegauge(*tables)
-        print(f"tidegauge  {own_cpu:6.1f} s {peak:5.0f} MB, {len(own)} windows", flush=True)
+        own, own_cpu = run_tidegauge(*tables)
+        print(f"tidegauge  {own_cpu:6.1f} s, {len(own)} windows", flush=True)
         for name in TOOLS:
-            scores, cpu, peak = run_tool(name, Path(scratch), *tables)
+            scores, cpu = run_tool(name, Path(scratch), *tables)
             gap = np.abs(np.subtract(scores, own)).max()
-            print(
-                f"{name:10} {cpu:6.1f} s {peak:5.0f} MB, {cpu / own_cpu:.1f} times; ROC AUC within {gap:.4f}"
-            )
+            print(f"{name:10} {cpu:6.1f} s, {cpu / own_cpu:.1f} times; ROC AUC within {gap:.4f}")
 
 
 if __name__ == "__main__":

@@ -1,42 +1,44 @@
 """Months of event time through one daemon, to see whether its memory and its disk level off."""
 
 import re
-import time
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
+from confluent_kafka import Producer
 
-from benchmarks.speed.measure import cpu_seconds, resident_megabytes
+from benchmarks.speed.measure import resident_megabytes
+from benchmarks.speed.traffic import Traffic
 from tests.support.daemon import tidegauge
 
-DAYS = 90
+_PER_HOUR = 200
 _DAYS_IN_A_ROW = 10
 
 
+def traffic_of(days):
+    return Traffic(days * 24 * _PER_HOUR, per_hour=_PER_HOUR)
+
+
 def run(daemon, traffic):
-    """Prints what `check` expects, and then the daemon's use for each ten days."""
-    report = tidegauge("check", daemon.config_path).stdout
-    print(*re.findall(r"^  (?:state|disk) .*", report, re.MULTILINE), sep="\n", flush=True)
-    samples, read = [], 0
-    with daemon:
-        pid = daemon.process.pid
-        while read < traffic.predictions:
-            used = cpu_seconds(pid)
-            # Paced by the daemon's work, so that a busy machine gives no more samples than a quiet one.
-            for _ in range(50):
-                time.sleep(0.2)
-                if cpu_seconds(pid) > used + 1:
-                    break
-            read = daemon.value("predictions_total") or 0
-            day = read / traffic.per_hour / 24
-            samples.append((day, resident_megabytes(pid), _disk_megabytes(daemon.folder / "state")))
-        daemon.wait_until("matched_total", traffic.predictions)
-    days, memory, disk = np.array(samples).T
+    """Sends a day at a time. Prints the use of each ten days, and then what `check` expects."""
+    kafka, samples, messages = daemon.config["kafka"], [], traffic.messages()
+    topics, daily = (kafka["predictions_topic"], kafka["outcomes_topic"]), 24 * traffic.per_hour
+    producer = Producer({"bootstrap.servers": kafka["bootstrap_servers"], "log_level": 0})
+    daemon.configure(daemon.config | {"commit_interval": "200ms"})
     print("days      memory, MB (mean, most)   disk, MB (mean, most)")
-    for first in range(0, DAYS, _DAYS_IN_A_ROW):
-        if (own := (days > first) & (days <= first + _DAYS_IN_A_ROW)).any():
-            figures = (f"{each[own].mean():10,.0f} {each[own].max():10,.0f}" for each in (memory, disk))
-            print(f"{first + 1:2} to {first + _DAYS_IN_A_ROW}", *figures, flush=True)
+    with daemon:
+        for day in range(1, traffic.predictions // daily + 1):
+            for side, partition, value in islice(messages, 2 * daily):
+                producer.produce(topics[side], value, partition=partition)
+            producer.flush()
+            daemon.wait_until("matched_total", day * daily)
+            samples.append((resident_megabytes(daemon.process.pid), _disk_megabytes(daemon.folder / "state")))
+            if day % _DAYS_IN_A_ROW == 0:
+                latest = np.array(samples[-_DAYS_IN_A_ROW:]).T
+                figures = (f"{each.mean():10,.0f} {each.max():10,.0f}" for each in latest)
+                print(f"{day - _DAYS_IN_A_ROW + 1:3} to {day:3}", *figures, flush=True)
+    report = tidegauge("check", daemon.config_path).stdout
+    print(*re.findall(r"^  (?:state|disk) .*", report, re.MULTILINE), sep="\n")
 
 
 def _disk_megabytes(folder):
