@@ -17,7 +17,7 @@ import yaml
 
 from monitor.cli.probe import probe
 
-LEARNING, UNCHANGED, SWAPPED = 7, 10, 3
+LEARNING, UNCHANGED, SWAPPED = 7, 10, 7
 START = datetime(2025, 1, 1, 6, tzinfo=UTC)
 
 
@@ -29,6 +29,7 @@ def write_config(path: Path, url: str, model: str, **more: object) -> None:
         "text": {"metrics": []},
         "segments": ["perturbation"],
         "scorers": {"agreement": {"field": "agreement"}},
+        "thresholds": [{"metric": "label_mean", "below": 0.6}],
         "probe": asking | {"timeout": "10m"},
     }
     path.write_text(yaml.safe_dump({"models": {"canary": settings | more}}))
