@@ -19,6 +19,8 @@ from monitor.spark.source import as_text
 log = structlog.get_logger()
 _EXIT_SECONDS = 15
 CONNECTOR = f"org.apache.spark:spark-sql-kafka-0-10_2.13:{pyspark.__version__}"
+# With smaller regions, Java's default collector marks the whole heap after every few chunks of messages.
+_LARGE_REGIONS = "-XX:G1HeapRegionSize=32m"
 _STATE = "spark.sql.streaming.stateStore."
 _DEFAULTS = {
     _STATE + "providerClass": "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider",
@@ -58,6 +60,7 @@ def _start(name: str, settings: SparkSettings, master: str | None) -> SparkSessi
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         # Not under spark-submit, which would have chosen all of these.
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_SUBMIT_OPTS", _LARGE_REGIONS)
         own = {"spark.master": "local[*]", "spark.jars.packages": CONNECTOR, "spark.driver.memory": "2g"}
         conf = own | {"spark.app.name": f"tidegauge {name}", "spark.ui.showConsoleProgress": "false"} | conf
         if conf["spark.master"].startswith("local"):
