@@ -29,8 +29,9 @@ class Scene:
         if ids is None:
             ids = range(self._serial, self._serial + len(times))
             self._serial += len(times)
-        fields = {"score": 0.5} if side == "predictions" else {"label": 1}
         for name, seconds in zip(ids, times, strict=True):
+            # Spread evenly like the reference's, since a constant score would be a break.
+            fields = {"score": name * 0.618 % 1} if side == "predictions" else {"label": 1}
             event = {"id": name, "timestamp": datetime.fromtimestamp(seconds, UTC).isoformat()} | fields
             self._producer.produce(self.topics[side], json.dumps(event).encode(), partition=partition)
         assert self._producer.flush(60) == 0

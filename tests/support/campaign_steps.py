@@ -87,8 +87,9 @@ class BusyRun(Run):
         self.send(closing_events())
         self._closed = True
         assert self.take_steps(), self.daemon.log
-        self.assert_answered_steps_survived()
         results, figures = super().finish()
+        # Only now, since the gauges follow an answer by up to a commit interval.
+        self.assert_answered_steps_survived()
         assert_same(*(_without_names(results, model) for model in (POSTED, COPIED)))
         for name in _COUNTERS:
             assert self.figure(f"{name}_total", model=POSTED) == self.figure(f"{name}_total", model=COPIED)
