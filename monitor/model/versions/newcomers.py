@@ -9,7 +9,7 @@ import structlog
 
 from detectors.column import Array
 from monitor.common.limits import MAX_COLUMNS
-from monitor.common.units import END_OF_TIME
+from monitor.common.units import BEFORE_TIME, END_OF_TIME
 from monitor.common.values import fold_name
 from monitor.config.versions import MAX_VERSIONS
 from monitor.model.versions.state import MODEL, Newcomer, Separation, VersionsState
@@ -76,6 +76,8 @@ class Newcomers:
             if self._admit(version, int(frame.times[rows[0]])):
                 held[rows] = self._compare(version, frame.take(np.array(rows)))
                 settled[rows] = version in self._state.peek.alike
+            else:
+                settled[rows] = ~apart[rows]
         return held
 
     def _admit(self, version: str, time: int) -> bool:
@@ -88,7 +90,8 @@ class Newcomers:
             # So many can only be ids.
             return False
         state.examined = window, count + 1
-        if not state.alike and all(first > time for first in state.fields.values()) and not state.separations:
+        is_first = not state.alike and all(first > time for first in state.fields.values())
+        if not state.separations and (is_first or self._follows_strays(window)):
             # With nothing else to compare, a first version that differs from the reference is a fault.
             self._accept(version)
             return False
@@ -96,6 +99,11 @@ class Newcomers:
             del state.newcomers[next(iter(state.newcomers))]
         state.newcomers[version] = Newcomer(self._usual_shares(window))
         return True
+
+    def _follows_strays(self, window: int) -> bool:
+        """A few earlier events, such as a smoke test, do not say what a learning model's columns are."""
+        drift = self._model.drift
+        return drift.inputs is None and 0 < drift.count(BEFORE_TIME, window) < _FEWEST_ROWS
 
     def _compare(self, version: str, frame: RowFrame) -> Array:
         state, held = self._state.value, np.zeros(len(frame), bool)

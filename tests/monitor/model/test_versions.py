@@ -57,6 +57,16 @@ def test_traffic_that_moves_to_a_declared_version_alerts_nobody(tmp_path):
     assert "reference: v2.csv" in render_report(Snapshot("1", 0, (final_snapshot(run.model),)))
 
 
+def test_two_alike_versions_that_begin_together_teach_one_reference(tmp_path):
+    rows = table(3, 0, 2, 20, 0.5)
+    run = Bench(tmp_path, learn_for="1d", window="6h").play(
+        *events(rows, dict.fromkeys(FEATURES, FEATURES["v1"]))
+    )
+
+    assert (firing(run), run.model.versions.monitors) == ([], {})
+    assert not any(line.get("apart") for line in run.lines("drift"))
+
+
 @pytest.mark.parametrize(
     ("features", "difference"),
     [
