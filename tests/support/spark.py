@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -136,9 +137,16 @@ class Pair:
         """Wait until the job has got as far as the single daemon."""
         self.single.settle()
         names = ("outcomes_total", "predictions_total", "watermark_timestamp_seconds")
-        for name in (*names, "outcome_watermark_timestamp_seconds"):
-            expected = self.single.value(name, model=model)
-            job.wait_for(lambda: self.merging.value(name, model=model) == expected, f"{name} {expected}")  # noqa: B023
+
+        def is_level():
+            time.sleep(1)
+            # Both are read anew, since a daemon that is busy for a while can seem to have settled.
+            return self.single.value("predictions_total", model=model) and all(
+                self.merging.value(name, model=model) == self.single.value(name, model=model)
+                for name in (*names, "outcome_watermark_timestamp_seconds")
+            )
+
+        job.wait_for(is_level, "the job to catch up")
 
     def assert_same(self):
         """Returns the results."""
