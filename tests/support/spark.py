@@ -135,12 +135,11 @@ class Pair:
 
     def catch_up(self, job, model):
         """Wait until the job has got as far as the single daemon."""
-        self.single.settle()
         names = ("outcomes_total", "predictions_total", "watermark_timestamp_seconds")
 
         def is_level():
             time.sleep(1)
-            # Both are read anew, since a daemon that is busy for a while can seem to have settled.
+            # Both are read anew, since the single daemon may still be at work too.
             return self.single.value("predictions_total", model=model) and all(
                 self.merging.value(name, model=model) == self.single.value(name, model=model)
                 for name in (*names, "outcome_watermark_timestamp_seconds")
