@@ -126,6 +126,8 @@ class ModelMonitor:
         self.drift = DriftTracker(space.child("drift"), self.context)
         self.drift.history.before_dropping = lambda: self.incidents.keep_evidence()
         self.performance = PerformanceTracker(space.child("performance"), self.context)
+        if settings.has_outcomes:
+            self.drift.history.pairs_closed = lambda: self.performance.closed
         self.reference_problem: str | None = None
         self._ended: set[Side] = set()
         self.features = self.drift.features

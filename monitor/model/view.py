@@ -66,6 +66,7 @@ class ModelView:
         self.backtest = context.backtest
         self.references: ReferenceReader = context.references
         self.windows: WindowReader = model.drift.history.windows
+        self.recent_window = model.drift.history.recent_window
         self.cohorts: CohortReader = model.performance.cohorts
         self.reporter = context.reporter
         self.alerts = context.alerts

@@ -10,6 +10,7 @@ from detectors.column import Array, Column
 from detectors.root_cause.bins import fit_bins
 from detectors.root_cause.sample import Sample
 from monitor.analyses.segments.tracked_values import VERSION, named
+from monitor.model.drift.history import recent_span
 from monitor.model.view import ModelView
 from monitor.reference.data import Rows
 from monitor.reference.drift import DriftReference, pick
@@ -82,16 +83,15 @@ class Samples:
         return self._observed(labelled[0], [each for each in parts if each[0]], labelled[1])
 
     def _earliest(self, end: int) -> int:
-        """Half of what is kept, since the rows' lane drops windows however far ahead of the pairs it is."""
-        return end - max(self._settings.history // 2, self._settings.window)
+        return end - recent_span(self._settings)
 
     def _binned_windows(self, starts: list[int]) -> list[tuple[RowFrame, int] | None]:
         """Each window's sample, in order of time, and its count.
 
         An alert is explained many times, mostly from the same windows.
         """
-        table, binned = self._model.windows, self._binned
-        new = [each for start in starts if start not in binned and (each := table.get(start)) and each.sample]
+        read, binned = self._model.recent_window, self._binned
+        new = [each for start in starts if start not in binned and (each := read(start)) and each.sample]
         if new:
             frame = RowFrame.concat([each.sample for each in new if each.sample])
             frame, first = (

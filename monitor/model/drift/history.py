@@ -12,7 +12,8 @@ from detectors.column import Array
 from detectors.drift.extremes import Extremes
 from detectors.drift.grid import Grid
 from detectors.drift.summary import Summary
-from monitor.common.units import BEFORE_TIME, SECOND
+from monitor.common.units import BEFORE_TIME, END_OF_TIME, SECOND
+from monitor.config.model import ModelSettings
 from monitor.model.context import MAX_POINTS, Context
 from monitor.model.drift.totals import GridPart, RowTotals
 from monitor.reference.data import Rows
@@ -61,6 +62,9 @@ class History:
     def __init__(self, space: Space, context: Context) -> None:
         self._context = context
         self.windows = TimeTable(space.child("windows"), Window)
+        self._awaited = TimeTable(space.child("awaited"), Window)
+        """Windows that have left the history while their outcomes were still on the way, as in a backlog."""
+        self.pairs_closed: Callable[[], int] = lambda: END_OF_TIME
         self._stored_points = TimeTable(space.child("points"), _StoredPoint)
         self._points = {
             start: _point(start, self._stored_points[start]) for start in self._stored_points.between()
@@ -96,11 +100,17 @@ class History:
 
         if not self._context.backtest:
             self.kept_from = self._oldest(window.start)
+            for start in self.windows.between(self._awaited_from(), self.kept_from):
+                self._awaited[start] = self.windows.read(start)
             for part in (self.windows, self.totals, self.coarse_totals):
                 part.drop_before(self.kept_from)
         while len(self._points) > MAX_POINTS or next(iter(self._points)) < self.kept_from:
             del self._points[next(iter(self._points))]
         self._stored_points.drop_before(next(iter(self._points)))
+
+    def recent_window(self, start: int) -> Window | None:
+        """For either lane, whichever is ahead, as far back as `recent_span` from where that lane is."""
+        return self.windows.get(start) or self._awaited.get(start)
 
     def rows(self, start: int, end: int) -> Rows:
         """The samples of the windows that begin in a period, weighted to stand for all their predictions.
@@ -128,8 +138,12 @@ class History:
         return tuple(self._points.values())
 
     def save(self) -> None:
-        for part in (self.windows, self._stored_points, self.totals, self.coarse_totals):
+        self._awaited.drop_before(self._awaited_from())
+        for part in (self.windows, self._awaited, self._stored_points, self.totals, self.coarse_totals):
             part.save()
+
+    def _awaited_from(self) -> int:
+        return self.pairs_closed() - recent_span(self._context.settings)
 
     def _oldest(self, newest: int) -> int:
         settings = self._context.settings
@@ -172,6 +186,11 @@ class _Scores(Mapping[str, float]):
 @lru_cache(maxsize=1024)
 def _places(columns: tuple[str, ...]) -> dict[str, int]:
     return {column: place for place, column in enumerate(columns)}
+
+
+def recent_span(settings: ModelSettings) -> int:
+    """Half of what is kept, so that nothing has to outlive the history while the lanes are level."""
+    return max(settings.history // 2, settings.window)
 
 
 def _point(start: int, stored: _StoredPoint) -> DriftPoint:

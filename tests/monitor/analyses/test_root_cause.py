@@ -119,6 +119,19 @@ def test_extra_loss_is_located(tmp_path, where, column, segment):
         assert len(hit.intersection(line["examples"])) == 5
 
 
+def test_outcomes_that_are_read_more_than_the_history_behind_are_still_explained(tmp_path):
+    predictions, outcomes = events(broken("label", lambda x: 1 - x, hours=14)[0])
+    settings = {"history": "4h", "learn_for": "1h"}
+    level = open_bench(tmp_path / "level", **settings)
+    for start in range(0, len(predictions), RATE):
+        level.play(predictions[start : start + RATE], outcomes[start : start + RATE])
+    behind = open_bench(tmp_path / "behind", **settings).play(predictions).restart().play([], outcomes)
+    assert level.lines("root_cause", alert="performance")
+    assert_same(by_id(behind.lines("root_cause")), by_id(level.lines("root_cause")))
+    behind.commit()
+    assert not behind.model.drift.history.recent_window((START + 7 * HOUR) * 1_000_000)
+
+
 def test_healthy_traffic_leaves_no_trace(tmp_path):
     bench = open_bench(tmp_path).play(*events(draw(2, 6)))
     assert not bench.lines("root_cause")
