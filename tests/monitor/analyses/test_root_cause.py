@@ -121,7 +121,7 @@ def test_extra_loss_is_located(tmp_path, where, column, segment):
 
 def test_outcomes_that_are_read_more_than_the_history_behind_are_still_explained(tmp_path):
     predictions, outcomes = events(broken("label", lambda x: 1 - x, hours=14)[0])
-    settings = {"history": "4h", "learn_for": "1h"}
+    settings = {"history": "4h", "learn_for": "1h", "backtest": False}
     level = open_bench(tmp_path / "level", **settings)
     for start in range(0, len(predictions), RATE):
         level.play(predictions[start : start + RATE], outcomes[start : start + RATE])
