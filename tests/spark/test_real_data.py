@@ -10,6 +10,7 @@ from tests.support.data import dataset
 from tests.support.spark import SIDES, TWO_EXECUTORS, Pair, SparkJob
 
 PARTITIONS = 3
+TURN = 3_000 * PARTITIONS
 
 
 def later(event, **span):
@@ -45,9 +46,11 @@ def make_untidy(predictions, outcomes):
 def filled_pair(tmp_path, broker, topic, name, settings, sides):
     model = settings | {"reference": str(dataset(name) / "reference.csv.gz")}
     pair = Pair(tmp_path, broker, topic, {name: model}, PARTITIONS, batch_events=20_000)
-    for side, events in zip(SIDES, sides, strict=True):
-        for partition in range(PARTITIONS):
-            pair.write(name, side, events[partition::PARTITIONS], partition)
+    # In turns, as they came. Whether a prediction from years ago has expired depends on the outcomes read.
+    for first in range(0, max(map(len, sides)), TURN):
+        for side, events in zip(SIDES, sides, strict=True):
+            for partition in range(PARTITIONS):
+                pair.write(name, side, events[first + partition : first + TURN : PARTITIONS], partition)
     return pair
 
 
