@@ -5,7 +5,6 @@ python -m benchmarks.sparse --data DATA --checkout FOLDER
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,8 @@ from pathlib import Path
 
 import click
 import yaml
+
+from benchmarks.speed.measure import run_counting_cpu
 
 HERE = Path(__file__).parents[1]
 CASES = {
@@ -24,14 +25,8 @@ CASES = {
 
 
 def tidegauge(checkout, *arguments):
-    """Its output, and the CPU seconds of the whole process, imports included."""
-    command = [sys.executable, "-m", "monitor", *map(str, arguments)]
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run = subprocess.run(
-        command, cwd=checkout, env=os.environ | {"PYTHONPATH": ""}, capture_output=True, check=True
-    )
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return run.stdout, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    command, environment = [sys.executable, "-m", "monitor", *arguments], os.environ | {"PYTHONPATH": ""}
+    return run_counting_cpu(command, cwd=checkout, env=environment, stderr=subprocess.PIPE)
 
 
 @click.command()

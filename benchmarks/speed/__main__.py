@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 
 from benchmarks.speed import posting, product, soak, stored
+from benchmarks.speed.measure import run_counting_cpu
 from benchmarks.speed.traffic import PARTITIONS, WINDOW_ROWS, Traffic, reference
 from monitor.kafka.local_broker import LocalBroker
 from tests.support.daemon import COMMAND, read_topic
@@ -93,9 +94,9 @@ def _figures(command):
 
 
 def _usage(command):
-    before, began = os.times(), time.monotonic()
-    subprocess.run(command, capture_output=True, check=True)
-    return {"cpu": sum(os.times()[2:4]) - sum(before[2:4]), "wall": time.monotonic() - began}
+    began = time.monotonic()
+    _, cpu = run_counting_cpu(command, stderr=subprocess.PIPE)
+    return {"cpu": cpu, "wall": time.monotonic() - began}
 
 
 def _show(name, events, figures):

@@ -10,6 +10,7 @@ import click
 import numpy as np
 import pandas as pd
 
+from benchmarks.speed.measure import run_counting_cpu
 from tests.support.daemon import COMMAND
 
 TOOLS = {"evidently": ["evidently==0.7.23", "pandas<3"], "nannyml": ["nannyml==0.13.1", "statsmodels"]}
@@ -30,15 +31,6 @@ def write_tables(source, folder, days):
     return folder / "reference.parquet", folder / "stream.parquet"
 
 
-def usage(command, environment=None):
-    """A whole process's output and CPU seconds."""
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=environment) as process:
-        output = process.stdout.read()
-        _, status, used = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return output.splitlines(), used.ru_utime + used.ru_stime
-
-
 def run_tool(name, folder, reference, stream):
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     python = folder / name / "bin" / "python"
@@ -49,14 +41,16 @@ def run_tool(name, folder, reference, stream):
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     script = Path(__file__).with_name("batch_tools.py")
     pd.read_parquet(stream).head(200).to_parquet(short := folder / "short.parquet")
-    usage([python, "-P", script, name, short, short], environment)
-    lines, cpu = usage([python, "-P", script, name, reference, stream], environment)
-    return json.loads(lines[-1]), cpu
+    run_counting_cpu([python, "-P", script, name, short, short], env=environment)
+    output, cpu = run_counting_cpu([python, "-P", script, name, reference, stream], env=environment)
+    return json.loads(output.splitlines()[-1]), cpu
 
 
 def run_tidegauge(reference, stream):
-    lines, cpu = usage([*COMMAND, "backtest", stream, "--reference", reference, "--window=1d", "--json"])
-    results = [each for each in map(json.loads, lines) if each["kind"] == "performance"]
+    output, cpu = run_counting_cpu(
+        [*COMMAND, "backtest", stream, "--reference", reference, "--window=1d", "--json"]
+    )
+    results = [each for each in map(json.loads, output.splitlines()) if each["kind"] == "performance"]
     latest = {each["start"]: each["metrics"]["roc_auc"] for each in results}
     return [latest[start] for start in sorted(latest)], cpu
 

@@ -1,6 +1,8 @@
-"""What a process has used, from Linux's /proc."""
+"""What a process has used. A running one is read from Linux's /proc."""
 
 import os
+import resource
+import subprocess
 from pathlib import Path
 
 
@@ -16,3 +18,11 @@ def cpu_seconds(pid):
 
 def resident_megabytes(pid):
     return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
+
+
+def run_counting_cpu(command, **options):
+    """A whole process's output, and its CPU seconds, imports included."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True, **options)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return run.stdout, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import islice
 
 import numpy as np
-from confluent_kafka import Producer
 
 from benchmarks.speed.measure import resident_megabytes
 from benchmarks.speed.traffic import Traffic
@@ -23,14 +22,11 @@ def run(daemon, traffic):
     """Sends a day at a time. Prints the use of each ten days, and then what `check` expects."""
     kafka, samples, messages = daemon.config["kafka"], [], traffic.messages()
     topics, daily = (kafka["predictions_topic"], kafka["outcomes_topic"]), 24 * traffic.per_hour
-    producer = Producer({"bootstrap.servers": kafka["bootstrap_servers"], "log_level": 0})
     daemon.configure(daemon.config | {"commit_interval": "200ms"})
     print("days      memory, MB (mean, most)   disk, MB (mean, most)")
     with daemon:
         for day in range(1, traffic.predictions // daily + 1):
-            for side, partition, value in islice(messages, 2 * daily):
-                producer.produce(topics[side], value, partition=partition)
-            producer.flush()
+            traffic.send(kafka["bootstrap_servers"], topics, islice(messages, 2 * daily))
             daemon.wait_until("matched_total", day * daily)
             samples.append((resident_megabytes(daemon.process.pid), _disk_megabytes(daemon.folder / "state")))
             if day % _DAYS_IN_A_ROW == 0:

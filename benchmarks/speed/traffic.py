@@ -55,10 +55,11 @@ class Traffic:
     def events(self):
         return 2 * self.predictions
 
-    def send(self, address, topics):
+    def send(self, address, topics, messages=None):
+        """All of its messages, or else those given."""
         config = {"linger.ms": 50, "enable.idempotence": True, "log_level": 0}
         producer = Producer({"bootstrap.servers": address} | config)
-        for number, (side, partition, value) in enumerate(self.messages(), 1):
+        for number, (side, partition, value) in enumerate(messages or self.messages(), 1):
             producer.produce(topics[side], value, partition=partition)
             if number % 40_000 == 0:
                 producer.flush()
