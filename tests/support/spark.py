@@ -135,14 +135,19 @@ class Pair:
 
     def catch_up(self, job, model):
         """Wait until the job has got as far as the single daemon."""
-        names = ("outcomes_total", "predictions_total", "watermark_timestamp_seconds")
+        names = (
+            "outcomes_total",
+            "predictions_total",
+            "watermark_timestamp_seconds",
+            "outcome_watermark_timestamp_seconds",
+        )
 
         def is_level():
             time.sleep(1)
             # Both are read anew, since the single daemon may still be at work too.
             return self.single.value("predictions_total", model=model) and all(
                 self.merging.value(name, model=model) == self.single.value(name, model=model)
-                for name in (*names, "outcome_watermark_timestamp_seconds")
+                for name in names
             )
 
         job.wait_for(is_level, "the job to catch up")
