@@ -5,14 +5,14 @@ python -m benchmarks.nannyml_tables unpacked/nannyml/datasets/data
 """
 
 import json
-import resource
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from sklearn import metrics
+
+from benchmarks.speed.measure import run_counting_cpu
 
 # The start of each set's file names, the end of its label file's name, and the options that it needs.
 SETS = {
@@ -68,11 +68,10 @@ def expected_figures(table: pd.DataFrame, labels: pd.DataFrame) -> dict[str, flo
 
 def backtest(table: Path, reference: Path, labels: Path, options: list[str]) -> tuple[dict[str, Any], float]:
     """The totals, and the CPU seconds."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     files = [str(table), "--reference", str(reference), "--outcomes", str(labels)]
     command = [sys.executable, "-m", "monitor", "backtest", *files, *options, "--json"]
-    lines = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    return json.loads(lines[-1]), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    output, cpu = run_counting_cpu(command)
+    return json.loads(output.splitlines()[-1]), cpu
 
 
 def main(folder: Path, names: list[str]) -> None:
